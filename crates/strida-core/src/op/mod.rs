@@ -1,0 +1,6 @@
+//! Operations as data.
+
+mod element;
+mod table;
+
+pub use element::{BinaryOp, Domain, ElementOp, UnaryOp, Yield};

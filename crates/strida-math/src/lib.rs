@@ -1,0 +1,5 @@
+//! Vectorised elementary functions.
+
+mod kernel;
+
+pub use kernel::{Kernel, Operand};

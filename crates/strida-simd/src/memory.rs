@@ -1,0 +1,56 @@
+//! Cache control: prefetches, and stores that bypass the cache.
+
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::*;
+#[cfg(target_arch = "x86_64")]
+use std::mem::transmute_copy;
+
+use fearless_simd::prelude::*;
+
+/// Asks for the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and SSE is part of the baseline.
+    unsafe {
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults, and changes no register.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    let _ = address;
+}
+
+/// Stores `vector` without first reading its cache line, where the processor can.
+///
+/// # Safety
+///
+/// `to` is valid for the write and aligned to the vector's size, and the vector is no wider than `S`'s registers.
+/// The thread calls [`fence_streams`] before anything else touches that memory.
+#[inline(always)]
+pub unsafe fn stream<S: Simd, V: SimdBase<S>>(to: *mut V::Element, vector: V) {
+    // SAFETY: the caller vouches for `to`. The vector's token proves the instruction set that has its width.
+    unsafe {
+        match size_of::<V::Array>() {
+            #[cfg(target_arch = "x86_64")]
+            64 => _mm512_stream_ps(to.cast(), transmute_copy(&vector.to_array())),
+            #[cfg(target_arch = "x86_64")]
+            32 => _mm256_stream_ps(to.cast(), transmute_copy(&vector.to_array())),
+            #[cfg(target_arch = "x86_64")]
+            16 => _mm_stream_ps(to.cast(), transmute_copy(&vector.to_array())),
+            _ => to.cast::<V::Array>().write(vector.to_array()),
+        }
+    }
+}
+
+/// Orders this thread's earlier calls of [`stream`] before its later writes.
+#[inline(always)]
+pub fn fence_streams() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of the baseline.
+    unsafe {
+        _mm_sfence();
+    }
+}

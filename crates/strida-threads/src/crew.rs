@@ -1,0 +1,178 @@
+//! The worker threads, and the gate through which they enter a job.
+//!
+//! The gate is one word: the job's number, whether it is open, and how many workers are inside. A worker reads the job
+//! only between entering an open gate and leaving it. The caller closes the gate, and returns only when it is empty.
+
+use std::any::Any;
+use std::cell::UnsafeCell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use crate::chunks::{Chunks, Home};
+use crate::fork;
+
+pub(crate) type Work<'a> = dyn Fn(usize, Chunks<'_>) + Sync + 'a;
+type Panic = Box<dyn Any + Send>;
+
+const INSIDE: u64 = 0xffff;
+const OPEN: u64 = 1 << 16;
+const QUIT: u64 = 1 << 17;
+const NEXT_JOB: u64 = 1 << 18;
+
+/// How long an idle worker stays awake. Longer bridges more serial code between jobs; shorter wastes less power.
+const STAY_AWAKE: Duration = Duration::from_micros(500);
+/// How long the caller waits for a straggler before it sleeps, which frees its core for a worker that lost its own.
+const AWAIT_STRAGGLER: Duration = Duration::from_micros(300);
+/// Polls between offers of the core to other threads. Fewer are politer; more react sooner.
+const POLLS_PER_YIELD: usize = 200;
+
+struct Job {
+    /// Borrowed from the caller's stack, for as long as the gate is open or occupied.
+    work: *const Work<'static>,
+    seats: usize,
+}
+
+struct Shared {
+    gate: AtomicU64,
+    job: UnsafeCell<Option<Job>>,
+    homes: Box<[Home]>,
+    asleep: Box<[AtomicBool]>,
+    panic: Mutex<Option<Panic>>,
+}
+
+// SAFETY: `job` is written only while the gate is closed and empty, and read only inside it. `Work` is `Sync`.
+unsafe impl Sync for Shared {}
+// SAFETY: as above.
+unsafe impl Send for Shared {}
+
+pub(crate) struct Crew {
+    shared: Arc<Shared>,
+    /// The worker at index `i` has seat `i + 1`.
+    workers: Vec<JoinHandle<()>>,
+    generation: usize,
+}
+
+impl Crew {
+    /// Starts `threads - 1` workers, or as many as the system grants.
+    pub(crate) fn start(threads: usize) -> Crew {
+        fork::watch();
+        let shared = Arc::new(Shared {
+            gate: AtomicU64::new(0),
+            job: UnsafeCell::new(None),
+            homes: (0..threads).map(|_| Home::default()).collect(),
+            asleep: (0..threads).map(|_| AtomicBool::new(false)).collect(),
+            panic: Mutex::new(None),
+        });
+        let spawn = |seat| {
+            let shared = Arc::clone(&shared);
+            thread::Builder::new().name(format!("strida-{seat}")).spawn(move || shared.serve(seat)).ok()
+        };
+        Crew { workers: (1..threads).map_while(spawn).collect(), shared, generation: fork::generation() }
+    }
+
+    /// Whether the workers belong to the process that this one was forked from.
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.generation != fork::generation()
+    }
+
+    pub(crate) fn run(&mut self, seats: usize, chunks: usize, work: &Work<'_>) -> Result<(), Panic> {
+        let shared = &*self.shared;
+        let homes = &shared.homes[..seats];
+        Home::deal(homes, chunks);
+        // SAFETY: the gate is closed and empty, so no worker reads the job. It is so again before this function
+        // returns, even after a panic, so the borrow outlives its use.
+        unsafe {
+            let work = std::mem::transmute::<*const Work<'_>, *const Work<'static>>(work);
+            *shared.job.get() = Some(Job { work, seats });
+        }
+        shared.gate.fetch_add(NEXT_JOB | OPEN, SeqCst);
+        for (worker, asleep) in self.workers.iter().zip(&shared.asleep[1..seats]) {
+            if asleep.load(SeqCst) && asleep.swap(false, SeqCst) {
+                worker.thread().unpark();
+            }
+        }
+
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(0, Chunks::shared(homes, 0))));
+
+        shared.gate.fetch_and(!OPEN, Relaxed);
+        while !poll(AWAIT_STRAGGLER, || shared.gate.load(Acquire) & INSIDE == 0) {
+            thread::sleep(Duration::from_micros(20));
+        }
+        let theirs = shared.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
+        outcome.and(theirs.map_or(Ok(()), Err))
+    }
+}
+
+impl Drop for Crew {
+    fn drop(&mut self) {
+        if self.is_inherited() {
+            return std::mem::forget(std::mem::take(&mut self.workers));
+        }
+        self.shared.gate.fetch_add(NEXT_JOB | QUIT, SeqCst);
+        for worker in self.workers.drain(..) {
+            worker.thread().unpark();
+            // A worker catches its jobs' panics, so it has nothing to report.
+            let _ = worker.join();
+        }
+    }
+}
+
+impl Shared {
+    fn serve(&self, seat: usize) {
+        let mut seen = 0;
+        loop {
+            let is_news = || self.gate.load(SeqCst) / NEXT_JOB != seen;
+            while !poll(STAY_AWAKE, is_news) {
+                self.asleep[seat].store(true, SeqCst);
+                if !is_news() {
+                    thread::park();
+                }
+                self.asleep[seat].store(false, Relaxed);
+            }
+            let entry = self.gate.fetch_update(Acquire, Relaxed, |gate| (gate & OPEN != 0).then_some(gate + 1));
+            let (Ok(gate) | Err(gate)) = entry;
+            if gate & QUIT != 0 {
+                return;
+            }
+            seen = gate / NEXT_JOB;
+            if entry.is_ok() {
+                self.take_part(seat);
+                self.gate.fetch_sub(1, Release);
+            }
+        }
+    }
+
+    /// Works on the current job. The thread is inside the gate.
+    fn take_part(&self, seat: usize) {
+        // SAFETY: while a thread is inside the gate, the caller neither replaces the job nor returns.
+        let Some(job) = (unsafe { &*self.job.get() }).as_ref().filter(|job| seat < job.seats) else { return };
+        // SAFETY: as above.
+        let work = unsafe { &*job.work };
+        if let Err(panic) =
+            catch_unwind(AssertUnwindSafe(|| work(seat, Chunks::shared(&self.homes[..job.seats], seat))))
+        {
+            *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(panic);
+        }
+    }
+}
+
+/// Spins until `ready`, or for about `patience`, and says whether it was ready.
+fn poll(patience: Duration, ready: impl Fn() -> bool) -> bool {
+    let mut start = None;
+    loop {
+        for _ in 0..POLLS_PER_YIELD {
+            if ready() {
+                return true;
+            }
+            std::hint::spin_loop();
+        }
+        if start.get_or_insert_with(Instant::now).elapsed() > patience {
+            return false;
+        }
+        thread::yield_now();
+    }
+}
