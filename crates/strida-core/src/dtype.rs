@@ -110,6 +110,12 @@ impl DType {
         }
     }
 
+    /// Whether `value` is in this dtype's [`integer_range`](Self::integer_range). A float dtype holds any integer, rounded.
+    #[inline]
+    pub fn holds(self, value: i128) -> bool {
+        self.integer_range().is_none_or(|(low, high)| (low..=high).contains(&value))
+    }
+
     /// The dtype of a complex number's parts; any other dtype is its own.
     #[inline]
     pub const fn real(self) -> DType {

@@ -1,6 +1,7 @@
 //! Elementwise operations as data, with their dtype rules.
 
-use crate::{DType, Kind};
+use crate::layout::elementwise_layout;
+use crate::{DType, Kind, Layout, Result, Spec, error};
 
 /// The dtypes that an operation takes, and what it converts the others to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -176,5 +177,30 @@ impl ElementOp {
             }
         };
         (domain.admit(operand) == Some(operand)).then(|| yields.of(operand))
+    }
+
+    /// The result's dtype, if the operation takes `operands` as they are.
+    #[inline]
+    pub(super) fn check(self, mut operands: impl DoubleEndedIterator<Item = DType> + ExactSizeIterator) -> Result<DType> {
+        if operands.len() != self.arity() {
+            return Err(super::wrong_count(self.name(), operands.len()));
+        }
+        if self == ElementOp::Select && operands.next() != Some(DType::Bool) {
+            return Err(error!(DType, self.name(), "expected a bool condition"));
+        }
+        let last = operands.next_back().expect("every operation has an operand");
+        self.result(last).filter(|_| operands.all(|dtype| dtype == last)).ok_or_else(|| match self {
+            ElementOp::Cast(to) => error!(DType, self.name(), "a complex number has no value in {to}; take `real` first"),
+            _ => error!(DType, self.name(), "the operands have not been converted to one dtype that the operation takes"),
+        })
+    }
+
+    #[inline]
+    pub(super) fn infer<'a>(
+        self,
+        operands: impl DoubleEndedIterator<Item = Spec<'a>> + ExactSizeIterator + Clone,
+    ) -> Result<(DType, Layout)> {
+        let dtype = self.check(operands.clone().map(|spec| spec.dtype))?;
+        Ok((dtype, elementwise_layout(self.name(), operands.map(|spec| spec.layout))?))
     }
 }

@@ -1,6 +1,132 @@
-//! Operations as data.
+//! Operations as data, with the rules that give their results' shapes and dtypes.
+//!
+//! These are the primitives that a backend runs, so they are strict: promotion, negative axes and defaults are resolved
+//! before an [`Op`] is built.
 
+mod attention;
 mod element;
+mod matmul;
+mod movement;
+mod normalize;
+mod program;
+mod reduce;
 mod table;
 
+pub use attention::Attention;
 pub use element::{BinaryOp, Domain, ElementOp, UnaryOp, Yield};
+pub use program::{Program, Step, Value};
+pub use reduce::{Reduce, Reduction};
+
+use crate::{Constant, DType, Kind, Layout, Operand, Result, Spec, error};
+
+/// An operation and its configuration.
+#[derive(Clone, Copy, Debug)]
+pub enum Op<'a> {
+    /// One elementwise step on operands that broadcast together.
+    Element(ElementOp),
+    /// Several elementwise steps in one pass.
+    Fused(&'a Program),
+    /// A reduction over some axes.
+    Reduce(Reduce<'a>),
+    /// NumPy's `matmul`, on two operands of one numeric dtype.
+    Matmul,
+    /// The slices of the first operand along `axis` that the second, of `i64`, names.
+    #[expect(missing_docs, reason = "described above")]
+    Take { axis: usize },
+    /// Operands of one dtype, joined along `axis`.
+    #[expect(missing_docs, reason = "described above")]
+    Concat { axis: usize },
+    /// `start + i * step` for each `i` below `len`, computed in the constants' dtype, `i64` or `f64`, and then cast.
+    #[expect(missing_docs, reason = "described above")]
+    Arange { start: &'a Constant, step: &'a Constant, len: usize, dtype: DType },
+    /// A composite: softmax along `axis`.
+    #[expect(missing_docs, reason = "described above")]
+    Softmax { axis: usize },
+    /// A composite: layer normalisation along `axis`. The weight and the bias, if present, are further operands.
+    #[expect(missing_docs, reason = "described above")]
+    LayerNorm { axis: usize, epsilon: f64, weight: bool, bias: bool },
+    /// A composite: scaled dot-product attention on queries, keys, values and perhaps a mask.
+    Attention(Attention),
+}
+
+/// Something that has a [`Spec`]. Rules read operands through this, so that an eager call copies nothing.
+pub trait HasSpec {
+    /// The dtype and layout.
+    fn spec(&self) -> Spec<'_>;
+}
+
+impl HasSpec for Spec<'_> {
+    #[inline]
+    fn spec(&self) -> Spec<'_> {
+        *self
+    }
+}
+
+impl HasSpec for Operand<'_> {
+    #[inline]
+    fn spec(&self) -> Spec<'_> {
+        Operand::spec(self)
+    }
+}
+
+impl Op<'_> {
+    /// The name that errors give.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Op::Element(op) => op.name(),
+            Op::Fused(program) => program.name(),
+            Op::Reduce(reduce) => reduce.reduction.name(),
+            Op::Matmul => "matmul",
+            Op::Take { .. } => "take",
+            Op::Concat { .. } => "concat",
+            Op::Arange { .. } => "arange",
+            Op::Softmax { .. } => "softmax",
+            Op::LayerNorm { .. } => "layer_norm",
+            Op::Attention(_) => "attention",
+        }
+    }
+
+    /// The number of results.
+    #[inline]
+    pub fn results(&self) -> usize {
+        if let Op::Fused(program) = self { program.results().len() } else { 1 }
+    }
+
+    /// Checks `inputs`, and gives the dtype and the packed layout of result number `result`.
+    #[inline]
+    pub fn infer(&self, inputs: &[impl HasSpec], result: usize) -> Result<(DType, Layout)> {
+        let specs = inputs.iter().map(HasSpec::spec);
+        let inferred = match *self {
+            Op::Element(op) => op.infer(specs.clone()),
+            _ => self.infer_structured(&specs.clone().collect::<crate::PerAxis<_>>(), result),
+        };
+        inferred.map_err(|error| error.with_joined(if matches!(self, Op::Matmul) { " @ " } else { ", " }, specs))
+    }
+
+    fn infer_structured(&self, inputs: &[Spec<'_>], result: usize) -> Result<(DType, Layout)> {
+        match (*self, inputs) {
+            (Op::Fused(program), _) => program.infer(inputs, result).map(|spec| (spec.dtype, spec.layout.clone())),
+            (Op::Reduce(reduce), _) => reduce.infer(inputs),
+            (Op::Matmul, &[a, b]) => matmul::infer(a, b),
+            (Op::Take { axis }, &[data, indices]) => movement::infer_take(data, indices, axis),
+            (Op::Concat { axis }, _) => movement::infer_concat(inputs, axis),
+            (Op::Arange { start, step, len, dtype }, []) => {
+                if start.dtype() != step.dtype() || !matches!(start.dtype(), DType::I64 | DType::F64) || dtype.kind() == Kind::Bool {
+                    return Err(error!(DType, "arange", "expected real bounds and a numeric dtype, not {dtype}"));
+                }
+                Ok((dtype, Layout::contiguous("arange", &[len])?))
+            }
+            (Op::Softmax { axis }, &[x]) => normalize::infer("softmax", x, &[], axis),
+            (Op::LayerNorm { axis, weight, bias, .. }, [x, affine @ ..]) if affine.len() == usize::from(weight) + usize::from(bias) => {
+                normalize::infer("layer_norm", *x, affine, axis)
+            }
+            (Op::Attention(_), &[q, k, v]) => attention::infer(q, k, v, None),
+            (Op::Attention(_), &[q, k, v, mask]) => attention::infer(q, k, v, Some(mask)),
+            _ => Err(wrong_count(self.name(), inputs.len())),
+        }
+    }
+}
+
+fn wrong_count(operation: &'static str, count: usize) -> crate::Error {
+    error!(Value, operation, "the operation does not take {count} operands")
+}

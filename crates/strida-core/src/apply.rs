@@ -1,0 +1,188 @@
+//! The one way through: infer the result, then have the backend plan and run.
+
+use std::fmt;
+
+use crate::op::Op;
+use crate::{Constant, Context, DType, Layout, Result, Storage, error};
+
+/// What is known of an operand without its data. It prints as `f32[3, 4]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Spec<'a> {
+    /// The type of the elements.
+    pub dtype: DType,
+    /// Where the elements lie.
+    pub layout: &'a Layout,
+}
+
+impl fmt::Display for Spec<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{:?}", self.dtype, self.layout.shape())
+    }
+}
+
+impl Spec<'_> {
+    /// Panics unless every element lies in `storage`, aligned.
+    #[inline]
+    fn assert_within(&self, storage: &Storage) {
+        let fits = self.layout.end() * self.dtype.size() <= storage.size();
+        assert!(fits && storage.as_ptr().addr() & (self.dtype.align() - 1) == 0, "a layout does not suit its storage");
+    }
+}
+
+/// Where an input's elements come from.
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    /// Storage, which the layout lies within.
+    Stored(&'a Storage),
+    /// One value, at every index.
+    Constant(&'a Constant),
+}
+
+/// An input of an operation.
+#[derive(Clone, Copy)]
+pub struct Operand<'a> {
+    spec: Spec<'a>,
+    source: Source<'a>,
+}
+
+impl<'a> Operand<'a> {
+    /// Elements of `storage`.
+    ///
+    /// # Panics
+    ///
+    /// An element lies outside the storage, or is not aligned.
+    #[inline]
+    pub fn stored(spec: Spec<'a>, storage: &'a Storage) -> Self {
+        spec.assert_within(storage);
+        Operand { spec, source: Source::Stored(storage) }
+    }
+
+    /// One value, with no axes.
+    #[inline]
+    pub fn constant(constant: &'a Constant) -> Self {
+        static NO_AXES: Layout = Layout::SCALAR;
+        Operand { spec: Spec { dtype: constant.dtype(), layout: &NO_AXES }, source: Source::Constant(constant) }
+    }
+
+    /// The dtype and layout.
+    #[inline]
+    pub fn spec(&self) -> Spec<'a> {
+        self.spec
+    }
+
+    /// Where the elements come from.
+    #[inline]
+    pub fn source(&self) -> Source<'a> {
+        self.source
+    }
+}
+
+/// A place for a result of an operation.
+#[derive(Clone, Copy)]
+pub struct Output<'a> {
+    spec: Spec<'a>,
+    storage: &'a Storage,
+}
+
+impl<'a> Output<'a> {
+    /// Elements of `storage`.
+    ///
+    /// # Panics
+    ///
+    /// An element lies outside the storage, or is not aligned.
+    #[inline]
+    pub fn new(spec: Spec<'a>, storage: &'a Storage) -> Self {
+        spec.assert_within(storage);
+        Output { spec, storage }
+    }
+
+    /// The dtype and layout.
+    #[inline]
+    pub fn spec(&self) -> Spec<'a> {
+        self.spec
+    }
+
+    /// The storage to write.
+    #[inline]
+    pub fn storage(&self) -> &'a Storage {
+        self.storage
+    }
+}
+
+/// A new result.
+#[expect(missing_docs, reason = "the names say it all")]
+pub struct Array {
+    pub dtype: DType,
+    pub layout: Layout,
+    pub storage: Storage,
+}
+
+/// Runs `op`, which has one result, into new storage.
+#[inline]
+pub fn apply(context: &Context, op: &Op<'_>, inputs: &[Operand<'_>]) -> Result<Array> {
+    check_devices(context, op, inputs)?;
+    assert_eq!(op.results(), 1, "`apply_into` runs an operation with several results");
+    let (dtype, layout) = op.infer(inputs, 0)?;
+    let spec = Spec { dtype, layout: &layout };
+    // SAFETY: an inferred layout is packed, so the run writes every byte, and nothing else has seen the storage.
+    let storage = unsafe {
+        let storage = context.allocate(context, layout.len() * dtype.size());
+        let storage = storage.map_err(|error| error.during(op.name()).with([spec]))?;
+        if !layout.is_empty() {
+            context.execute(context, op, inputs, &[Output { spec, storage: &storage }])?;
+        }
+        storage
+    };
+    Ok(Array { dtype, layout, storage })
+}
+
+/// Runs `op` into `outputs`.
+///
+/// An elementwise result is broadcast to its output, which may have any layout without overlap. Other outputs have the
+/// layout that [`Op::infer`] gives.
+///
+/// # Safety
+///
+/// The outputs are writable, and nothing else uses them meanwhile. An output overlaps no other operand, except that an
+/// elementwise one may have exactly the positions of an input that no later step reads.
+pub unsafe fn apply_into(context: &Context, op: &Op<'_>, inputs: &[Operand<'_>], outputs: &[Output<'_>]) -> Result<()> {
+    check_devices(context, op, inputs)?;
+    if outputs.len() != op.results() {
+        return Err(error!(Value, op.name(), "expected {} outputs, not {}", op.results(), outputs.len()));
+    }
+    for (index, Output { spec, storage }) in outputs.iter().enumerate() {
+        check_device(context, op, storage)?;
+        let (dtype, layout) = op.infer(inputs, index)?;
+        let suits = match op {
+            Op::Element(_) => layout.broadcasts_to(spec.layout.shape()) && !spec.layout.may_overlap(),
+            Op::Fused(_) => layout.same_shape(spec.layout) && !spec.layout.may_overlap(),
+            _ => layout == *spec.layout,
+        };
+        if !suits || dtype != spec.dtype {
+            let result = Spec { dtype, layout: &layout };
+            return Err(error!(Shape, op.name(), "the result, {result}, does not suit the output, {spec}"));
+        }
+    }
+    if outputs.iter().all(|output| output.spec.layout.is_empty()) {
+        return Ok(());
+    }
+    // SAFETY: the operands passed their checks, and the caller vouches for access.
+    unsafe { context.execute(context, op, inputs, outputs) }
+}
+
+#[inline]
+fn check_devices(context: &Context, op: &Op<'_>, inputs: &[Operand<'_>]) -> Result<()> {
+    inputs.iter().try_for_each(|input| match input.source {
+        Source::Stored(storage) => check_device(context, op, storage),
+        Source::Constant(_) => Ok(()),
+    })
+}
+
+#[inline]
+fn check_device(context: &Context, op: &Op<'_>, storage: &Storage) -> Result<()> {
+    let theirs = storage.context();
+    if theirs == context || theirs.device() == context.device() {
+        return Ok(());
+    }
+    Err(error!(Device, op.name(), "the operands are on {} and on {}", context.device(), theirs.device()))
+}

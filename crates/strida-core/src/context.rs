@@ -1,0 +1,57 @@
+//! A handle to a backend.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use crate::Backend;
+
+/// Where tensors live and run: a device with its threads and memory pool. Clones share them.
+#[derive(Clone)]
+pub struct Context(Handle);
+
+#[derive(Clone)]
+enum Handle {
+    /// Not counted, so that threads making small tensors do not contend on a counter.
+    Permanent(&'static dyn Backend),
+    Counted(Arc<dyn Backend>),
+}
+
+impl Context {
+    /// A context that drops `backend` when its last clone and its last tensor are gone.
+    pub fn new(backend: impl Backend) -> Context {
+        Context(Handle::Counted(Arc::new(backend)))
+    }
+
+    /// A context over a backend that lives as long as the process.
+    pub const fn permanent(backend: &'static dyn Backend) -> Context {
+        Context(Handle::Permanent(backend))
+    }
+}
+
+impl Deref for Context {
+    type Target = dyn Backend;
+
+    #[inline]
+    fn deref(&self) -> &dyn Backend {
+        match &self.0 {
+            Handle::Permanent(backend) => *backend,
+            Handle::Counted(backend) => &**backend,
+        }
+    }
+}
+
+impl PartialEq for Context {
+    #[inline]
+    fn eq(&self, other: &Context) -> bool {
+        std::ptr::addr_eq::<dyn Backend, dyn Backend>(&**self, &**other)
+    }
+}
+
+impl Eq for Context {}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Context").field(&self.device()).finish()
+    }
+}

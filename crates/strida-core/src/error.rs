@@ -1,0 +1,116 @@
+//! The one error type. It reads `operation: what is wrong: operands`.
+
+use std::fmt;
+
+use crate::Spec;
+
+/// The result of anything that can refuse its input.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What sort of thing went wrong. A binding maps these to its language's exceptions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ErrorKind {
+    /// Shapes that do not fit together, or a size too large to address.
+    Shape,
+    /// An axis that is out of range or repeated.
+    Axis,
+    /// An index that is out of range.
+    Index,
+    /// A dtype that the operation does not take.
+    DType,
+    /// An argument or element with a value that the operation does not take.
+    Value,
+    /// An integer scalar that does not fit the tensor's dtype.
+    Overflow,
+    /// An integer divisor of zero.
+    ZeroDivision,
+    /// Memory that was refused.
+    Memory,
+    /// Operands on different devices, or something that a device cannot do.
+    Device,
+    /// A file that could not be read.
+    Io(std::io::ErrorKind),
+    /// A file whose contents are damaged or not supported.
+    Format,
+}
+
+/// A refusal that names the operation, what was expected, and the operands' shapes and dtypes.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, PartialEq, Eq)]
+struct Details {
+    kind: ErrorKind,
+    operation: &'static str,
+    problem: String,
+    operands: String,
+}
+
+impl Error {
+    /// An error of `operation`.
+    #[cold]
+    pub fn new(kind: ErrorKind, operation: &'static str, problem: impl Into<String>) -> Error {
+        Error(Box::new(Details { kind, operation, problem: problem.into(), operands: String::new() }))
+    }
+
+    /// Lists the operands.
+    #[cold]
+    pub fn with<'a>(self, operands: impl IntoIterator<Item = Spec<'a>>) -> Error {
+        self.with_joined(", ", operands)
+    }
+
+    /// Lists the operands with `separator`, such as an operator, between them.
+    #[cold]
+    pub fn with_joined<'a>(mut self, separator: &str, operands: impl IntoIterator<Item = Spec<'a>>) -> Error {
+        self.0.operands = operands.into_iter().map(|spec| spec.to_string()).collect::<Vec<_>>().join(separator);
+        self
+    }
+
+    /// Attributes the error to `operation`, of which the failed one was a step.
+    #[cold]
+    pub fn during(mut self, operation: &'static str) -> Error {
+        self.0.operation = operation;
+        self
+    }
+
+    /// The error for a refused request of `bytes` bytes.
+    #[cold]
+    pub fn out_of_memory(bytes: usize) -> Error {
+        Error::new(ErrorKind::Memory, "allocate", format!("the system refused {bytes} bytes of memory"))
+    }
+
+    /// What sort of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The name of the operation that failed.
+    pub fn operation(&self) -> &'static str {
+        self.0.operation
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Details { operation, problem, operands, .. } = &*self.0;
+        write!(f, "{operation}: {problem}")?;
+        if operands.is_empty() { Ok(()) } else { write!(f, ": {operands}") }
+    }
+}
+
+/// The message itself, since this is what `unwrap` and a failing `main` show.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Builds an [`Error`] from a kind, an operation's name and a format string.
+#[macro_export]
+macro_rules! error {
+    ($kind:ident, $operation:expr, $($format:tt)+) => {
+        $crate::Error::new($crate::ErrorKind::$kind, $operation, format!($($format)+))
+    };
+}

@@ -1,0 +1,76 @@
+//! Views that reorder, reverse, add or remove axes.
+
+use super::{AxisSet, Layout, check_shape, resolve_axis};
+use crate::{PerAxis, Result, error};
+
+impl Layout {
+    /// Reorders the axes: axis `i` of the result is axis `axes[i]`.
+    pub fn permute(&self, axes: &[isize]) -> Result<Layout> {
+        if AxisSet::resolve("permute", axes, self.rank())? != AxisSet::all(self.rank()) {
+            return Err(error!(Axis, "permute", "expected every axis once, not {axes:?}"));
+        }
+        Ok(self.pick_axes(axes.iter().map(|&axis| axis.rem_euclid(self.rank() as isize) as usize)))
+    }
+
+    /// Exchanges two axes.
+    pub fn swap_axes(&self, a: isize, b: isize) -> Result<Layout> {
+        let mut order: PerAxis<usize> = (0..self.rank()).collect();
+        order.swap(resolve_axis("swap_axes", a, self.rank())?, resolve_axis("swap_axes", b, self.rank())?);
+        Ok(self.pick_axes(order))
+    }
+
+    /// Reverses the order of the axes.
+    pub fn transpose(&self) -> Layout {
+        self.pick_axes((0..self.rank()).rev())
+    }
+
+    /// Reverses the elements along `axes`.
+    pub fn flip(&self, axes: &[isize]) -> Result<Layout> {
+        Ok(self.flipped(AxisSet::resolve("flip", axes, self.rank())?))
+    }
+
+    /// Removes `axes`, which must have one element each.
+    pub fn squeeze(&self, axes: &[isize]) -> Result<Layout> {
+        let removed = AxisSet::resolve("squeeze", axes, self.rank())?;
+        if removed.count(self.shape()) != 1 {
+            return Err(error!(Shape, "squeeze", "expected axes {axes:?} to have length 1"));
+        }
+        Ok(self.pick_axes((0..self.rank()).filter(|&axis| !removed.contains(axis))))
+    }
+
+    /// Inserts an axis of one element, which becomes `axis` of the result.
+    pub fn unsqueeze(&self, axis: isize) -> Result<Layout> {
+        let axis = resolve_axis("unsqueeze", axis, self.rank() + 1)?;
+        let (mut shape, mut strides) = (PerAxis::from_slice(self.shape()), PerAxis::from_slice(self.strides()));
+        shape.insert(axis, 1);
+        strides.insert(axis, 0);
+        check_shape("unsqueeze", &shape)?;
+        Ok(Layout::assemble(&shape, &strides, self.offset))
+    }
+
+    /// Any view of storage that has `available` elements, with `offset` counted from this layout's first element.
+    pub fn as_strided(&self, shape: &[usize], strides: &[isize], offset: isize, available: usize) -> Result<Layout> {
+        let start = self.offset.checked_add_signed(offset).unwrap_or(usize::MAX);
+        let view = Layout::new("as_strided", shape, strides, start)?;
+        if view.end() > available {
+            let problem = format!("the shape {shape:?} with strides {strides:?} at offset {offset}");
+            return Err(error!(Shape, "as_strided", "{problem} leaves its storage of {available} elements"));
+        }
+        Ok(view)
+    }
+
+    /// The layout with only `axes`, in that order. They are distinct, and include any empty axis.
+    pub(super) fn pick_axes(&self, axes: impl IntoIterator<Item = usize>) -> Layout {
+        let (shape, strides) = (self.shape(), self.strides());
+        Layout::from_axes(axes.into_iter().map(|axis| (shape[axis], strides[axis])), self.offset)
+    }
+
+    pub(super) fn flipped(&self, axes: AxisSet) -> Layout {
+        let (mut strides, mut offset) = (PerAxis::from_slice(self.strides()), self.offset as isize);
+        for axis in (0..self.rank()).filter(|&axis| axes.contains(axis) && self.len > 0) {
+            offset += (self.shape()[axis] as isize - 1) * strides[axis];
+            strides[axis] = -strides[axis];
+        }
+        Layout::assemble(self.shape(), &strides, offset as usize)
+    }
+}

@@ -1,0 +1,30 @@
+//! The shape rule of matrix products.
+
+use crate::layout::broadcast_shapes;
+use crate::{DType, Layout, Result, Spec, error};
+
+/// A vector acts as one row on the left and one column on the right, and that axis is dropped from the result.
+pub(super) fn infer(a: Spec<'_>, b: Spec<'_>) -> Result<(DType, Layout)> {
+    if a.dtype != b.dtype || a.dtype == DType::Bool {
+        return Err(error!(DType, "matmul", "expected one numeric dtype"));
+    }
+    let (a_batch, rows, a_inner) = match a.layout.shape() {
+        [batch @ .., rows, inner] => (batch, Some(*rows), inner),
+        [inner] => (&[][..], None, inner),
+        [] => return Err(error!(Shape, "matmul", "expected at least one axis")),
+    };
+    let (b_batch, b_inner, columns) = match b.layout.shape() {
+        [batch @ .., inner, columns] => (batch, inner, Some(*columns)),
+        [inner] => (&[][..], inner, None),
+        [] => return Err(error!(Shape, "matmul", "expected at least one axis")),
+    };
+    if a_inner != b_inner {
+        return Err(error!(Shape, "matmul", "inner sizes differ"));
+    }
+    let mut shape = broadcast_shapes([a_batch, b_batch].into_iter())
+        .ok_or_else(|| error!(Shape, "matmul", "the batch axes do not broadcast together"))?;
+    for len in [rows, columns].into_iter().flatten() {
+        shape.push(len);
+    }
+    Ok((a.dtype, Layout::contiguous("matmul", &shape)?))
+}
