@@ -1,0 +1,163 @@
+//! The vector arithmetic that the kernels are written in.
+//!
+//! There are four lane types. Signed integers wrap like unsigned ones, narrow types are widened while they are packed,
+//! and a complex number is two neighbouring lanes.
+
+#[cfg(target_arch = "x86_64")]
+use std::{arch::x86_64::*, mem::transmute_copy};
+
+use strida_simd::fearless_simd::SimdElement;
+use strida_simd::{Simd, SimdBase, SimdFloat};
+
+/// A type that sums are kept in.
+pub(crate) trait Lane: SimdElement + 'static {
+    type Vector<S: Simd>: SimdBase<S, Element = Self>;
+
+    /// `a * b + c`, wrapping for integers, and fused where the instruction set can.
+    fn mul_add<S: Simd>(a: Self::Vector<S>, b: Self::Vector<S>, c: Self::Vector<S>) -> Self::Vector<S>;
+
+    /// `self + other`, wrapping for integers.
+    fn plus(self, other: Self) -> Self;
+}
+
+macro_rules! lane {
+    ($type:ty, $vector:ident, |$a:ident, $b:ident, $c:ident| $mul_add:expr, $plus:path) => {
+        impl Lane for $type {
+            type Vector<S: Simd> = S::$vector;
+
+            #[inline(always)]
+            fn mul_add<S: Simd>($a: S::$vector, $b: S::$vector, $c: S::$vector) -> S::$vector {
+                $mul_add
+            }
+
+            #[inline(always)]
+            fn plus(self, other: Self) -> Self {
+                $plus(self, other)
+            }
+        }
+    };
+}
+
+lane!(f32, f32s, |a, b, c| a.mul_add(b, c), std::ops::Add::add);
+lane!(f64, f64s, |a, b, c| a.mul_add(b, c), std::ops::Add::add);
+lane!(u32, u32s, |a, b, c| a * b + c, u32::wrapping_add);
+lane!(u64, u64s, |a, b, c| a * b + c, u64::wrapping_add);
+
+/// Whether `S` has 32 vector registers, and not 16.
+#[inline(always)]
+pub(crate) const fn has_32_registers<S: Simd>() -> bool {
+    cfg!(target_arch = "aarch64") || S::u8s::LEN == 64
+}
+
+#[inline(always)]
+pub(crate) fn zero<S: Simd, V: SimdBase<S>>(simd: S) -> V {
+    V::splat(simd, V::Element::default())
+}
+
+/// Exchanges the parts of each complex number.
+#[inline(always)]
+pub(crate) fn swap_parts<S: Simd, V: SimdBase<S>>(vector: V) -> V {
+    let mut swapped = vector;
+    for lane in 0..V::LEN {
+        swapped[lane] = vector[lane ^ 1];
+    }
+    swapped
+}
+
+/// The complex conjugates.
+#[inline(always)]
+pub(crate) fn conjugate<S: Simd, V: SimdBase<S>>(vector: V) -> V {
+    let one = V::splat(vector.token(), true.into());
+    vector * one.zip_low(zero::<S, V>(vector.token()) - one)
+}
+
+/// Loads a whole vector.
+///
+/// # Safety
+///
+/// `from` is valid for that read.
+#[inline(always)]
+pub(crate) unsafe fn load<S: Simd, V: SimdBase<S>>(simd: S, from: *const V::Element) -> V {
+    // SAFETY: the caller vouches for `from`.
+    V::load_array(simd, unsafe { from.cast::<V::Array>().read_unaligned() })
+}
+
+/// Stores a whole vector.
+///
+/// # Safety
+///
+/// `to` is valid for that write.
+#[inline(always)]
+pub(crate) unsafe fn store<S: Simd, V: SimdBase<S>>(to: *mut V::Element, vector: V) {
+    // SAFETY: the caller vouches for `to`.
+    unsafe { to.cast::<V::Array>().write_unaligned(vector.to_array()) }
+}
+
+/// Eight 32-bit words, of which the first `words` have all their bits set.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn leading_words(words: usize) -> __m256i {
+    static WINDOW: [i32; 16] = [-1, -1, -1, -1, -1, -1, -1, -1, 0, 0, 0, 0, 0, 0, 0, 0];
+    // SAFETY: the eight words start at most eight into the sixteen.
+    unsafe { WINDOW.as_ptr().add(8 - words.min(8)).cast::<__m256i>().read_unaligned() }
+}
+
+/// Loads the first `count` lanes, and clears the others.
+///
+/// # Safety
+///
+/// `from` is valid for `count` lanes, which is at most a vector. `V` is no wider than `S`'s registers.
+#[inline(always)]
+pub(crate) unsafe fn load_first<S: Simd, V: SimdBase<S>>(simd: S, from: *const V::Element, count: usize) -> V {
+    #[cfg(target_arch = "x86_64")]
+    let words = count * (size_of::<V::Element>() / 4);
+    // SAFETY: only `count` lanes are touched. The token proves the instruction set that has the vector's width.
+    unsafe {
+        match size_of::<V::Array>() {
+            #[cfg(target_arch = "x86_64")]
+            64 => {
+                V::load_array(simd, transmute_copy(&_mm512_maskz_loadu_ps(((1u32 << words) - 1) as u16, from.cast())))
+            }
+            #[cfg(target_arch = "x86_64")]
+            32 => V::load_array(simd, transmute_copy(&_mm256_maskload_ps(from.cast(), leading_words(words)))),
+            _ if count == V::LEN => load(simd, from),
+            _ => {
+                let mut vector: V = zero(simd);
+                for lane in 0..V::LEN - 1 {
+                    if lane < count {
+                        vector[lane] = from.add(lane).read_volatile();
+                    }
+                }
+                vector
+            }
+        }
+    }
+}
+
+/// Stores the first `count` lanes.
+///
+/// # Safety
+///
+/// As for [`load_first`].
+#[inline(always)]
+pub(crate) unsafe fn store_first<S: Simd, V: SimdBase<S>>(to: *mut V::Element, vector: V, count: usize) {
+    #[cfg(target_arch = "x86_64")]
+    let words = count * (size_of::<V::Element>() / 4);
+    // SAFETY: only `count` lanes are touched. The token proves the instruction set that has the vector's width.
+    unsafe {
+        match size_of::<V::Array>() {
+            #[cfg(target_arch = "x86_64")]
+            64 => _mm512_mask_storeu_ps(to.cast(), ((1u32 << words) - 1) as u16, transmute_copy(&vector.to_array())),
+            _ if count == V::LEN => store(to, vector),
+            #[cfg(target_arch = "x86_64")]
+            32 => _mm256_maskstore_ps(to.cast(), leading_words(words), transmute_copy(&vector.to_array())),
+            _ => {
+                for lane in 0..V::LEN - 1 {
+                    if lane < count {
+                        to.add(lane).write_volatile(vector[lane]);
+                    }
+                }
+            }
+        }
+    }
+}

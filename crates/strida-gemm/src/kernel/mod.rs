@@ -1,0 +1,173 @@
+//! The typed leaves, and the table through which untyped code calls them.
+
+mod dots;
+mod lanes;
+mod outer;
+mod pack;
+mod softmax;
+mod tiny;
+
+use half::{bf16, f16};
+use strida_core::DType;
+use strida_simd::{Simd, SimdBase, dispatch};
+
+pub(crate) use self::dots::{DOT_ROWS, Dots};
+pub(crate) use self::outer::Strip;
+pub(crate) use self::softmax::{Running, Scores, Softmax};
+pub(crate) use self::tiny::{Stack, TINY};
+use self::tiny::{StackKernels, stack_kernels};
+use self::{dots::dots, lanes::Lane, outer::strip, pack::pack};
+use crate::layout::{Matrix, Panels, pieces};
+
+/// Copies rows by columns elements; see [`pack`].
+pub(crate) type Pack = unsafe fn(usize, usize, Matrix, Panels);
+
+/// Everything that depends on a dtype.
+#[derive(Debug)]
+pub(crate) struct Kernels {
+    /// Bytes in an element of the type that sums are kept in.
+    pub(crate) size: usize,
+    /// The outer-product kernel for each number of rows, from 1.
+    strips: &'static [unsafe fn(&Strip)],
+    /// The dot-product kernel for each number of columns, from 1.
+    dots: &'static [unsafe fn(&Dots)],
+    pub(crate) stacks: Option<&'static StackKernels>,
+    /// From the dtype to the type of sums.
+    pub(crate) pack: Pack,
+    /// From the type of sums to the dtype.
+    pub(crate) unpack: Pack,
+    /// Adds some bytes of sums to others.
+    pub(crate) add: unsafe fn(to: *mut u8, from: *const u8, bytes: usize),
+}
+
+/// `Bits` is any type of the same size, so that such types share their copying code.
+const fn float<T: Lane, Bits: Copy + Default>() -> Kernels {
+    Kernels {
+        size: size_of::<T>(),
+        strips: &[
+            strip::<T, 1, 1>,
+            strip::<T, 1, 2>,
+            strip::<T, 1, 3>,
+            strip::<T, 1, 4>,
+            strip::<T, 1, 5>,
+            strip::<T, 1, 6>,
+        ],
+        stacks: Some(const { &stack_kernels::<T>() }),
+        dots: &[dots::<T, 1, 1>, dots::<T, 1, 2>, dots::<T, 1, 3>],
+        pack: pack::<Bits, Bits>,
+        unpack: pack::<Bits, Bits>,
+        add: add::<T>,
+    }
+}
+
+const fn complex<T: Lane, Bits: Copy + Default>() -> Kernels {
+    Kernels {
+        size: 2 * size_of::<T>(),
+        strips: &[strip::<T, 2, 2>, strip::<T, 2, 4>, strip::<T, 2, 6>],
+        dots: &[dots::<T, 2, 2>],
+        stacks: None,
+        ..float::<T, Bits>()
+    }
+}
+
+/// Integer products need registers for intermediate values, so their tiles are smaller.
+const fn integer<T: Lane>() -> Kernels {
+    Kernels {
+        size: size_of::<T>(),
+        strips: &[strip::<T, 1, 1>, strip::<T, 1, 2>, strip::<T, 1, 3>, strip::<T, 1, 4>],
+        dots: &[dots::<T, 1, 1>],
+        stacks: None,
+        pack: pack::<T, T>,
+        unpack: pack::<T, T>,
+        add: add::<T>,
+    }
+}
+
+/// `wide`'s arithmetic, for a dtype that is converted to it.
+const fn widened(wide: Kernels, pack: Pack, unpack: Pack) -> Kernels {
+    Kernels { pack, unpack, stacks: None, ..wide }
+}
+
+impl Kernels {
+    pub(crate) fn of(dtype: DType) -> &'static Kernels {
+        use DType::*;
+        match dtype {
+            Bool => panic!("a matrix product needs a numeric dtype"),
+            I8 | U8 => const { &widened(integer::<u32>(), pack::<u8, u32>, pack::<u32, u8>) },
+            I16 | U16 => const { &widened(integer::<u32>(), pack::<u16, u32>, pack::<u32, u16>) },
+            I32 | U32 => const { &integer::<u32>() },
+            I64 | U64 => const { &integer::<u64>() },
+            F16 => const { &widened(float::<f32, u32>(), pack::<f16, f32>, pack::<f32, f16>) },
+            BF16 => const { &widened(float::<f32, u32>(), pack::<bf16, f32>, pack::<f32, bf16>) },
+            F32 => const { &float::<f32, u32>() },
+            F64 => const { &float::<f64, u64>() },
+            C64 => const { &complex::<f32, u64>() },
+            C128 => const { &complex::<f64, [u64; 2]>() },
+        }
+    }
+
+    /// Elements in a vector, and columns in a panel.
+    #[inline]
+    pub(crate) fn widths(&self) -> (usize, usize) {
+        #[inline(always)]
+        fn vectors<S: Simd>(_: S) -> (usize, usize) {
+            (S::u8s::LEN, outer::panel_vectors::<S>())
+        }
+        let (bytes, per_panel) = dispatch!(simd => vectors(simd));
+        let lanes = bytes >> self.size.trailing_zeros();
+        (lanes, lanes * per_panel)
+    }
+
+    /// The most rows in a strip.
+    pub(crate) fn strip_rows(&self) -> usize {
+        self.strips.len()
+    }
+
+    /// Computes `rows` rows, of which `strip` describes the first. Each strip prefetches `ahead_step` bytes further on
+    /// for each row before it.
+    ///
+    /// # Safety
+    ///
+    /// The matrices are valid for the sizes, and nothing else uses that part of `c`.
+    #[inline]
+    pub(crate) unsafe fn outer(&self, mut rows: usize, mut strip: Strip, ahead_step: isize) {
+        let most = self.strip_rows();
+        while rows > 0 {
+            // A short strip has too few sums to hide their latency, so the last two share their rows evenly.
+            let count = if rows > most && rows < 2 * most { rows.div_ceil(2) } else { rows.min(most) };
+            // SAFETY: these rows are among the caller's.
+            unsafe { self.strips[count - 1](&strip) };
+            (strip.a, strip.c) = (strip.a.from(count, 0), strip.c.from(count, 0));
+            strip.ahead = strip.ahead.shifted(count as isize * ahead_step);
+            rows -= count;
+        }
+    }
+
+    /// Computes `columns` columns, of which `dots` describes the first.
+    ///
+    /// # Safety
+    ///
+    /// The matrices are valid for the sizes, and nothing else uses that part of `c`.
+    #[inline]
+    pub(crate) unsafe fn dots(&self, columns: usize, dots: Dots) {
+        // When columns take several passes, each tile of rows has them all while it is in the cache.
+        let at_once = if columns <= self.dots.len() { dots.rows } else { DOT_ROWS };
+        for rows in pieces(0..dots.rows, at_once) {
+            for columns in pieces(0..columns, if columns == 4 { 2.min(self.dots.len()) } else { self.dots.len() }) {
+                let (a, b) = (dots.a.from(rows.start, 0), dots.b.from(0, columns.start));
+                let part = Dots { rows: rows.len(), a, b, c: dots.c.from(rows.start, columns.start), ..dots };
+                // SAFETY: this part is within the caller's.
+                unsafe { self.dots[columns.len() - 1](&part) };
+            }
+        }
+    }
+}
+
+unsafe fn add<T: Lane>(to: *mut u8, from: *const u8, bytes: usize) {
+    let len = bytes / size_of::<T>();
+    // SAFETY: the caller vouches for two distinct ranges of sums.
+    let (to, from) = unsafe {
+        (std::slice::from_raw_parts_mut(to.cast::<T>(), len), std::slice::from_raw_parts(from.cast::<T>(), len))
+    };
+    to.iter_mut().zip(from).for_each(|(to, from)| *to = to.plus(*from));
+}

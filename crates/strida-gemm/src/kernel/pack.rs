@@ -1,0 +1,205 @@
+//! Copies a block from any strides into dense rows, converting it on the way.
+//!
+//! This is the only code that reads an operand which the micro-kernels cannot, and the only code that writes a result
+//! which they cannot.
+
+use std::mem::transmute_copy;
+#[cfg(target_arch = "x86_64")]
+use std::{arch::x86_64::*, mem::transmute};
+
+use half::{bf16, f16};
+use strida_simd::fearless_simd::u32x4;
+use strida_simd::{Simd, SimdBase, dispatch};
+
+use crate::layout::{Matrix, Panels};
+
+/// Elements that are converted at once.
+const GROUP: usize = 8;
+/// Columns that are transposed at once.
+const QUAD: usize = 4;
+
+/// A type that packing can turn into `To`.
+pub(crate) trait Convert<To: Copy + Default>: Copy + Default {
+    fn convert(self) -> To;
+
+    #[inline(always)]
+    fn convert_group<S: Simd>(group: [Self; GROUP]) -> [To; GROUP] {
+        convert_each(group)
+    }
+}
+
+#[inline(always)]
+fn convert_each<From: Convert<To>, To: Copy + Default>(group: [From; GROUP]) -> [To; GROUP] {
+    let mut converted = [To::default(); GROUP];
+    for lane in 0..GROUP {
+        converted[lane] = group[lane].convert();
+    }
+    converted
+}
+
+impl<T: Copy + Default> Convert<T> for T {
+    #[inline(always)]
+    fn convert(self) -> T {
+        self
+    }
+
+    #[inline(always)]
+    fn convert_group<S: Simd>(group: [T; GROUP]) -> [T; GROUP] {
+        group
+    }
+}
+
+macro_rules! convert {
+    ($from:ty => $to:ty, |$value:ident| $scalar:expr $(, f16c: $vector:expr)?) => {
+        impl Convert<$to> for $from {
+            #[inline(always)]
+            fn convert(self) -> $to {
+                let $value = self;
+                $scalar
+            }
+
+            $(#[cfg(target_arch = "x86_64")]
+            #[inline(always)]
+            #[expect(clippy::missing_transmute_annotations, reason = "the signature has the types")]
+            fn convert_group<S: Simd>(group: [$from; GROUP]) -> [$to; GROUP] {
+                // SAFETY: every level with vectors of 32 bytes or more has F16C, and any bits are a valid float.
+                if S::u8s::LEN >= 32 { unsafe { transmute($vector(transmute(group))) } } else { convert_each(group) }
+            })?
+        }
+    };
+}
+
+convert!(u8 => u32, |x| x.into());
+convert!(u16 => u32, |x| x.into());
+convert!(u32 => u8, |x| x as u8);
+convert!(u32 => u16, |x| x as u16);
+convert!(bf16 => f32, |x| f32::from_bits(u32::from(x.to_bits()) << 16));
+convert!(f32 => bf16, |x| bf16::from_f32(x));
+convert!(f16 => f32, |x| x.to_f32(), f16c: _mm256_cvtph_ps);
+convert!(f32 => f16, |x| f16::from_f32(x), f16c: _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>);
+
+/// Copies `rows` by `columns` elements.
+///
+/// # Safety
+///
+/// Both matrices are valid for that size, and nothing else uses `to`.
+pub(crate) unsafe fn pack<From: Convert<To>, To: Copy + Default>(
+    rows: usize,
+    columns: usize,
+    from: Matrix,
+    to: Panels,
+) {
+    // SAFETY: the caller's promise is passed on.
+    dispatch!(simd => unsafe {
+        if from.down.abs() < from.across.abs() && from.across != size_of::<From>() as isize && rows >= GROUP {
+            by_columns::<_, From, To>(simd, rows, columns, from, to);
+        } else {
+            by_rows::<_, From, To>(simd, rows, columns, from, to);
+        }
+    })
+}
+
+/// Reads and converts a group whose elements are `step` bytes apart.
+#[inline(always)]
+unsafe fn read_group<S: Simd, From: Convert<To>, To: Copy + Default>(from: *const From, step: isize) -> [To; GROUP] {
+    let mut group = [From::default(); GROUP];
+    // SAFETY: the caller vouches for the group.
+    unsafe {
+        if step == size_of::<From>() as isize {
+            return From::convert_group::<S>(from.cast::<[From; GROUP]>().read_unaligned());
+        }
+        for (lane, element) in group.iter_mut().enumerate() {
+            *element = from.byte_offset(lane as isize * step).read_unaligned();
+        }
+    }
+    From::convert_group::<S>(group)
+}
+
+#[inline(always)]
+unsafe fn by_rows<S: Simd, From: Convert<To>, To: Copy + Default>(
+    _: S,
+    rows: usize,
+    columns: usize,
+    from: Matrix,
+    to: Panels,
+) {
+    for row in 0..rows {
+        let (mut source, mut panel, mut left) = (from.at::<From>(row, 0), to.first.at::<To>(row, 0), columns);
+        while left > 0 {
+            let (count, mut done) = (left.min(to.width), 0);
+            // SAFETY: `count` elements remain in this row of the source and of the panel.
+            unsafe {
+                while done + GROUP <= count {
+                    let group = read_group::<S, From, To>(source, from.across);
+                    panel.add(done).cast::<[To; GROUP]>().write_unaligned(group);
+                    (source, done) = (source.wrapping_byte_offset(GROUP as isize * from.across), done + GROUP);
+                }
+                for column in done..count.min(done + GROUP - 1) {
+                    panel.add(column).write_unaligned(source.read_unaligned().convert());
+                    source = source.wrapping_byte_offset(from.across);
+                }
+            }
+            (panel, left) = (panel.wrapping_byte_offset(to.step), left - count);
+        }
+    }
+}
+
+/// Reads down the columns, of which there are at least a group of rows, and transposes in registers.
+#[inline(always)]
+unsafe fn by_columns<S: Simd, From: Convert<To>, To: Copy + Default>(
+    simd: S,
+    rows: usize,
+    columns: usize,
+    from: Matrix,
+    to: Panels,
+) {
+    let (mut panel, mut panel_start, mut column) = (to.first, 0, 0);
+    while column < columns {
+        if column == panel_start + to.width {
+            (panel, panel_start) = (panel.shifted(to.step), column);
+        }
+        let (source, target) = (from.from(0, column), panel.from(0, column - panel_start));
+        // SAFETY: the columns lie within one panel. The last group of rows overlaps the one before, to stay inside.
+        unsafe {
+            if column + QUAD > columns.min(panel_start + to.width) {
+                for row in 0..rows {
+                    target.at::<To>(row, 0).write_unaligned(source.at::<From>(row, 0).read_unaligned().convert());
+                }
+                column += 1;
+                continue;
+            }
+            for group in 0..rows.div_ceil(GROUP) {
+                let row = (group * GROUP).min(rows - GROUP);
+                let mut block = [[To::default(); GROUP]; QUAD];
+                for (column, elements) in block.iter_mut().enumerate() {
+                    *elements = read_group::<S, From, To>(source.at(row, column), from.down);
+                }
+                write_transposed(simd, block, target.from(row, 0));
+            }
+        }
+        column += QUAD;
+    }
+}
+
+#[inline(always)]
+unsafe fn write_transposed<S: Simd, T: Copy>(simd: S, block: [[T; GROUP]; QUAD], to: Matrix) {
+    // SAFETY: the caller vouches for a group of rows of four elements. Words are only made of elements of their size.
+    unsafe {
+        if const { size_of::<T>() == 4 } {
+            let words: [[[u32; QUAD]; 2]; QUAD] = transmute_copy(&block);
+            for half in 0..2 {
+                let (ac_low, ac_high) = u32x4::load_array(simd, words[0][half]).interleave(words[2][half]);
+                let (bd_low, bd_high) = u32x4::load_array(simd, words[1][half]).interleave(words[3][half]);
+                let ((r0, r1), (r2, r3)) = (ac_low.interleave(bd_low), ac_high.interleave(bd_high));
+                for (row, vector) in [r0, r1, r2, r3].iter().enumerate() {
+                    to.at::<[u32; QUAD]>(QUAD * half + row, 0).write_unaligned(vector.to_array());
+                }
+            }
+        } else {
+            let [a, b, c, d] = block;
+            for row in 0..GROUP {
+                to.at::<[T; QUAD]>(row, 0).write_unaligned([a[row], b[row], c[row], d[row]]);
+            }
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Products in which `b` has at most four rows and columns, so that it fits in registers and every loop unrolls.
+
+use strida_simd::dispatch;
+
+use super::lanes::Lane;
+use crate::layout::Matrix;
+
+/// The most rows or columns that `b` has.
+pub(crate) const TINY: usize = 4;
+
+/// `count` products, each with `rows` rows. The size of `b` is part of the kernel.
+#[derive(Clone, Copy)]
+pub(crate) struct Stack {
+    pub(crate) count: usize,
+    pub(crate) rows: usize,
+    pub(crate) a: Matrix,
+    pub(crate) b: Matrix,
+    /// Bytes from one `a` to the next, and from one `b` to the next.
+    pub(crate) steps: [isize; 2],
+    /// The results, dense.
+    pub(crate) c: *mut u8,
+}
+
+/// The kernels for each depth and width, from 1.
+pub(crate) type StackKernels = [[unsafe fn(&Stack); TINY]; TINY];
+
+pub(crate) const fn stack_kernels<T: Lane>() -> StackKernels {
+    const fn widths<T: Lane, const K: usize>() -> [unsafe fn(&Stack); TINY] {
+        [stack::<T, K, 1>, stack::<T, K, 2>, stack::<T, K, 3>, stack::<T, K, 4>]
+    }
+    [widths::<T, 1>(), widths::<T, 2>(), widths::<T, 3>(), widths::<T, 4>()]
+}
+
+#[expect(clippy::needless_range_loop, reason = "indices name registers, and compile much faster than iterators")]
+unsafe fn stack<T: Lane, const K: usize, const N: usize>(stack: &Stack) {
+    // SAFETY: the caller vouches for the matrices.
+    dispatch!(_simd => unsafe {
+        let Stack { count, rows, mut a, mut b, steps, c } = *stack;
+        let mut c = c.cast::<[T; N]>();
+        for _ in 0..count {
+            let mut factors = [[T::default(); N]; K];
+            for k in 0..K {
+                for n in 0..N {
+                    factors[k][n] = *b.at(k, n);
+                }
+            }
+            for row in 0..rows {
+                let mut sums = [T::default(); N];
+                for k in 0..K {
+                    let element = *a.at::<T>(row, k);
+                    for n in 0..N {
+                        sums[n] += element * factors[k][n];
+                    }
+                }
+                c.write(sums);
+                c = c.add(1);
+            }
+            (a, b) = (a.shifted(steps[0]), b.shifted(steps[1]));
+        }
+    })
+}
