@@ -38,6 +38,7 @@ pub struct Gemm {
 }
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "planning must not allocate")]
 enum Route {
     /// Some length is 0.
     Empty,

@@ -49,7 +49,6 @@ pub(crate) unsafe fn dots<T: Lane, const PARTS: usize, const COLUMNS: usize>(dot
 
 /// `ROWS` by `COLUMNS` dot products, each in `CHAINS` independent sums that hide the latency of an addition.
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "indices name registers, and compile much faster than iterators")]
 unsafe fn tile<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const COLUMNS: usize, const CHAINS: usize>(
     simd: S,
     dots: &Dots,
@@ -86,7 +85,6 @@ unsafe fn tile<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const CO
 
 /// Adds the products of one vector of lanes from `at`, or of only `count` lanes.
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "indices name registers, and compile much faster than iterators")]
 unsafe fn step<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const COLUMNS: usize>(
     simd: S,
     dots: &Dots,

@@ -26,7 +26,7 @@ macro_rules! lane {
             type Vector<S: Simd> = S::$vector;
 
             #[inline(always)]
-            fn mul_add<S: Simd>($a: S::$vector, $b: S::$vector, $c: S::$vector) -> S::$vector {
+            fn mul_add<S: Simd>($a: Self::Vector<S>, $b: Self::Vector<S>, $c: Self::Vector<S>) -> Self::Vector<S> {
                 $mul_add
             }
 

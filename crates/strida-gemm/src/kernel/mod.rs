@@ -1,5 +1,7 @@
 //! The typed leaves, and the table through which untyped code calls them.
 
+#![expect(clippy::needless_range_loop, reason = "indices name registers, and compile much faster than iterators")]
+
 mod dots;
 mod lanes;
 mod outer;

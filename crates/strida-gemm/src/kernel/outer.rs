@@ -76,7 +76,6 @@ unsafe fn tiles<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize>(simd: S
 
 /// One tile of `ROWS` by `VECTORS` registers. If it is one vector wide, only `count` lanes of that exist.
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "indices name registers, and compile much faster than iterators")]
 unsafe fn tile<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const VECTORS: usize>(
     simd: S,
     strip: &Strip,

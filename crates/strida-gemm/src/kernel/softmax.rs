@@ -3,6 +3,7 @@
 //! Each query keeps the largest score so far, and the sums of its weights and of its weighted values, both relative to
 //! that score. A hidden score is −∞ whatever it was, and so has no weight.
 
+use strida_math::vector::exp_nonpositive;
 use strida_simd::fearless_simd::{ExtractToken, Select, SimdFloatElement};
 use strida_simd::{Simd, SimdBase, dispatch};
 
@@ -18,6 +19,7 @@ pub(crate) trait Float: Lane + SimdFloatElement {
 
     fn from_f64(value: f64) -> Self;
 
+    /// Of lanes that are at most 0.
     fn exp<S: Simd>(vector: Self::Vector<S>) -> Self::Vector<S>;
 }
 
@@ -38,9 +40,8 @@ macro_rules! float {
             }
 
             #[inline(always)]
-            fn exp<S: Simd>(mut vector: Self::Vector<S>) -> Self::Vector<S> {
-                vector.as_mut_slice().iter_mut().for_each(|x| *x = x.exp());
-                vector
+            fn exp<S: Simd>(vector: Self::Vector<S>) -> Self::Vector<S> {
+                exp_nonpositive::<S, Self>(vector)
             }
         }
 

@@ -31,7 +31,6 @@ pub(crate) const fn stack_kernels<T: Lane>() -> StackKernels {
     [widths::<T, 1>(), widths::<T, 2>(), widths::<T, 3>(), widths::<T, 4>()]
 }
 
-#[expect(clippy::needless_range_loop, reason = "indices name registers, and compile much faster than iterators")]
 unsafe fn stack<T: Lane, const K: usize, const N: usize>(stack: &Stack) {
     // SAFETY: the caller vouches for the matrices.
     dispatch!(_simd => unsafe {
