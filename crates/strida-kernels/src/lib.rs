@@ -1,1 +1,19 @@
-//! Kernels.
+//! Strida's single-threaded leaf kernels: elementwise operations, strided copies, folds, softmax and layer norm.
+//!
+//! They suit blocks that fit the first-level cache, and cost a few nanoseconds to find and call. Every entry point is
+//! a plain function or function pointer, so nothing here is compiled again downstream.
+//!
+//! A bool is a byte. Any non-zero byte is read as true, and a computed bool is 0 or 1; only a copy keeps other bytes.
+
+mod copy;
+mod element;
+mod family;
+mod normalize;
+mod reduce;
+mod vector;
+
+pub use copy::copy_matrix;
+pub use element::element;
+pub use normalize::{LayerNorm, Softmax, layer_norm, softmax};
+pub use reduce::{ArgKernels, Block, Fold, FoldKernels, arg_fold, fold};
+pub use strida_math::{Kernel, Operand};

@@ -1,0 +1,183 @@
+//! Integer division and powers, which no instruction set has for vectors.
+//!
+//! Integers of up to 32 bits are divided as floats wide enough to make the truncated quotient exact. A repeating
+//! divisor becomes a multiplication: by a float reciprocal, or for 64 bits by the integer one of Granlund and
+//! Montgomery ("Division by invariant integers using multiplication", 1994).
+
+use strida_simd::fearless_simd::SimdIntElement;
+
+use super::map::{inlined, map, map_scalar};
+use crate::Operand;
+
+/// The shortest run that repays working out a reciprocal.
+const RECIPROCAL_MIN_LEN: usize = 8;
+
+/// The arithmetic that division needs. It all wraps, and no divisor is zero.
+pub(super) trait Integer: SimdIntElement {
+    /// What stands for a divisor that is used many times.
+    type Reciprocal: Copy;
+
+    /// The truncated quotient.
+    fn over(self, divisor: Self) -> Self;
+    fn reciprocal(self) -> Self::Reciprocal;
+    /// The truncated quotient by the divisor that `reciprocal` stands for.
+    fn times_reciprocal(self, reciprocal: Self::Reciprocal) -> Self;
+    fn times(self, other: Self) -> Self;
+    fn minus(self, other: Self) -> Self;
+}
+
+macro_rules! wrapping_methods {
+    () => {
+        #[inline(always)]
+        fn times(self, other: Self) -> Self {
+            self.wrapping_mul(other)
+        }
+
+        #[inline(always)]
+        fn minus(self, other: Self) -> Self {
+            self.wrapping_sub(other)
+        }
+    };
+}
+
+macro_rules! through_float {
+    ($($T:ident $Float:ident $Whole:ident),*) => {$(
+        impl Integer for $T {
+            type Reciprocal = $Float;
+
+            #[inline(always)]
+            fn over(self, divisor: Self) -> Self {
+                truncate!(self as $Float / divisor as $Float, $T, $Float, $Whole)
+            }
+
+            #[inline(always)]
+            fn reciprocal(self) -> $Float {
+                1.0 / self as $Float
+            }
+
+            // The added half keeps the product further from any integer than rounding can move it.
+            #[inline(always)]
+            fn times_reciprocal(self, reciprocal: $Float) -> Self {
+                let dividend = self as $Float;
+                truncate!((dividend + $Float::copysign(0.5, dividend)) * reciprocal, $T, $Float, $Whole)
+            }
+
+            wrapping_methods!();
+        }
+    )*};
+}
+
+/// Truncates a quotient. `i32::MIN / -1` is the only one that does not fit `$Whole`, and wraps.
+macro_rules! truncate {
+    ($quotient:expr, $T:ident, $Float:ident, $Whole:ident) => {{
+        let quotient = $quotient;
+        let overflows = $T::MIN as i64 == i32::MIN as i64 && quotient >= -(i32::MIN as $Float);
+        let quotient = if overflows { i32::MIN as $Float } else { quotient };
+        // SAFETY: the divisor is a non-zero integer, so the quotient truncates to no more than the dividend.
+        unsafe { quotient.to_int_unchecked::<$Whole>() as $T }
+    }};
+}
+through_float!(i8 f32 i32, u8 f32 i32, i16 f32 i32, u16 f32 i32, i32 f64 i32, u32 f64 u32);
+
+impl Integer for u64 {
+    /// A multiplier and two shifts.
+    type Reciprocal = (u64, u32, u32);
+
+    #[inline(always)]
+    fn over(self, divisor: Self) -> Self {
+        self / divisor
+    }
+
+    fn reciprocal(self) -> Self::Reciprocal {
+        let (bits, divisor) = (64 - (self - 1).leading_zeros(), u128::from(self));
+        let multiplier = (((1 << bits) - divisor) << 64) / divisor + 1;
+        (multiplier as u64, bits.min(1), bits.saturating_sub(1))
+    }
+
+    #[inline(always)]
+    fn times_reciprocal(self, (multiplier, first, second): Self::Reciprocal) -> Self {
+        let high = ((u128::from(self) * u128::from(multiplier)) >> 64) as u64;
+        (high + ((self - high) >> first)) >> second
+    }
+
+    wrapping_methods!();
+}
+
+impl Integer for i64 {
+    /// A multiplier, a shift, and −1 if the divisor is negative.
+    type Reciprocal = (i64, u32, i64);
+
+    #[inline(always)]
+    fn over(self, divisor: Self) -> Self {
+        self.wrapping_div(divisor)
+    }
+
+    fn reciprocal(self) -> Self::Reciprocal {
+        let magnitude = self.unsigned_abs();
+        let shift = (64 - (magnitude - 1).leading_zeros()).saturating_sub(1);
+        (((1 << (64 + shift)) / u128::from(magnitude) + 1) as i64, shift, self >> 63)
+    }
+
+    #[inline(always)]
+    fn times_reciprocal(self, (multiplier, shift, sign): Self::Reciprocal) -> Self {
+        let high = ((i128::from(self) * i128::from(multiplier)) >> 64) as i64;
+        let quotient = (high.wrapping_add(self) >> shift).wrapping_sub(self >> 63);
+        (quotient ^ sign).wrapping_sub(sign)
+    }
+
+    wrapping_methods!();
+}
+
+/// The kernel for a quotient or remainder, flooring or truncating. A divisor of zero gives 0.
+pub(super) unsafe fn divide<T: Integer, const FLOOR: bool, const REMAINDER: bool>(
+    out: *mut u8,
+    operands: *const Operand,
+    len: usize,
+) {
+    let (zero, one) = (T::from(false), T::from(true));
+    let finish = inlined(
+        #[inline(always)]
+        move |x: T, y: T, quotient: T| {
+            let remainder = x.minus(quotient.times(y));
+            let too_high = FLOOR & (remainder != zero) & ((remainder ^ y) < zero);
+            if REMAINDER { remainder + if too_high { y } else { zero } } else { quotient - T::from(too_high) }
+        },
+    );
+    // SAFETY: the contracts are the same, and a repeating divisor is valid for one element.
+    unsafe {
+        let divisor = *operands.add(1);
+        if divisor.repeats && len >= RECIPROCAL_MIN_LEN && *divisor.ptr.cast::<T>() != zero {
+            let y = *divisor.ptr.cast::<T>();
+            let reciprocal = y.reciprocal();
+            let f = inlined(
+                #[inline(always)]
+                move |x: T, (), ()| finish(x, y, x.times_reciprocal(reciprocal)),
+            );
+            if const { size_of::<T>() < 8 } { map(out, operands, len, f) } else { map_scalar(out, operands, len, f) }
+        } else {
+            let f = inlined(
+                #[inline(always)]
+                move |x: T, y: T, ()| {
+                    let (x, y) = (if y == zero { zero } else { x }, y | if y == zero { one } else { zero });
+                    finish(x, y, x.over(y))
+                },
+            );
+            if const { size_of::<T>() < 8 } { map(out, operands, len, f) } else { map_scalar(out, operands, len, f) }
+        }
+    }
+}
+
+/// The kernel for exact, wrapping powers. A negative exponent gives 0.
+pub(super) unsafe fn power<T: Integer>(out: *mut u8, operands: *const Operand, len: usize) {
+    let (zero, one) = (T::from(false), T::from(true));
+    let f = |mut base: T, mut exponent: T, ()| {
+        let mut result = T::from(exponent >= zero);
+        while exponent > zero {
+            result = result.times(if exponent & one == one { base } else { one });
+            (base, exponent) = (base.times(base), exponent >> 1);
+        }
+        result
+    };
+    // SAFETY: the contracts are the same.
+    unsafe { map_scalar(out, operands, len, f) }
+}
