@@ -59,7 +59,13 @@ pub unsafe trait Backend: Send + Sync + 'static {
     /// # Safety
     ///
     /// The conditions of [`plan`](Self::plan) and of [`Plan::run`] hold.
-    unsafe fn execute(&self, context: &Context, op: &Op<'_>, inputs: &[Operand<'_>], outputs: &[Output<'_>]) -> Result<()> {
+    unsafe fn execute(
+        &self,
+        context: &Context,
+        op: &Op<'_>,
+        inputs: &[Operand<'_>],
+        outputs: &[Output<'_>],
+    ) -> Result<()> {
         let input_specs: Vec<_> = inputs.iter().map(Operand::spec).collect();
         let plan = self.plan(op, &input_specs, &outputs.iter().map(Output::spec).collect::<Vec<_>>())?;
         // SAFETY: a plan writes its scratch before reading it, and the caller vouches for the rest.

@@ -95,7 +95,9 @@ mod sealed {
 }
 
 /// The Rust type of a [`DType`].
-pub trait Element: NoUninit + CheckedBitPattern + PartialEq + fmt::Debug + Into<Scalar> + Send + Sync + sealed::Sealed {
+pub trait Element:
+    NoUninit + CheckedBitPattern + PartialEq + fmt::Debug + Into<Scalar> + Send + Sync + sealed::Sealed
+{
     /// The dtype that this type stands for.
     const DTYPE: DType;
 
@@ -197,7 +199,9 @@ impl Constant {
     pub fn from_bytes(dtype: DType, bytes: &[u8]) -> Constant {
         match dtype {
             DType::Bool => Constant::of(bytes[0] != 0),
-            _ => with_dtype!(dtype, T => Constant::of::<T>(bytemuck::checked::pod_read_unaligned(&bytes[..size_of::<T>()]))),
+            _ => {
+                with_dtype!(dtype, T => Constant::of::<T>(bytemuck::checked::pod_read_unaligned(&bytes[..size_of::<T>()])))
+            }
         }
     }
 

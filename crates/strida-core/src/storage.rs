@@ -150,6 +150,12 @@ impl Storage {
         &self.header().context
     }
 
+    /// A number that no other living storage has.
+    #[inline]
+    pub fn id(&self) -> usize {
+        self.0.addr().get()
+    }
+
     /// The number of bytes.
     #[inline]
     pub fn size(&self) -> usize {

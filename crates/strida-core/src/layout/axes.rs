@@ -6,7 +6,11 @@ use crate::{Result, error};
 #[inline]
 pub fn resolve_axis(operation: &'static str, axis: isize, rank: usize) -> Result<usize> {
     let resolved = if axis < 0 { axis + rank as isize } else { axis } as usize;
-    if resolved < rank { Ok(resolved) } else { Err(error!(Axis, operation, "axis {axis} is out of range for rank {rank}")) }
+    if resolved < rank {
+        Ok(resolved)
+    } else {
+        Err(error!(Axis, operation, "axis {axis} is out of range for rank {rank}"))
+    }
 }
 
 /// A set of axes.

@@ -52,7 +52,11 @@ fn broadcast_layout(operation: &'static str, operands: &[&Layout]) -> Result<Lay
     while let Some(next) = left.iter().position(|&axis| !left.iter().any(|&other| steps_further(other, axis))) {
         order.push(left.remove(next));
     }
-    if left.is_empty() { Layout::packed(operation, &shape, order.into_iter()) } else { Layout::contiguous(operation, &shape) }
+    if left.is_empty() {
+        Layout::packed(operation, &shape, order.into_iter())
+    } else {
+        Layout::contiguous(operation, &shape)
+    }
 }
 
 impl Layout {
@@ -103,6 +107,9 @@ impl Layout {
 
     /// The same positions without repeats: every axis of stride zero is cut to one element.
     pub fn unbroadcast(&self) -> Layout {
-        Layout::from_axes(self.axes().map(|(len, stride)| (if stride == 0 { len.min(1) } else { len }, stride)), self.offset)
+        Layout::from_axes(
+            self.axes().map(|(len, stride)| (if stride == 0 { len.min(1) } else { len }, stride)),
+            self.offset,
+        )
     }
 }

@@ -115,7 +115,8 @@ impl Layout {
             return Err(error!(Shape, operation, "{problem}"));
         }
         // The stride of an axis with one element is never applied, so nothing has bounded it.
-        let bounded = |(&len, &stride): (&usize, &isize)| if len == 1 && stride.unsigned_abs() > MAX_LEN { 0 } else { stride };
+        let bounded =
+            |(&len, &stride): (&usize, &isize)| if len == 1 && stride.unsigned_abs() > MAX_LEN { 0 } else { stride };
         Ok(Layout::assemble(shape, &shape.iter().zip(strides).map(bounded).collect::<PerAxis<_>>(), offset))
     }
 
@@ -197,7 +198,9 @@ impl Layout {
     /// Whether both have the same shape.
     #[inline]
     pub fn same_shape(&self, other: &Layout) -> bool {
-        self.rank == other.rank && self.shape == other.shape && (self.spilled.is_none() || self.shape() == other.shape())
+        self.rank == other.rank
+            && self.shape == other.shape
+            && (self.spilled.is_none() || self.shape() == other.shape())
     }
 
     /// Whether the elements are adjacent, in row-major order.
@@ -231,7 +234,11 @@ impl Layout {
     /// One past the highest position of any element: how many elements the storage must have.
     #[inline]
     pub fn end(&self) -> usize {
-        if self.contiguous { self.offset + self.len } else { self.offset + reach(self.shape(), self.strides()).1 as usize + 1 }
+        if self.contiguous {
+            self.offset + self.len
+        } else {
+            self.offset + reach(self.shape(), self.strides()).1 as usize + 1
+        }
     }
 
     /// How far out `axis` is: the size of its stride, or the greatest value if it only repeats elements.

@@ -43,7 +43,8 @@ pub(super) fn infer(q: Spec<'_>, k: Spec<'_>, v: Spec<'_>, mask: Option<Spec<'_>
     }
     let last = shape.len() - 1;
     shape[last] = *value_depth;
-    let mut order: PerAxis<usize> = if q.layout.rank() == shape.len() { q.layout.axis_order() } else { (0..last).collect() };
+    let mut order: PerAxis<usize> =
+        if q.layout.rank() == shape.len() { q.layout.axis_order() } else { (0..last).collect() };
     order.retain(|axis| *axis != last);
     Ok((q.dtype, Layout::packed(NAME, &shape, order.into_iter().chain([last]))?))
 }

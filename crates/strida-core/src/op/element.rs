@@ -179,9 +179,29 @@ impl ElementOp {
         (domain.admit(operand) == Some(operand)).then(|| yields.of(operand))
     }
 
+    /// Roughly how many additions the operation is worth on operands of `dtype`.
+    pub fn cost(self, dtype: DType) -> usize {
+        use BinaryOp::*;
+        match self {
+            ElementOp::Unary(UnaryOp::Sqrt | UnaryOp::Reciprocal) | ElementOp::Binary(Divide)
+                if dtype.kind() == Kind::Float =>
+            {
+                5
+            }
+            ElementOp::Unary(op) if matches!(op.domain(), Domain::Inexact | Domain::Float) => 20,
+            ElementOp::Binary(
+                Divide | FloorDivide | Remainder | TruncDivide | Fmod | Pow | Atan2 | Hypot | LogAddExp,
+            ) => 30,
+            _ => 1,
+        }
+    }
+
     /// The result's dtype, if the operation takes `operands` as they are.
     #[inline]
-    pub(super) fn check(self, mut operands: impl DoubleEndedIterator<Item = DType> + ExactSizeIterator) -> Result<DType> {
+    pub(super) fn check(
+        self,
+        mut operands: impl DoubleEndedIterator<Item = DType> + ExactSizeIterator,
+    ) -> Result<DType> {
         if operands.len() != self.arity() {
             return Err(super::wrong_count(self.name(), operands.len()));
         }
@@ -190,8 +210,12 @@ impl ElementOp {
         }
         let last = operands.next_back().expect("every operation has an operand");
         self.result(last).filter(|_| operands.all(|dtype| dtype == last)).ok_or_else(|| match self {
-            ElementOp::Cast(to) => error!(DType, self.name(), "a complex number has no value in {to}; take `real` first"),
-            _ => error!(DType, self.name(), "the operands have not been converted to one dtype that the operation takes"),
+            ElementOp::Cast(to) => {
+                error!(DType, self.name(), "a complex number has no value in {to}; take `real` first")
+            }
+            _ => {
+                error!(DType, self.name(), "the operands have not been converted to one dtype that the operation takes")
+            }
         })
     }
 

@@ -111,13 +111,18 @@ impl Op<'_> {
             (Op::Take { axis }, &[data, indices]) => movement::infer_take(data, indices, axis),
             (Op::Concat { axis }, _) => movement::infer_concat(inputs, axis),
             (Op::Arange { start, step, len, dtype }, []) => {
-                if start.dtype() != step.dtype() || !matches!(start.dtype(), DType::I64 | DType::F64) || dtype.kind() == Kind::Bool {
+                if start.dtype() != step.dtype()
+                    || !matches!(start.dtype(), DType::I64 | DType::F64)
+                    || dtype.kind() == Kind::Bool
+                {
                     return Err(error!(DType, "arange", "expected real bounds and a numeric dtype, not {dtype}"));
                 }
                 Ok((dtype, Layout::contiguous("arange", &[len])?))
             }
             (Op::Softmax { axis }, &[x]) => normalize::infer("softmax", x, &[], axis),
-            (Op::LayerNorm { axis, weight, bias, .. }, [x, affine @ ..]) if affine.len() == usize::from(weight) + usize::from(bias) => {
+            (Op::LayerNorm { axis, weight, bias, .. }, [x, affine @ ..])
+                if affine.len() == usize::from(weight) + usize::from(bias) =>
+            {
                 normalize::infer("layer_norm", *x, affine, axis)
             }
             (Op::Attention(_), &[q, k, v]) => attention::infer(q, k, v, None),

@@ -82,7 +82,9 @@ impl Program {
 
     /// Whether a step after `after` reads `value`.
     pub fn reads_after(&self, value: Value, after: Value) -> bool {
-        self.steps[after.index() + 1..].iter().any(|(step, _)| matches!(step, Step::Apply(_, args) if args.contains(&value)))
+        self.steps[after.index() + 1..]
+            .iter()
+            .any(|(step, _)| matches!(step, Step::Apply(_, args) if args.contains(&value)))
     }
 
     /// The name of the last operation.

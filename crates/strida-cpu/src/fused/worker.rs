@@ -1,0 +1,213 @@
+//! Runs compiled code on a tile, gathering and scattering the operands whose rows are not dense.
+
+use smallvec::SmallVec;
+use strida_kernels::Block;
+
+use super::code::{Code, Slot, Writes};
+use super::{Graph, Tile, Tiling};
+use crate::copy::{Edge, copy_box};
+use crate::task::{Address, BYTE_COST, Scratch};
+
+/// How a tile's rows of one operand are reached.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Route {
+    /// They are dense where they lie.
+    Direct,
+    /// Each is one element.
+    Repeats,
+    /// They pass through the buffer at this offset in a worker's scratch.
+    Buffer(usize),
+}
+
+/// What becomes of a pass's results.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Results {
+    /// They are written to the operands that follow the inputs.
+    Stored,
+    /// There is one, and each tile of it is only looked at, through [`Worker::produce`].
+    Consumed,
+}
+
+/// A graph, compiled for a tiling.
+pub(crate) struct Pass {
+    pub(crate) tiling: Tiling,
+    /// `None` when a consumed result is the input itself.
+    code: Option<Code>,
+    /// The route and the element size of each input, and then of each result.
+    operands: SmallVec<[(Route, usize); 8]>,
+    inputs: usize,
+    /// Where the temporaries are in a worker's scratch.
+    temporaries: usize,
+    /// The scratch that each worker needs.
+    pub(crate) worker_bytes: usize,
+    /// Roughly how many picoseconds one element takes.
+    pub(crate) cost: usize,
+}
+
+impl Pass {
+    pub(crate) fn new(graph: &Graph, tiling: Tiling, results: Results) -> Pass {
+        let is_input_itself = results == Results::Consumed && graph.is_copy();
+        let mut scratch = Scratch::default();
+        let route = |(operand, size): (usize, usize)| {
+            let is_input = operand < graph.inputs;
+            let lies_in_memory = is_input || results == Results::Stored;
+            if is_input && !is_input_itself && tiling.repeats(operand) {
+                (Route::Repeats, size)
+            } else if lies_in_memory && tiling.is_dense(operand) {
+                (Route::Direct, size)
+            } else {
+                (Route::Buffer(scratch.reserve(tiling.max_rows * tiling.max_cols() * size)), size)
+            }
+        };
+        let count = if is_input_itself { 1 } else { usize::MAX };
+        let operands: SmallVec<[_; 8]> = graph.operand_sizes().enumerate().take(count).map(route).collect();
+
+        let repeats: SmallVec<[_; 16]> =
+            operands[..graph.inputs].iter().map(|&(route, _)| route == Route::Repeats).collect();
+        let code = (!is_input_itself).then(|| Code::compile(graph, &repeats));
+        let temporaries = scratch.reserve(code.as_ref().map_or(0, |code| code.temporaries * code.temporary_bytes));
+        let traffic = |&(route, size): &(Route, usize)| match route {
+            Route::Direct => size,
+            Route::Repeats => 0,
+            Route::Buffer(_) => 2 * size,
+        };
+        let cost = graph.cost() + operands.iter().map(traffic).sum::<usize>() * BYTE_COST;
+        Pass { tiling, code, operands, inputs: graph.inputs, temporaries, worker_bytes: scratch.bytes, cost }
+    }
+}
+
+/// One thread's state while it runs a pass.
+pub(crate) struct Worker<'a> {
+    pass: &'a Pass,
+    inputs: &'a [Address],
+    scratch: *mut u8,
+    slots: SmallVec<[Slot; 16]>,
+    /// Bytes from one row to the next in each operand's slot.
+    row_steps: SmallVec<[isize; 8]>,
+    /// The address, rows and span that each input's buffer holds, so that a broadcast one is gathered only once.
+    gathered: SmallVec<[(*mut u8, usize, usize); 8]>,
+}
+
+impl<'a> Worker<'a> {
+    /// `scratch` has the pass's `worker_bytes` for each seat.
+    pub(crate) fn new(pass: &'a Pass, inputs: &'a [Address], scratch: Address, seat: usize) -> Worker<'a> {
+        let scratch = scratch.get().wrapping_add(seat * pass.worker_bytes);
+        let slot = |&(route, size): &(Route, usize)| {
+            let repeats = route == Route::Repeats;
+            Slot { start: scratch, step: if repeats { 0 } else { size }, repeats }
+        };
+        let mut slots: SmallVec<_> = pass.operands.iter().map(slot).collect();
+        if let Some(code) = &pass.code {
+            let start = |index| scratch.wrapping_add(pass.temporaries + index * code.temporary_bytes);
+            slots.extend((0..code.temporaries).map(|index| Slot { start: start(index), step: 0, repeats: false }));
+        }
+        let row_steps = SmallVec::from_elem(0, pass.operands.len());
+        Worker {
+            pass,
+            inputs,
+            scratch,
+            slots,
+            row_steps,
+            gathered: SmallVec::from_elem((std::ptr::null_mut(), 0, 0), pass.inputs),
+        }
+    }
+
+    /// Computes `tile` of the stored results.
+    ///
+    /// # Safety
+    ///
+    /// The addresses are those of the operands that the tiling describes, and no other thread has this tile. If
+    /// `stream`, the thread fences its streams before the results are used.
+    pub(crate) unsafe fn store(&mut self, tile: &Tile, outputs: &[Address], apart: bool, stream: bool) {
+        let Pass { tiling, operands, inputs, .. } = self.pass;
+        // SAFETY: the caller vouches for the operands, and the pass reserved the buffers.
+        unsafe {
+            self.bind_inputs(tile);
+            for (operand, output) in (*inputs..).zip(outputs) {
+                self.bind(operand, self.locate(tile, operand, *output), tile.span * tiling.inner);
+            }
+            self.run_rows(tile, Writes { apart, stream });
+            for (operand, output) in (*inputs..).zip(outputs) {
+                if let (Route::Buffer(buffer), size) = operands[operand] {
+                    let edges = tiling.gather_edges(operand, tile.rows, tile.span);
+                    let edges = edges.map(|edge| Edge { from: edge.to, to: edge.from, ..edge });
+                    copy_box(size, self.scratch.add(buffer), self.locate(tile, operand, *output), edges);
+                }
+            }
+        }
+    }
+
+    /// Computes `tile` of the consumed result, which lasts until the next call.
+    ///
+    /// # Safety
+    ///
+    /// The inputs' addresses are those of the operands that the tiling describes.
+    pub(crate) unsafe fn produce(&mut self, tile: &Tile) -> Block {
+        let (result, cols) = (self.pass.operands.len() - 1, tile.span * self.pass.tiling.inner);
+        // SAFETY: the caller vouches for the inputs, and the pass reserved the buffers.
+        unsafe { self.bind_inputs(tile) };
+        if self.pass.code.is_some() {
+            self.bind(result, std::ptr::null_mut(), cols);
+        }
+        let row_stride = self.row_steps[result] >> self.pass.operands[result].1.trailing_zeros();
+        let block = Block { ptr: self.slots[result].start, rows: tile.rows, cols, row_stride };
+        // SAFETY: as above.
+        unsafe { self.run_rows(tile, Writes { apart: true, stream: false }) };
+        block
+    }
+
+    /// Whether every stored result is written where it lies.
+    pub(crate) fn stores_directly(&self) -> bool {
+        self.pass.operands[self.pass.inputs..].iter().all(|&(route, _)| route == Route::Direct)
+    }
+
+    fn locate(&self, tile: &Tile, operand: usize, origin: Address) -> *mut u8 {
+        origin.get().wrapping_offset(self.pass.tiling.offset(tile, operand) * self.pass.operands[operand].1 as isize)
+    }
+
+    /// Points an operand's slot at the first row of a tile that lies at `address`.
+    fn bind(&mut self, operand: usize, address: *mut u8, cols: usize) {
+        let (route, size) = self.pass.operands[operand];
+        let (start, row_stride) = match route {
+            Route::Buffer(buffer) => (self.scratch.wrapping_add(buffer), cols as isize),
+            Route::Direct | Route::Repeats => (address, self.pass.tiling.row_axis().strides[operand]),
+        };
+        self.slots[operand].start = start;
+        self.row_steps[operand] = row_stride * size as isize;
+    }
+
+    unsafe fn bind_inputs(&mut self, tile: &Tile) {
+        let tiling = &self.pass.tiling;
+        for (operand, &input) in self.inputs.iter().enumerate() {
+            let address = self.locate(tile, operand, input);
+            self.bind(operand, address, tile.span * tiling.inner);
+            if let (Route::Buffer(_), size) = self.pass.operands[operand] {
+                let rows_differ = tiling.row_axis().strides[operand] != 0;
+                let wanted = (address, if rows_differ { tile.rows } else { 1 }, tile.span);
+                if std::mem::replace(&mut self.gathered[operand], wanted) != wanted {
+                    // SAFETY: the tile lies within the input, and the buffer holds the largest tile.
+                    unsafe {
+                        copy_box(
+                            size,
+                            address,
+                            self.slots[operand].start,
+                            tiling.gather_edges(operand, wanted.1, tile.span),
+                        )
+                    };
+                }
+                self.row_steps[operand] *= isize::from(rows_differ);
+            }
+        }
+    }
+
+    unsafe fn run_rows(&mut self, tile: &Tile, writes: Writes) {
+        let Some(code) = &self.pass.code else { return };
+        for _ in 0..tile.rows {
+            // SAFETY: the slots are bound to this row of the tile.
+            unsafe { code.run(&self.slots, tile.span * self.pass.tiling.inner, writes) };
+            for (slot, &step) in self.slots.iter_mut().zip(&self.row_steps) {
+                slot.start = slot.start.wrapping_offset(step);
+            }
+        }
+    }
+}

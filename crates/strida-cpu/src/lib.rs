@@ -1,0 +1,160 @@
+//! Strida's CPU backend. It turns operations into tasks over the kernels of `strida-kernels` and `strida-gemm`.
+
+mod arange;
+mod axes;
+mod concat;
+mod copy;
+mod fused;
+mod map;
+mod memory;
+mod product;
+mod reduce;
+mod rows;
+mod small;
+mod take;
+mod task;
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use strida_core::op::Op;
+use strida_core::{Backend, Contents, Context, DType, MemoryUse, Operand, Output, Plan, Result, Spec, Storage};
+pub use strida_simd::Isa;
+use strida_threads::Pool;
+
+use crate::memory::BlockPool;
+
+/// The fewest elements that are deferred. Below it, intermediates stay in cache and recording them costs more than it saves.
+const FUSION_THRESHOLD: usize = 8 << 10;
+
+/// The resources of a [`Cpu`].
+#[derive(Clone, Copy, Debug)]
+pub struct CpuOptions {
+    /// The most threads that one operation runs on.
+    ///
+    /// The default is `STRIDA_NUM_THREADS`, else `OMP_NUM_THREADS`, else the cores that the process may use.
+    pub threads: usize,
+    /// The most bytes of freed memory that are kept for reuse. The default is 512 MiB.
+    pub pool_limit: usize,
+}
+
+impl Default for CpuOptions {
+    fn default() -> CpuOptions {
+        CpuOptions { threads: strida_threads::default_threads(), pool_limit: 512 << 20 }
+    }
+}
+
+/// The processor, with a thread pool and a memory pool of its own.
+pub struct Cpu {
+    threads: Arc<Pool>,
+    blocks: Arc<BlockPool>,
+}
+
+impl Cpu {
+    /// A backend that starts no thread and takes no memory until it needs to.
+    pub fn new(options: CpuOptions) -> Cpu {
+        Cpu { threads: Arc::new(Pool::new(options.threads)), blocks: Arc::new(BlockPool::new(options.pool_limit)) }
+    }
+}
+
+// SAFETY: the block pool gives storage of the size asked for, and every task writes all of its outputs.
+unsafe impl Backend for Cpu {
+    fn device(&self) -> &str {
+        "cpu"
+    }
+
+    fn fusion_threshold(&self) -> usize {
+        FUSION_THRESHOLD
+    }
+
+    unsafe fn allocate(&self, context: &Context, bytes: usize) -> Result<Storage> {
+        // SAFETY: the caller initialises the storage.
+        unsafe { self.blocks.allocate(context, bytes) }.map(|(storage, _)| storage)
+    }
+
+    fn upload(&self, context: &Context, contents: Contents<'_>) -> Result<Storage> {
+        let size = match contents {
+            Contents::Zeros(size) => size,
+            Contents::Copy(bytes) => bytes.len(),
+        };
+        // SAFETY: every byte of the new storage is written, unless it is known to be zero already.
+        unsafe {
+            let (storage, is_zeroed) = self.blocks.allocate(context, size)?;
+            match contents {
+                Contents::Zeros(_) if is_zeroed => {}
+                Contents::Zeros(_) => storage.as_ptr().write_bytes(0, size),
+                Contents::Copy(bytes) => storage.as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), size),
+            }
+            Ok(storage)
+        }
+    }
+
+    fn download(&self, storage: &Storage, offset: usize, into: &mut [u8]) -> Result<()> {
+        into.copy_from_slice(&storage.as_bytes().expect("CPU storage is on the host")[offset..][..into.len()]);
+        Ok(())
+    }
+
+    fn overrides(&self, op: &Op<'_>, inputs: &[Spec<'_>]) -> bool {
+        matches!(inputs[0].dtype, DType::F32 | DType::F64)
+            && match *op {
+                Op::Softmax { axis } | Op::LayerNorm { axis, .. } => rows::are_dense(inputs, axis),
+                _ => matches!(op, Op::Attention(_)),
+            }
+    }
+
+    fn plan(&self, op: &Op<'_>, inputs: &[Spec<'_>], outputs: &[Spec<'_>]) -> Result<Box<dyn Plan>> {
+        let task = task::plan(op, inputs, outputs, self.threads.threads())?;
+        Ok(Box::new(task::Prepared { task, pool: Arc::clone(&self.threads) }))
+    }
+
+    unsafe fn execute(
+        &self,
+        context: &Context,
+        op: &Op<'_>,
+        inputs: &[Operand<'_>],
+        outputs: &[Output<'_>],
+    ) -> Result<()> {
+        // SAFETY: the caller's conditions are passed on.
+        if unsafe { small::try_run(op, inputs, &outputs[0]) } {
+            return Ok(());
+        }
+        // SAFETY: as above.
+        unsafe { self.plan_and_run(context, op, inputs, outputs) }
+    }
+
+    fn memory_use(&self) -> MemoryUse {
+        self.blocks.usage()
+    }
+
+    fn release_memory(&self) {
+        self.blocks.release();
+    }
+}
+
+impl Cpu {
+    /// # Safety
+    ///
+    /// As for [`Backend::execute`].
+    #[inline(never)]
+    unsafe fn plan_and_run(
+        &self,
+        context: &Context,
+        op: &Op<'_>,
+        inputs: &[Operand<'_>],
+        outputs: &[Output<'_>],
+    ) -> Result<()> {
+        let input_specs: SmallVec<[_; 8]> = inputs.iter().map(Operand::spec).collect();
+        let output_specs: SmallVec<[_; 4]> = outputs.iter().map(Output::spec).collect();
+        let task = task::plan(op, &input_specs, &output_specs, self.threads.threads())?;
+        // SAFETY: a task writes its scratch before reading it, and this one was planned for these operands.
+        unsafe {
+            let scratch = match task.scratch_bytes() {
+                0 => None,
+                bytes => {
+                    Some(self.allocate(context, task::with_slack(bytes)).map_err(|error| error.during(op.name()))?)
+                }
+            };
+            task::run(&*task, &self.threads, inputs, outputs, scratch.as_ref())
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! The level whose vectors run along the reduced axes. Its partials are a matrix with one row for each result.
+
+use strida_kernels::Block;
+
+use super::{Partials, SubjectAxis, add_packed_strides, select};
+use crate::axes::{Axes, volume};
+use crate::fused::{Graph, MIN_ROW, Pass, Results, Tile, Tiling, Worker, first_column};
+use crate::task::{Job, Split};
+
+/// The most elements in a piece. Each vector lane sums its share in sequence, so longer pieces are less accurate.
+pub(crate) const PIECE: usize = 1024;
+/// Elements in a tile that is folded where it lies. Fewer share out better; more are bound less often.
+const DIRECT_TILE: usize = 16 << 10;
+/// Elements in a tile that passes through a buffer, which should stay in the first-level cache.
+const BUFFERED_TILE: usize = 2048;
+
+pub(super) struct Along {
+    pass: Pass,
+    split: Split,
+    /// Pieces in each result.
+    pub(super) pieces: usize,
+    /// Elements in a whole piece.
+    piece: usize,
+    /// Elements in the reduced axes that pieces are cut from. The last piece of each such stretch may be short.
+    stretch: usize,
+    /// Whether a row of a tile holds the elements of several results, one after another.
+    joined: bool,
+    /// The operand whose strides give a tile's first partial. It has none along a spanned axis that is reduced.
+    partial: usize,
+}
+
+impl Along {
+    pub(super) fn new(graph: &Graph, mut axes: Vec<SubjectAxis>, operands: usize, threads: usize) -> Along {
+        // A piece is some of one reduced axis, times all of those inside it.
+        let reduced = select(&axes, true);
+        let first = (1..reduced.len()).rev().find(|&first| volume(&reduced[first..]) > PIECE / 2).unwrap_or(0);
+        let (stretch, inner) = (volume(&reduced[first..]), volume(reduced.get(first + 1..).unwrap_or_default()));
+        let piece = (PIECE / inner * inner).min(stretch);
+
+        let mut outer_reduced = 0..first;
+        let mut columns = Axes::new();
+        axes.retain(|axis| {
+            let is_column = axis.reduced && outer_reduced.next().is_none();
+            columns.extend(is_column.then(|| axis.axis.clone()));
+            !is_column
+        });
+        columns.iter_mut().for_each(|axis| axis.strides.push(0));
+        let pieces = add_packed_strides(axes.iter_mut().filter(|axis| axis.reduced), stretch.div_ceil(piece));
+        add_packed_strides(axes.iter_mut().filter(|axis| !axis.reduced), pieces);
+        let mut outer: Axes = axes.into_iter().map(|axis| axis.axis).collect();
+
+        let joined = pieces == 1 && stretch < MIN_ROW && !outer.is_empty();
+        if joined {
+            let first = first_column(&outer, MIN_ROW.div_ceil(stretch));
+            columns.insert_many(0, outer.drain(first..));
+        }
+        let mut tiling = Tiling::new(outer, &columns, operands + 1);
+        let in_place = graph.is_copy() && tiling.is_dense(0);
+        let elements = if in_place { DIRECT_TILE } else { BUFFERED_TILE };
+        if joined {
+            tiling.limit_cols(elements);
+            tiling.limit_rows(elements);
+        } else {
+            // Results that interleave in memory are gathered together, so that their cache lines are read once.
+            let step = |axis: &crate::axes::Axis| axis.strides[operands - 1].unsigned_abs();
+            let interleaved = (1..step(&tiling.axes[tiling.axes.len() - 1])).contains(&step(tiling.row_axis()));
+            let rows = if interleaved { tiling.row_axis().len.min(super::NARROW) } else { 1 };
+            tiling.max_span = ((elements / rows / piece).max(1) * piece / inner).min(tiling.span_axis().len);
+            tiling.limit_rows(elements.max(rows * tiling.max_cols()));
+        }
+
+        let pass = Pass::new(graph, tiling, Results::Consumed);
+        let split = Split::new(pass.tiling.tiles(), pass.tiling.max_rows * pass.tiling.max_cols() * pass.cost, threads);
+        Along { pass, split, pieces, piece, stretch, joined, partial: operands }
+    }
+
+    pub(super) fn scratch_bytes(&self) -> usize {
+        self.split.threads * self.pass.worker_bytes
+    }
+
+    /// The position of a piece's first element among its result's.
+    pub(super) fn piece_start(&self, piece: usize) -> usize {
+        let per_stretch = self.stretch.div_ceil(self.piece);
+        piece / per_stretch * self.stretch + piece % per_stretch * self.piece
+    }
+
+    /// # Safety
+    ///
+    /// The job is as planned, and `partials` has room for every piece of every result.
+    pub(super) unsafe fn run(&self, job: Job<'_>, partials: Partials) {
+        self.split.run(job.pool, |seat, claims| {
+            let mut worker = Worker::new(&self.pass, job.inputs, job.scratch, seat);
+            for numbers in claims {
+                // SAFETY: each piece is in one tile, which is this thread's alone.
+                self.pass.tiling.for_each(numbers, |tile| unsafe { self.fold(tile, worker.produce(tile), &partials) });
+            }
+        });
+    }
+
+    unsafe fn fold(&self, tile: &Tile, block: Block, partials: &Partials) {
+        let tiling = &self.pass.tiling;
+        let skipped = if self.joined { 0 } else { tile.origin[tiling.row + 1] * tiling.inner / self.piece };
+        let first = tiling.offset(tile, self.partial) as usize + skipped;
+        let row_step = tiling.row_axis().strides[self.partial] as usize;
+        // SAFETY: each call folds whole pieces of the block into their own partials.
+        unsafe {
+            if block.cols <= self.piece && row_step == 1 {
+                return partials.fold_rows(first, block);
+            }
+            let (whole, rest) = (block.cols / self.piece, block.cols % self.piece);
+            for row in 0..block.rows {
+                let (ptr, at) = (
+                    block.ptr.offset(row as isize * block.row_stride * partials.size as isize),
+                    first + row * row_step,
+                );
+                if whole > 0 {
+                    partials
+                        .fold_rows(at, Block { ptr, rows: whole, cols: self.piece, row_stride: self.piece as isize });
+                }
+                if rest > 0 {
+                    let ptr = ptr.add(whole * self.piece * partials.size);
+                    partials.fold_rows(at + whole, Block { ptr, rows: 1, cols: rest, row_stride: 0 });
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! A planned operation over raw addresses, and the choice of one for each [`Op`].
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use strida_core::op::Op;
+use strida_core::{Error, Operand, Output, Plan, Result, Source, Spec, Storage, error};
+use strida_threads::{Pool, SharedPtr};
+
+use crate::{arange, concat, map, product, reduce, rows, take};
+
+/// Where an operand's element at index zero is.
+pub(crate) type Address = SharedPtr<u8>;
+
+const CACHE_LINE: usize = 64;
+/// The least work, in picoseconds, that earns a thread. Less would lose to the cost of handing it over.
+const WORK_PER_THREAD: usize = 3_000_000;
+/// The work, in picoseconds, that a thread claims at once. Less balances better; more claims less often.
+const WORK_PER_CHUNK: usize = 1_000_000;
+/// The picoseconds that it takes to move a byte within the cache.
+pub(crate) const BYTE_COST: usize = 12;
+
+/// What a task runs on.
+#[derive(Clone, Copy)]
+pub(crate) struct Job<'a> {
+    pub(crate) pool: &'a Pool,
+    pub(crate) inputs: &'a [Address],
+    pub(crate) outputs: &'a [Address],
+    /// Uninitialised, and aligned to a cache line.
+    pub(crate) scratch: Address,
+}
+
+/// An operation with every decision made but the addresses.
+pub(crate) trait Task: Send + Sync {
+    fn scratch_bytes(&self) -> usize {
+        0
+    }
+
+    /// # Safety
+    ///
+    /// The addresses meet the conditions of [`Plan::run`].
+    unsafe fn run(&self, job: Job<'_>) -> Result<()>;
+}
+
+pub(crate) fn plan(op: &Op<'_>, inputs: &[Spec<'_>], outputs: &[Spec<'_>], threads: usize) -> Result<Box<dyn Task>> {
+    let output = outputs[0];
+    Ok(match *op {
+        Op::Element(op) => Box::new(map::Map::of_step(op, inputs, output, threads)),
+        Op::Fused(program) => Box::new(map::Map::of_program(program, inputs, outputs, threads)),
+        Op::Reduce(reduce) => Box::new(reduce::Reducer::new(&reduce, inputs, threads)?),
+        Op::Matmul => Box::new(product::matmul(inputs[0], inputs[1], threads)),
+        Op::Take { axis } => Box::new(take::Take::new(inputs[0], inputs[1], axis, threads)),
+        Op::Concat { axis } => Box::new(concat::Concat::new(inputs, output, axis, threads)?),
+        Op::Arange { start, step, .. } => Box::new(arange::Arange::new(start, step, output, threads)),
+        Op::Softmax { axis } => Box::new(rows::Rows::softmax(inputs[0], output, axis, threads)?),
+        Op::LayerNorm { axis, epsilon, weight, bias } => {
+            Box::new(rows::Rows::layer_norm(inputs, output, axis, epsilon, [weight, bias], threads)?)
+        }
+        Op::Attention(attention) => Box::new(product::attention(attention, inputs, output, threads)?),
+    })
+}
+
+/// The error for a composite that the backend was asked to plan although it does not override it.
+pub(crate) fn no_kernel(operation: &'static str, operand: Spec<'_>) -> Error {
+    error!(Device, operation, "the CPU has no kernel for this dtype and layout").with([operand])
+}
+
+/// How `units` equal pieces of work are shared among threads.
+#[derive(Clone, Copy)]
+pub(crate) struct Split {
+    pub(crate) threads: usize,
+    units: usize,
+    units_per_chunk: usize,
+}
+
+impl Split {
+    /// `unit_cost` is a rough figure in picoseconds.
+    pub(crate) fn new(units: usize, unit_cost: usize, threads: usize) -> Split {
+        let threads = (units.saturating_mul(unit_cost) / WORK_PER_THREAD).clamp(1, threads).min(units);
+        let units_per_chunk = if threads > 1 { WORK_PER_CHUNK.div_ceil(unit_cost) } else { units.max(1) };
+        Split { threads, units, units_per_chunk }
+    }
+
+    /// Calls `work` once on each thread that takes part, with its seat and the ranges of units that it claims.
+    pub(crate) fn run(
+        self,
+        pool: &Pool,
+        work: impl Fn(usize, &mut dyn Iterator<Item = std::ops::Range<usize>>) + Sync,
+    ) {
+        let Split { threads, units, units_per_chunk } = self;
+        pool.run(threads, units.div_ceil(units_per_chunk), |seat, chunks| {
+            work(seat, &mut chunks.map(|chunk| chunk * units_per_chunk..units.min((chunk + 1) * units_per_chunk)));
+        });
+    }
+}
+
+/// Lays out scratch memory in parts that start on cache lines.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Scratch {
+    pub(crate) bytes: usize,
+}
+
+impl Scratch {
+    /// Adds a part, and gives its offset.
+    pub(crate) fn reserve(&mut self, bytes: usize) -> usize {
+        let offset = self.bytes;
+        self.bytes = offset.saturating_add(bytes.next_multiple_of(CACHE_LINE));
+        offset
+    }
+}
+
+/// The size of storage in which `bytes` can start on a cache line.
+pub(crate) fn with_slack(bytes: usize) -> usize {
+    bytes.saturating_add(CACHE_LINE)
+}
+
+#[inline]
+pub(crate) fn input_address(input: &Operand<'_>) -> Address {
+    match input.source() {
+        Source::Stored(storage) => address(input.spec(), storage),
+        Source::Constant(constant) => SharedPtr::new(constant.bytes().as_ptr()),
+    }
+}
+
+#[inline]
+pub(crate) fn output_address(output: &Output<'_>) -> Address {
+    address(output.spec(), output.storage())
+}
+
+#[inline]
+fn address(spec: Spec<'_>, storage: &Storage) -> Address {
+    SharedPtr::new(storage.as_ptr().wrapping_add(spec.layout.offset() * spec.dtype.size()))
+}
+
+/// # Safety
+///
+/// As for [`Plan::run`], with scratch of [`with_slack`] bytes.
+pub(crate) unsafe fn run(
+    task: &dyn Task,
+    pool: &Pool,
+    inputs: &[Operand<'_>],
+    outputs: &[Output<'_>],
+    scratch: Option<&Storage>,
+) -> Result<()> {
+    let inputs: SmallVec<[_; 8]> = inputs.iter().map(input_address).collect();
+    let outputs: SmallVec<[_; 4]> = outputs.iter().map(output_address).collect();
+    let scratch = scratch.map_or(std::ptr::dangling_mut(), Storage::as_ptr);
+    let scratch = SharedPtr::new(scratch.map_addr(|address| address.next_multiple_of(CACHE_LINE)));
+    // SAFETY: the caller's conditions are passed on.
+    unsafe { task.run(Job { pool, inputs: &inputs, outputs: &outputs, scratch }) }
+}
+
+/// A task that outlives the call that planned it.
+pub(crate) struct Prepared {
+    pub(crate) task: Box<dyn Task>,
+    pub(crate) pool: Arc<Pool>,
+}
+
+impl Plan for Prepared {
+    fn scratch_bytes(&self) -> usize {
+        with_slack(self.task.scratch_bytes())
+    }
+
+    unsafe fn run(&self, inputs: &[Operand<'_>], outputs: &[Output<'_>], scratch: &Storage) -> Result<()> {
+        // SAFETY: the caller's conditions are passed on.
+        unsafe { run(&*self.task, &self.pool, inputs, outputs, Some(scratch)) }
+    }
+}
