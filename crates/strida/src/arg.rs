@@ -1,0 +1,162 @@
+//! Operands as callers give them, and their conversion to one dtype.
+
+use std::borrow::Cow;
+
+use strida_core::op::HasSpec;
+use strida_core::{Constant, DType, Error, Operand, Result, Scalar, Spec, bf16, c64, c128, error, f16};
+
+use crate::Tensor;
+
+/// An operand of an elementwise operation.
+#[derive(Clone, Copy, Debug)]
+pub enum Arg<'a> {
+    /// A tensor, whose dtype takes part in promotion.
+    Tensor(&'a Tensor),
+    /// A plain number, which takes the dtype of a tensor of its kind or a higher one.
+    Scalar(Scalar),
+}
+
+/// What can be an operand: a tensor, a reference to one, a `Result` of one, or a plain number.
+pub trait AsArg {
+    /// The operand, or the error that stood in its place.
+    fn as_arg(&self) -> Result<Arg<'_>>;
+}
+
+impl AsArg for Arg<'_> {
+    #[inline]
+    fn as_arg(&self) -> Result<Arg<'_>> {
+        Ok(*self)
+    }
+}
+
+impl AsArg for Tensor {
+    #[inline]
+    fn as_arg(&self) -> Result<Arg<'_>> {
+        Ok(Arg::Tensor(self))
+    }
+}
+
+impl AsArg for Result<Tensor> {
+    #[inline]
+    fn as_arg(&self) -> Result<Arg<'_>> {
+        self.as_ref().map(Arg::Tensor).map_err(Error::clone)
+    }
+}
+
+impl<T: AsArg> AsArg for &T {
+    #[inline]
+    fn as_arg(&self) -> Result<Arg<'_>> {
+        T::as_arg(self)
+    }
+}
+
+macro_rules! scalars {
+    ($($type:ty),*) => {$(
+        impl AsArg for $type {
+            #[inline]
+            fn as_arg(&self) -> Result<Arg<'_>> {
+                Ok(Arg::Scalar((*self).into()))
+            }
+        }
+    )*};
+}
+
+scalars!(Scalar, bool, i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f16, bf16, f32, f64, c64, c128);
+
+impl<'a> Arg<'a> {
+    /// The dtype in which `operation` combines this operand with `other`.
+    #[inline]
+    pub(crate) fn promote(self, other: Arg<'_>, operation: &'static str) -> Result<DType> {
+        match (self, other) {
+            (Arg::Tensor(a), Arg::Tensor(b)) => common_dtype(operation, &[a, b]),
+            (Arg::Tensor(tensor), Arg::Scalar(scalar)) | (Arg::Scalar(scalar), Arg::Tensor(tensor)) => {
+                Ok(scalar.promote(tensor.dtype))
+            }
+            (Arg::Scalar(a), Arg::Scalar(b)) => Ok(a.promote(b.default_dtype())),
+        }
+    }
+
+    /// The operand, converted to `dtype`.
+    #[inline]
+    pub(crate) fn to_term(self, dtype: DType, operation: &'static str) -> Result<Term<'a>> {
+        match self {
+            Arg::Tensor(tensor) => tensor.converted(dtype, operation).map(Term::Tensor),
+            Arg::Scalar(scalar) => Constant::new(operation, scalar, dtype).map(Term::Constant),
+        }
+    }
+}
+
+/// The dtype that `tensors`, of which there is at least one, promote to.
+#[inline]
+pub(crate) fn common_dtype(operation: &'static str, tensors: &[&Tensor]) -> Result<DType> {
+    // Starting from the highest kind makes the answer the same in any order.
+    let highest = tensors.iter().map(|tensor| tensor.dtype).max_by_key(|dtype| dtype.kind());
+    highest.and_then(|first| tensors.iter().try_fold(first, |common, tensor| common.promote(tensor.dtype))).ok_or_else(
+        || {
+            let problem = error!(DType, operation, "no dtype holds both u64 and a signed integer; cast one first");
+            problem.with(tensors.iter().map(|tensor| tensor.spec()))
+        },
+    )
+}
+
+/// Lists the tensors among `args` in `error`.
+#[cold]
+pub(crate) fn blame(error: Error, args: &[Arg<'_>]) -> Error {
+    error.with(args.iter().filter_map(|arg| if let Arg::Tensor(tensor) = arg { Some(tensor.spec()) } else { None }))
+}
+
+impl Tensor {
+    /// This tensor if it has `dtype`, otherwise a cast of it on behalf of `operation`.
+    #[inline]
+    pub(crate) fn converted(&self, dtype: DType, operation: &'static str) -> Result<Cow<'_, Tensor>> {
+        if self.dtype == dtype {
+            return Ok(Cow::Borrowed(self));
+        }
+        self.cast(dtype).map(Cow::Owned).map_err(|error| error.during(operation))
+    }
+}
+
+/// An operand with the dtype that its operation takes.
+#[derive(Clone)]
+pub(crate) enum Term<'a> {
+    Tensor(Cow<'a, Tensor>),
+    Constant(Constant),
+}
+
+impl<'a> Term<'a> {
+    #[inline]
+    pub(crate) fn of(tensor: &'a Tensor) -> Term<'a> {
+        Term::Tensor(Cow::Borrowed(tensor))
+    }
+
+    #[inline]
+    pub(crate) fn tensor(&self) -> Option<&Tensor> {
+        if let Term::Tensor(tensor) = self { Some(tensor) } else { None }
+    }
+
+    /// The term as an input, computed if need be.
+    #[inline]
+    pub(crate) fn operand(&self) -> Result<Operand<'_>> {
+        match self {
+            Term::Tensor(tensor) => tensor.operand(),
+            Term::Constant(constant) => Ok(Operand::constant(constant)),
+        }
+    }
+
+    pub(crate) fn into_owned(self) -> Term<'static> {
+        match self {
+            Term::Tensor(tensor) => Term::Tensor(Cow::Owned(tensor.into_owned())),
+            Term::Constant(constant) => Term::Constant(constant),
+        }
+    }
+}
+
+impl HasSpec for Term<'_> {
+    #[inline]
+    fn spec(&self) -> Spec<'_> {
+        match self {
+            Term::Tensor(tensor) => Tensor::spec(tensor),
+            Term::Constant(constant) => Operand::constant(constant).spec(),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The tensor's methods again, on a `Result` of one.
+
+use strida_core::layout::Index;
+use strida_core::{DType, Element, Result};
+
+use crate::{AsArg, Axes, Length, Tensor};
+
+macro_rules! forward {
+    ($(fn $name:ident $(<$T:ident: $Bound:ident>)? ($($argument:ident: $type:ty),*) -> $Output:ty;)*) => {$(
+        #[doc = concat!("[`Tensor::", stringify!($name), "`], unless there is an error already.")]
+        #[inline]
+        fn $name $(<$T: $Bound>)? (self, $($argument: $type),*) -> Result<$Output> {
+            self.into_result()?.$name($($argument),*)
+        }
+    )*};
+}
+
+macro_rules! forward_unary {
+    ($($(#[$doc:meta])* $variant:ident $name:ident $domain:ident $yield:ident,)*) => {
+        forward! { $(fn $name() -> Tensor;)* }
+    };
+}
+
+macro_rules! forward_binary {
+    ($($(#[$doc:meta])* $variant:ident $name:ident $domain:ident $yield:ident,)*) => {
+        forward! { $(fn $name(y: impl AsArg) -> Tensor;)* }
+    };
+}
+
+/// Lets a chain of operations carry its first error to a single `?`.
+///
+/// ```
+/// use strida::prelude::*;
+///
+/// let (a, b) = (Tensor::new([1.0, 2.0])?, Tensor::new([4.0, 6.0])?);
+/// assert_eq!((&a - &b).square().sum(..).sqrt().item::<f64>()?, 5.0);
+/// # Ok::<(), strida::Error>(())
+/// ```
+#[expect(clippy::wrong_self_convention, reason = "the names are those of the tensor's methods")]
+pub trait TensorResult: Sized {
+    /// The result itself.
+    fn into_result(self) -> Result<Tensor>;
+
+    strida_core::unary_table!(forward_unary);
+    strida_core::binary_table!(forward_binary);
+
+    forward! {
+        fn cast(dtype: DType) -> Tensor;
+        fn select(on_true: impl AsArg, on_false: impl AsArg) -> Tensor;
+        fn clamp(low: impl AsArg, high: impl AsArg) -> Tensor;
+
+        fn sum(axes: impl Into<Axes>) -> Tensor;
+        fn sum_as(axes: impl Into<Axes>, dtype: DType) -> Tensor;
+        fn prod(axes: impl Into<Axes>) -> Tensor;
+        fn prod_as(axes: impl Into<Axes>, dtype: DType) -> Tensor;
+        fn min(axes: impl Into<Axes>) -> Tensor;
+        fn max(axes: impl Into<Axes>) -> Tensor;
+        fn argmin(axes: impl Into<Axes>) -> Tensor;
+        fn argmax(axes: impl Into<Axes>) -> Tensor;
+        fn any(axes: impl Into<Axes>) -> Tensor;
+        fn all(axes: impl Into<Axes>) -> Tensor;
+        fn mean(axes: impl Into<Axes>) -> Tensor;
+        fn var(axes: impl Into<Axes>, correction: f64) -> Tensor;
+        fn std(axes: impl Into<Axes>, correction: f64) -> Tensor;
+
+        fn matmul(other: &Tensor) -> Tensor;
+        fn take(indices: &Tensor, axis: isize) -> Tensor;
+        fn contiguous() -> Tensor;
+        fn copy() -> Tensor;
+
+        fn reshape<L: Length>(shape: impl AsRef<[L]>) -> Tensor;
+        fn slice(indices: impl AsRef<[Index]>) -> Tensor;
+        fn permute(axes: impl AsRef<[isize]>) -> Tensor;
+        fn swap_axes(a: isize, b: isize) -> Tensor;
+        fn flip(axes: impl AsRef<[isize]>) -> Tensor;
+        fn squeeze(axes: impl AsRef<[isize]>) -> Tensor;
+        fn unsqueeze(axis: isize) -> Tensor;
+        fn broadcast_to(shape: impl AsRef<[usize]>) -> Tensor;
+        fn broadcast_in_dim(shape: impl AsRef<[usize]>, axes: impl AsRef<[isize]>) -> Tensor;
+
+        fn eval() -> Tensor;
+        fn item<T: Element>() -> T;
+        fn to_vec<T: Element>() -> Vec<T>;
+    }
+}
+
+impl TensorResult for Result<Tensor> {
+    #[inline]
+    fn into_result(self) -> Result<Tensor> {
+        self
+    }
+}

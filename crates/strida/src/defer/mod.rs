@@ -1,0 +1,130 @@
+//! Deferral: elementwise operations on large tensors only extend an expression, which later runs in one pass.
+//!
+//! Nothing can tell but the clock. An expression holds its operands, so a write to one goes to a copy or runs the
+//! expression first; and a result's layout is fixed at the call. This module decides *whether* a step is deferred,
+//! `graph` which nodes a pass stores, and `program` turns them into something that a backend can run.
+
+mod graph;
+mod node;
+mod program;
+
+use std::borrow::{Borrow, Cow};
+
+pub(crate) use graph::absorb;
+pub(crate) use node::Node;
+use smallvec::SmallVec;
+use strida_core::op::{ElementOp, Op};
+use strida_core::{Context, DType, Layout, Operand, Result};
+
+use self::node::Footprint;
+use crate::arg::Term;
+use crate::tensor::Data;
+use crate::{Tensor, default_context};
+
+/// The most operations in an expression, a shared one counted at each use. This bounds recursion and recomputation.
+const MAX_OPERATIONS: usize = 64;
+/// An expression keeps alive at most this many times the bytes of its largest operand or result...
+const MAX_HELD_RATIO: usize = 6;
+/// ...or this many bytes, whichever is more. More fuses longer; less frees dropped operands sooner.
+const MAX_HELD_BYTES: usize = 64 << 20;
+
+/// Computes all of `tensors` now. Those that share work are computed in one pass.
+///
+/// No result ever depends on this: see [`Tensor::eval`].
+pub fn eval(tensors: &[impl Borrow<Tensor>]) -> Result<()> {
+    let mut nodes: SmallVec<[_; 4]> = tensors.iter().filter_map(|tensor| tensor.borrow().data.pending()).collect();
+    // A larger expression may contain a smaller one, and never the reverse.
+    nodes.sort_by_key(|node| std::cmp::Reverse(node.footprint.operations));
+    nodes.iter().try_for_each(|node| graph::evaluate(node, &nodes))
+}
+
+/// Runs or defers `op`.
+#[inline]
+pub(crate) fn step<const N: usize>(op: ElementOp, terms: &[Term<'_>; N]) -> Result<Tensor> {
+    let mut tensors = terms.iter().filter_map(Term::tensor);
+    let (context, most_elements) = match tensors.next() {
+        Some(first) => {
+            let others = tensors.filter(|other| !other.layout.same_shape(&first.layout));
+            (first.context(), others.fold(first.len(), |bound, other| bound.saturating_mul(other.len())))
+        }
+        None => (default_context(), 1),
+    };
+    if most_elements >= context.fusion_threshold()
+        && let Some(deferred) = defer(context, op, terms)?
+    {
+        return Ok(deferred);
+    }
+    let mut operands = [terms[0].operand()?; N];
+    for (operand, term) in operands.iter_mut().zip(terms).skip(1) {
+        *operand = term.operand()?;
+    }
+    run(context, op, &operands)
+}
+
+#[inline(never)]
+fn run(context: &Context, op: ElementOp, operands: &[Operand<'_>]) -> Result<Tensor> {
+    strida_core::apply(context, &Op::Element(op), operands).map(Tensor::from)
+}
+
+/// Records `op`, or gives `None` if it is better run now.
+#[inline(never)]
+fn defer(context: &Context, op: ElementOp, terms: &[Term<'_>]) -> Result<Option<Tensor>> {
+    let (dtype, layout) = Op::Element(op).infer(terms, 0)?;
+    let tensors = || terms.iter().filter_map(Term::tensor);
+    // Operands on another device are an error, which running reports.
+    if layout.len() < context.fusion_threshold()
+        || tensors().any(|tensor| tensor.context().device() != context.device())
+    {
+        return Ok(None);
+    }
+    // Volatile memory must be read now: by the operation, or by a copy if that moves fewer bytes.
+    let volatile = tensors().filter(|tensor| tensor.data.is_volatile());
+    if volatile.map(|tensor| 2 * bytes(tensor.dtype, &tensor.layout.unbroadcast())).fold(0, usize::saturating_add)
+        >= bytes(dtype, &layout)
+    {
+        return Ok(None);
+    }
+    let mut operands = terms.iter().map(|term| hold(term, &layout)).collect::<Result<SmallVec<[_; 2]>>>()?;
+
+    let largest = tensors().map(|tensor| bytes(tensor.dtype, &tensor.layout)).fold(bytes(dtype, &layout), usize::max);
+    let budget = MAX_HELD_BYTES.max(largest.saturating_mul(MAX_HELD_RATIO));
+    let mut footprint = Footprint::of(op, &operands);
+    if footprint.operations > MAX_OPERATIONS || footprint.held_bytes() > budget {
+        for operand in &mut operands {
+            if let Term::Tensor(tensor) = operand {
+                *tensor = Cow::Owned(tensor.eval()?);
+            }
+        }
+        footprint = Footprint::of(op, &operands);
+    }
+    Ok((footprint.held_bytes() <= budget).then(|| {
+        let node = Node::new(context, op, operands, dtype, layout.clone(), footprint);
+        Tensor { dtype, layout, data: Data::Deferred(node) }
+    }))
+}
+
+/// `term` as an expression with the result `layout` may hold it.
+fn hold(term: &Term<'_>, layout: &Layout) -> Result<Term<'static>> {
+    let Some(tensor) = term.tensor() else { return Ok(term.clone().into_owned()) };
+    let held = if tensor.data.is_volatile() {
+        tensor.unbroadcast().copy()?.broadcast_to(tensor.shape())?
+    } else if tensor.is_fusible() && tensor.len() == layout.len() {
+        tensor.clone()
+    } else {
+        // Fusing a broadcast or sliced expression would compute its elements over and over.
+        tensor.eval()?
+    };
+    Ok(Term::Tensor(Cow::Owned(held)))
+}
+
+fn bytes(dtype: DType, layout: &Layout) -> usize {
+    layout.len() * dtype.size()
+}
+
+impl Tensor {
+    /// Whether the tensor is pending, and shows each element of its expression once.
+    #[inline]
+    fn is_fusible(&self) -> bool {
+        self.is_pending() && self.data.is_covered_by(self.dtype, &self.layout)
+    }
+}

@@ -1,0 +1,129 @@
+//! One deferred operation. It has an expression until it has a value.
+
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use smallvec::SmallVec;
+use strida_core::op::{ElementOp, HasSpec};
+use strida_core::{Context, DType, Layout, Reader, Result, Storage};
+
+use crate::arg::Term;
+
+/// The highest cost, in additions, at which computing an element again is as quick as reading it from memory.
+const CHEAP: usize = 4;
+/// How many times larger than its operands a result must be for them to count as staying in cache.
+const EXPANSION: usize = 8;
+
+pub(crate) struct Node {
+    context: Context,
+    pub(super) dtype: DType,
+    /// Packed, with positive strides.
+    pub(super) layout: Layout,
+    pub(super) footprint: Footprint,
+    pub(super) value: OnceLock<Storage>,
+    expression: Mutex<Option<Expression>>,
+}
+
+pub(super) struct Expression {
+    pub(super) op: ElementOp,
+    /// A pending one shows each element of its node once, and is not broadcast.
+    pub(super) operands: SmallVec<[Term<'static>; 2]>,
+    /// Whether a pass has computed this without storing it.
+    pub(super) has_run: bool,
+}
+
+/// What an expression and all below it amounted to when it was recorded.
+pub(super) struct Footprint {
+    pub(super) operations: usize,
+    /// In additions for each element.
+    cost: usize,
+    /// The identity and size of each storage that it keeps alive.
+    held: SmallVec<[(usize, usize); 4]>,
+}
+
+impl Footprint {
+    pub(super) fn of(op: ElementOp, operands: &[Term<'_>]) -> Footprint {
+        let cost = op.cost(operands[operands.len() - 1].spec().dtype);
+        let mut footprint = Footprint { operations: 1, cost, held: SmallVec::new() };
+        let mut previous = None;
+        for tensor in operands.iter().filter_map(Term::tensor) {
+            // `x * x` computes `x` once.
+            if let Some(node) =
+                tensor.data.pending().filter(|&node| previous.replace(Arc::as_ptr(node)) != Some(Arc::as_ptr(node)))
+            {
+                footprint.operations += node.footprint.operations;
+                footprint.cost += node.footprint.cost;
+                footprint.held.extend_from_slice(&node.footprint.held);
+            }
+            footprint.held.extend(tensor.data.stored().map(|storage| (storage.id(), storage.size())));
+        }
+        footprint.held.sort_unstable();
+        footprint.held.dedup();
+        footprint
+    }
+
+    pub(super) fn held_bytes(&self) -> usize {
+        self.held.iter().map(|&(_, size)| size).sum()
+    }
+}
+
+impl Node {
+    pub(super) fn new(
+        context: &Context,
+        op: ElementOp,
+        operands: SmallVec<[Term<'static>; 2]>,
+        dtype: DType,
+        layout: Layout,
+        footprint: Footprint,
+    ) -> Arc<Node> {
+        let expression = Mutex::new(Some(Expression { op, operands, has_run: false }));
+        let node =
+            Arc::new(Node { context: context.clone(), dtype, layout, footprint, value: OnceLock::new(), expression });
+        for storage in node.lock().iter().flat_map(Expression::tensors).filter_map(|tensor| tensor.data.stored()) {
+            storage.add_reader(Arc::<Node>::downgrade(&node));
+        }
+        node
+    }
+
+    #[inline]
+    pub(crate) fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// The bytes that the value takes.
+    #[inline]
+    pub(crate) fn size(&self) -> usize {
+        self.layout.len() * self.dtype.size()
+    }
+
+    #[inline]
+    pub(crate) fn value(&self) -> Option<&Storage> {
+        self.value.get()
+    }
+
+    /// The value, computed if need be. After an error the node is still pending.
+    pub(crate) fn evaluate(self: &Arc<Self>) -> Result<&Storage> {
+        super::graph::evaluate(self, &[])?;
+        Ok(self.value().expect("the pass stored its root"))
+    }
+
+    /// Whether this is a little arithmetic on small, broadcast operands, which is quicker to repeat than to read back.
+    pub(super) fn is_cheap_expansion(&self) -> bool {
+        self.footprint.cost <= CHEAP && self.footprint.held_bytes() <= self.size() / EXPANSION
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, Option<Expression>> {
+        self.expression.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Expression {
+    pub(super) fn tensors(&self) -> impl Iterator<Item = &crate::Tensor> {
+        self.operands.iter().filter_map(Term::tensor)
+    }
+}
+
+impl Reader for Node {
+    fn finish(self: Arc<Self>) -> Result<()> {
+        self.evaluate().map(drop)
+    }
+}

@@ -1,0 +1,65 @@
+//! A tensor runtime in which plain, eager array code is fused, vectorised and threaded.
+//!
+//! ```
+//! use strida::prelude::*;
+//!
+//! let x = Tensor::new([[1.0f32, 2.0, 3.0], [4.0, 6.0, 8.0]])?;
+//! let (mean, std) = (x.mean(keepdims(-1))?, x.std(keepdims(-1), 0.0)?);
+//! let y = ((&x - &mean) / &std).tanh()?;
+//!
+//! assert_eq!(y.shape(), [2, 3]);
+//! assert_eq!(y.slice(s![.., 1])?.to_vec::<f32>()?, [0.0, 0.0]);
+//! # Ok::<(), strida::Error>(())
+//! ```
+//!
+//! - A [`Tensor`] is a value with a [`DType`] and a strided [`Layout`]. Clones and views share its memory.
+//! - Elementwise operations on large tensors are recorded, and run together in one pass when a value is needed. That
+//!   changes no result: not one bit depends on fusion or on the number of threads.
+//! - Bad input gives an [`Error`], never a panic. Operators return a [`Result`] and take one on either side, and
+//!   [`TensorResult`] puts the methods on one too, so a line of mathematics needs a single `?`.
+//! - A [`Buffer`] is shared mutable memory, for programs and bindings that need views to write through.
+
+#![deny(unsafe_code)]
+
+mod arg;
+mod assign;
+mod buffer;
+mod chain;
+mod context;
+mod create;
+mod defer;
+mod display;
+mod elementwise;
+mod foreign;
+pub mod io;
+mod matmul;
+mod movement;
+pub mod nn;
+mod operators;
+mod read;
+mod reduce;
+mod tensor;
+mod view;
+
+pub use arg::{Arg, AsArg};
+pub use buffer::{Buffer, Export};
+pub use chain::TensorResult;
+pub use context::{cpu, default_context, instruction_set};
+pub use defer::eval;
+pub use elementwise::{binary, select};
+pub use movement::concat;
+pub use reduce::{Axes, keepdims};
+pub use strida_core::layout::{Index, Order};
+pub use strida_core::op::{BinaryOp, UnaryOp};
+pub use strida_core::{
+    Access, Complex, Context, DType, Element, Error, ErrorKind, Kind, Layout, MemoryUse, Nested, Result, Scalar, bf16,
+    c64, c128, f16, s, with_dtype,
+};
+pub use strida_cpu::CpuOptions;
+pub use tensor::Tensor;
+pub use view::Length;
+
+/// What most programs need: `use strida::prelude::*;`.
+pub mod prelude {
+    pub use crate::{DType, Tensor, TensorResult, keepdims, nn, s};
+}

@@ -1,0 +1,102 @@
+//! Reading elements. Each read may have to run deferred work, so each returns a `Result`.
+
+use strida_core::layout::Order;
+use strida_core::{Constant, DType, Element, Error, Result, Scalar, error};
+
+use crate::Tensor;
+
+/// # Reading
+///
+/// The type that is asked for must be the tensor's own: [`cast`](Self::cast) first for any other.
+///
+/// ```
+/// use strida::prelude::*;
+///
+/// let x = Tensor::new([[1, 2], [3, 4]])?;
+/// assert_eq!(x.as_slice::<i32>()?, [1, 2, 3, 4]);
+/// assert_eq!(x.transpose().iter::<i32>()?.collect::<Vec<_>>(), [1, 3, 2, 4]);
+/// assert_eq!(x.slice(s![-1, 0]).item::<i32>()?, 3);
+/// # Ok::<(), strida::Error>(())
+/// ```
+impl Tensor {
+    /// The only element.
+    pub fn item<T: Element>(&self) -> Result<T> {
+        self.expect_dtype("item", T::DTYPE)?;
+        self.to_scalar().map(T::from_scalar)
+    }
+
+    /// The only element, whatever its dtype.
+    pub fn to_scalar(&self) -> Result<Scalar> {
+        if self.len() != 1 {
+            return Err(error!(Shape, "item", "expected one element").with([self.spec()]));
+        }
+        self.scalar_at(self.layout.offset())
+    }
+
+    /// The elements in place, if they are contiguous and in row-major order.
+    pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        self.expect_dtype("as_slice", T::DTYPE)?;
+        bytemuck::checked::try_cast_slice(self.as_bytes().map_err(|error| error.during("as_slice"))?).map_err(|_| {
+            error!(Value, "as_slice", "a bool is stored as a byte above 1; use `to_vec`").with([self.spec()])
+        })
+    }
+
+    /// The elements' bytes in place, if they are contiguous and in row-major order.
+    pub fn as_bytes(&self) -> Result<&[u8]> {
+        if !self.layout.is_contiguous() {
+            let problem = error!(Shape, "as_bytes", "the elements are not in row-major order; call `contiguous` first");
+            return Err(problem.with([self.spec()]));
+        }
+        let size = self.dtype.size();
+        Ok(&self.host_bytes("as_bytes")?[self.layout.offset() * size..][..self.len() * size])
+    }
+
+    /// A copy of the elements, in row-major order.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        self.to_vec_in(Order::RowMajor)
+    }
+
+    /// A copy of the elements, in `order`.
+    pub fn to_vec_in<T: Element>(&self, order: Order) -> Result<Vec<T>> {
+        self.expect_dtype("to_vec", T::DTYPE)?;
+        let mut values = Vec::new();
+        let refused = |_| Error::out_of_memory(self.len() * size_of::<T>()).during("to_vec").with([self.spec()]);
+        values.try_reserve_exact(self.len()).map_err(refused)?;
+        let ordered = if order == Order::RowMajor { self.clone() } else { self.transpose() };
+        // Comparing gives every true bool the byte 1, which is the only one that Rust allows.
+        let valid = if self.dtype == DType::Bool { ordered.not_equal(false)? } else { ordered };
+        values.extend_from_slice(valid.contiguous()?.as_slice()?);
+        Ok(values)
+    }
+
+    /// The elements, in row-major order.
+    pub fn iter<T: Element>(&self) -> Result<impl ExactSizeIterator<Item = T>> {
+        self.expect_dtype("iter", T::DTYPE)?;
+        let bytes = self.host_bytes("iter")?;
+        Ok(self.layout.positions().map(|position| {
+            let element =
+                bytemuck::checked::try_pod_read_unaligned(&bytes[position * size_of::<T>()..][..size_of::<T>()]);
+            // Only a bool has bit patterns that Rust refuses, and those mean true.
+            element.unwrap_or_else(|_| T::from_scalar(true.into()))
+        }))
+    }
+
+    /// The element at `position` in the storage.
+    pub(crate) fn scalar_at(&self, position: usize) -> Result<Scalar> {
+        let (storage, size, mut bytes) = (self.data.storage()?, self.dtype.size(), [0; 16]);
+        storage.context().download(storage, position * size, &mut bytes[..size])?;
+        Ok(Constant::from_bytes(self.dtype, &bytes).value())
+    }
+
+    fn host_bytes(&self, operation: &'static str) -> Result<&[u8]> {
+        let bytes = self.data.storage()?.as_bytes();
+        bytes.ok_or_else(|| error!(Device, operation, "the tensor is on {}, not the host", self.context().device()))
+    }
+
+    fn expect_dtype(&self, operation: &'static str, dtype: DType) -> Result<()> {
+        if dtype == self.dtype {
+            return Ok(());
+        }
+        Err(error!(DType, operation, "the elements are not {dtype}; cast them first").with([self.spec()]))
+    }
+}

@@ -1,0 +1,214 @@
+//! Reductions over any axes.
+
+use std::ops::RangeFull;
+
+use strida_core::layout::AxisSet;
+use strida_core::op::{Op, Reduce, Reduction};
+use strida_core::{DType, Kind, PerAxis, Result, Scalar};
+
+use crate::{Tensor, TensorResult, defer};
+
+/// The axes to reduce: `..` for all, one axis, or a list of them. An empty list reduces nothing.
+#[derive(Clone, Debug)]
+pub struct Axes {
+    /// `None` for all.
+    list: Option<PerAxis<isize>>,
+    keepdims: bool,
+}
+
+/// The same `axes`, left in the result with one element each, so that it broadcasts against the operand.
+pub fn keepdims(axes: impl Into<Axes>) -> Axes {
+    Axes { keepdims: true, ..axes.into() }
+}
+
+impl From<RangeFull> for Axes {
+    #[inline]
+    fn from(_: RangeFull) -> Axes {
+        Axes { list: None, keepdims: false }
+    }
+}
+
+impl From<&[isize]> for Axes {
+    #[inline]
+    fn from(axes: &[isize]) -> Axes {
+        Axes { list: Some(PerAxis::from_slice(axes)), keepdims: false }
+    }
+}
+
+impl<const N: usize> From<[isize; N]> for Axes {
+    #[inline]
+    fn from(axes: [isize; N]) -> Axes {
+        Axes::from(&axes[..])
+    }
+}
+
+impl From<isize> for Axes {
+    #[inline]
+    fn from(axis: isize) -> Axes {
+        Axes::from([axis])
+    }
+}
+
+/// Axes that have been checked against a tensor, on behalf of a named operation.
+#[derive(Clone, Copy)]
+struct Over {
+    operation: &'static str,
+    axes: AxisSet,
+    keepdims: bool,
+}
+
+/// # Reductions
+///
+/// Rounding error grows with the logarithm of the count, along every axis, and half precision accumulates in `f32`.
+/// A pending operand is reduced as it is computed, and never stored.
+///
+/// ```
+/// use strida::prelude::*;
+///
+/// let x = Tensor::new([[1.0, 5.0], [3.0, 3.0]])?;
+/// assert_eq!(x.sum(0).to_vec::<f64>()?, [4.0, 8.0]);
+/// assert_eq!(x.argmax(..).item::<i64>()?, 1);
+/// assert_eq!(x.var(keepdims(-1), 0.0)?.to_string(), "[[4.]\n [0.]]");
+/// # Ok::<(), strida::Error>(())
+/// ```
+impl Tensor {
+    /// The sum, which is zero for no elements. Integers and bools widen to 64 bits.
+    pub fn sum(&self, axes: impl Into<Axes>) -> Result<Tensor> {
+        self.accumulate(Reduction::Sum, &axes.into(), None)
+    }
+
+    /// The sum of the elements, cast to `dtype`.
+    pub fn sum_as(&self, axes: impl Into<Axes>, dtype: DType) -> Result<Tensor> {
+        self.accumulate(Reduction::Sum, &axes.into(), Some(dtype))
+    }
+
+    /// The product, which is one for no elements. Integers and bools widen to 64 bits.
+    pub fn prod(&self, axes: impl Into<Axes>) -> Result<Tensor> {
+        self.accumulate(Reduction::Prod, &axes.into(), None)
+    }
+
+    /// The product of the elements, cast to `dtype`.
+    pub fn prod_as(&self, axes: impl Into<Axes>, dtype: DType) -> Result<Tensor> {
+        self.accumulate(Reduction::Prod, &axes.into(), Some(dtype))
+    }
+
+    /// The smallest element, or NaN if there is one. No elements are an error.
+    pub fn min(&self, axes: impl Into<Axes>) -> Result<Tensor> {
+        self.extreme(Reduction::Min, &axes.into())
+    }
+
+    /// The largest element, or NaN if there is one. No elements are an error.
+    pub fn max(&self, axes: impl Into<Axes>) -> Result<Tensor> {
+        self.extreme(Reduction::Max, &axes.into())
+    }
+
+    /// The position of the first smallest element or the first NaN, as `i64`, in row-major order among `axes`.
+    pub fn argmin(&self, axes: impl Into<Axes>) -> Result<Tensor> {
+        self.extreme(Reduction::ArgMin, &axes.into())
+    }
+
+    /// The position of the first largest element or the first NaN, as `i64`, in row-major order among `axes`.
+    pub fn argmax(&self, axes: impl Into<Axes>) -> Result<Tensor> {
+        self.extreme(Reduction::ArgMax, &axes.into())
+    }
+
+    /// Whether any element is true or non-zero.
+    pub fn any(&self, axes: impl Into<Axes>) -> Result<Tensor> {
+        self.cast(DType::Bool)?.fold(Reduction::Max, self.over("any", &axes.into())?, Some(false.into()))
+    }
+
+    /// Whether every element is true or non-zero.
+    pub fn all(&self, axes: impl Into<Axes>) -> Result<Tensor> {
+        self.cast(DType::Bool)?.fold(Reduction::Min, self.over("all", &axes.into())?, Some(true.into()))
+    }
+
+    /// The mean, which is NaN for no elements. Integers and bools give `f64`.
+    pub fn mean(&self, axes: impl Into<Axes>) -> Result<Tensor> {
+        let (over, dtype) = (self.over("mean", &axes.into())?, self.dtype.inexact());
+        self.converted(dtype.compute(), "mean")?.average(over, 0.0)?.into_dtype(dtype)
+    }
+
+    /// The variance: the sum of squared distances from the mean, over the count less `correction`.
+    ///
+    /// A `correction` of 0 describes a population and 1 a sample. One that leaves no count gives NaN.
+    pub fn var(&self, axes: impl Into<Axes>, correction: f64) -> Result<Tensor> {
+        self.variance(self.over("var", &axes.into())?, correction)?.into_dtype(self.dtype.inexact().real())
+    }
+
+    /// The square root of [`var`](Self::var).
+    pub fn std(&self, axes: impl Into<Axes>, correction: f64) -> Result<Tensor> {
+        self.variance(self.over("std", &axes.into())?, correction).sqrt()?.into_dtype(self.dtype.inexact().real())
+    }
+
+    #[inline]
+    fn over(&self, operation: &'static str, Axes { list, keepdims }: &Axes) -> Result<Over> {
+        let axes = match list {
+            None => AxisSet::all(self.rank()),
+            Some(list) => AxisSet::resolve(operation, list, self.rank()).map_err(|error| error.with([self.spec()]))?,
+        };
+        Ok(Over { operation, axes, keepdims: *keepdims })
+    }
+
+    fn accumulate(&self, reduction: Reduction, axes: &Axes, dtype: Option<DType>) -> Result<Tensor> {
+        let over = self.over(reduction.name(), axes)?;
+        let identity = Some(Scalar::from(u8::from(reduction == Reduction::Prod)));
+        match dtype {
+            None if self.dtype == self.dtype.compute() => self.fold(reduction, over, identity),
+            _ => {
+                let dtype = dtype.unwrap_or(self.dtype);
+                self.converted(dtype, over.operation)?.fold(reduction, over, identity)?.into_dtype(dtype)
+            }
+        }
+    }
+
+    fn extreme(&self, reduction: Reduction, axes: &Axes) -> Result<Tensor> {
+        let result = self.fold(reduction, self.over(reduction.name(), axes)?, None)?;
+        if reduction.is_positional() { Ok(result) } else { result.into_dtype(self.dtype) }
+    }
+
+    /// The sum over the count less `correction`.
+    fn average(&self, over: Over, correction: f64) -> Result<Tensor> {
+        let count = over.axes.count(self.shape()) as f64 - correction;
+        self.fold(Reduction::Sum, over, Some(0.into()))?.divide(if count > 0.0 { count } else { f64::NAN })
+    }
+
+    /// Two passes, the first for the mean, so that nothing cancels.
+    fn variance(&self, over: Over, correction: f64) -> Result<Tensor> {
+        let stored = self.eval()?;
+        let widened = || stored.cast(self.dtype.inexact().compute());
+        let mean = widened()?.average(Over { keepdims: true, ..over }, 0.0)?;
+        let squares = match widened().subtract(mean)? {
+            distance if distance.dtype.kind() == Kind::Complex => {
+                distance.real().square().add(distance.imag().square())
+            }
+            distance => distance.square(),
+        };
+        squares?.average(over, correction)
+    }
+
+    /// Reduces in the accumulator's dtype. With no elements to reduce, the result is `identity`, or an error.
+    fn fold(
+        &self,
+        reduction: Reduction,
+        Over { operation, axes, keepdims }: Over,
+        identity: Option<Scalar>,
+    ) -> Result<Tensor> {
+        let reduce = Reduce { reduction, axes, keepdims, producer: None };
+        let subject = self.converted(reduction.accumulator(self.dtype), operation)?;
+        let context = subject.context();
+        let result = match identity {
+            Some(identity) if self.is_empty() => {
+                Tensor::filled(operation, context, reduce.result_layout(&self.layout)?.shape(), identity, subject.dtype)
+            }
+            _ => defer::absorb(&subject, |producer, inputs| {
+                strida_core::apply(context, &Op::Reduce(Reduce { producer, ..reduce }), inputs).map(Tensor::from)
+            }),
+        };
+        result.map_err(|error| error.during(operation).with([self.spec()]))
+    }
+
+    #[inline]
+    pub(crate) fn into_dtype(self, dtype: DType) -> Result<Tensor> {
+        if dtype == self.dtype { Ok(self) } else { self.cast(dtype) }
+    }
+}

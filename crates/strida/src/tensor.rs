@@ -1,0 +1,213 @@
+//! The tensor type, and its way to the backend.
+
+use std::sync::Arc;
+
+use strida_core::op::{HasSpec, Op};
+use strida_core::{Access, Array, Context, DType, Layout, Operand, PerAxis, Result, Spec, Storage};
+
+use crate::defer::Node;
+
+/// An array of any dtype and rank: a strided view of shared storage.
+///
+/// A tensor is a value. Cloning or viewing one copies no elements, and a write to one is never seen through another.
+///
+/// ```
+/// use strida::prelude::*;
+///
+/// let mut x = Tensor::arange(0, 6, 1, DType::I32)?.reshape([2, 3])?;
+/// let before = x.clone();
+/// x.slice_assign(s![.., 0], -1)?;
+///
+/// assert_eq!(x.to_string(), "[[-1  1  2]\n [-1  4  5]]");
+/// assert_eq!(before.sum(..)?.item::<i64>()?, 15);
+/// # Ok::<(), strida::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Tensor {
+    pub(crate) dtype: DType,
+    pub(crate) layout: Layout,
+    pub(crate) data: Data,
+}
+
+/// What a layout points into.
+#[derive(Clone)]
+pub(crate) enum Data {
+    Stored(Storage),
+    /// The result of a deferred operation, which may have run since.
+    Deferred(Arc<Node>),
+}
+
+impl Data {
+    /// The storage, if the values have been computed.
+    #[inline]
+    pub(crate) fn stored(&self) -> Option<&Storage> {
+        match self {
+            Data::Stored(storage) => Some(storage),
+            Data::Deferred(node) => node.value(),
+        }
+    }
+
+    /// The deferred operation, if it has yet to run.
+    #[inline]
+    pub(crate) fn pending(&self) -> Option<&Arc<Node>> {
+        match self {
+            Data::Deferred(node) if node.value().is_none() => Some(node),
+            _ => None,
+        }
+    }
+
+    /// The storage, once any deferred operation has run.
+    #[inline]
+    pub(crate) fn storage(&self) -> Result<&Storage> {
+        match self {
+            Data::Stored(storage) => Ok(storage),
+            Data::Deferred(node) => node.evaluate(),
+        }
+    }
+
+    /// Lets go of a deferred operation that has run, so that the storage's handles count its holders.
+    #[inline]
+    pub(crate) fn settle(&mut self) {
+        if let Data::Deferred(node) = self
+            && let Some(storage) = node.value()
+        {
+            *self = Data::Stored(storage.clone());
+        }
+    }
+
+    #[inline]
+    pub(crate) fn context(&self) -> &Context {
+        match self {
+            Data::Stored(storage) => storage.context(),
+            Data::Deferred(node) => node.context(),
+        }
+    }
+
+    /// The bytes that the storage has, or will have.
+    #[inline]
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Data::Stored(storage) => storage.size(),
+            Data::Deferred(node) => node.size(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_volatile(&self) -> bool {
+        self.stored().is_some_and(Storage::is_volatile)
+    }
+
+    /// Whether `layout` shows each element of `dtype` in the storage exactly once.
+    #[inline]
+    pub(crate) fn is_covered_by(&self, dtype: DType, layout: &Layout) -> bool {
+        layout.len() * dtype.size() == self.size() && layout.is_packed()
+    }
+}
+
+impl Tensor {
+    /// The type of the elements.
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The length of each axis.
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
+    /// The lengths of exactly `N` axes, for `let [rows, columns] = x.dims()?`.
+    pub fn dims<const N: usize>(&self) -> Result<[usize; N]> {
+        self.shape().try_into().map_err(|_| strida_core::error!(Shape, "dims", "expected {N} axes").with([self.spec()]))
+    }
+
+    /// The number of axes.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.layout.rank()
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.layout.len()
+    }
+
+    /// Whether there are no elements.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.layout.is_empty()
+    }
+
+    /// The shape, strides and offset.
+    #[inline]
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// The context that holds the tensor, and runs the operations that it is the first operand of.
+    #[inline]
+    pub fn context(&self) -> &Context {
+        self.data.context()
+    }
+
+    /// Whether the memory is someone else's, such as a mapped file. The first write then copies it.
+    pub fn is_borrowed(&self) -> bool {
+        self.data.stored().is_some_and(|storage| storage.access() != Access::Owned)
+    }
+
+    /// Whether a write would happen in place, because this tensor is the only owner of its memory.
+    pub fn can_mut(&self) -> bool {
+        let is_sole = match &self.data {
+            Data::Stored(storage) => storage.can_mut(),
+            Data::Deferred(node) => Arc::strong_count(node) == 1 && node.value().is_none_or(Storage::can_mut),
+        };
+        is_sole && !self.layout.may_overlap()
+    }
+
+    /// Whether the values have yet to be computed. Only the time and memory that a later call takes depend on this.
+    pub fn is_pending(&self) -> bool {
+        self.data.pending().is_some()
+    }
+
+    /// Computes the values now, if they are pending. No result ever depends on this; a benchmark's honesty does.
+    #[inline]
+    pub fn eval(&self) -> Result<Tensor> {
+        Ok(Tensor { dtype: self.dtype, layout: self.layout.clone(), data: Data::Stored(self.data.storage()?.clone()) })
+    }
+
+    #[inline]
+    pub(crate) fn spec(&self) -> Spec<'_> {
+        Spec { dtype: self.dtype, layout: &self.layout }
+    }
+
+    /// The tensor as an input, computed if need be.
+    #[inline]
+    pub(crate) fn operand(&self) -> Result<Operand<'_>> {
+        Ok(Operand::stored(self.spec(), self.data.storage()?))
+    }
+
+    /// Runs `op` on `inputs`, of which there is at least one, in the first one's context.
+    pub(crate) fn apply(op: &Op<'_>, inputs: &[&Tensor]) -> Result<Tensor> {
+        let mut operands = PerAxis::new();
+        for input in inputs {
+            operands.push(input.operand()?);
+        }
+        strida_core::apply(inputs[0].context(), op, &operands).map(Tensor::from)
+    }
+}
+
+impl From<Array> for Tensor {
+    #[inline]
+    fn from(Array { dtype, layout, storage }: Array) -> Tensor {
+        Tensor { dtype, layout, data: Data::Stored(storage) }
+    }
+}
+
+impl HasSpec for Tensor {
+    #[inline]
+    fn spec(&self) -> Spec<'_> {
+        Tensor::spec(self)
+    }
+}
