@@ -5,6 +5,7 @@
 //!
 //! A bool is a byte. Any non-zero byte is read as true, and a computed bool is 0 or 1; only a copy keeps other bytes.
 
+mod blocks;
 mod copy;
 mod element;
 mod family;

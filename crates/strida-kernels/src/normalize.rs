@@ -6,12 +6,12 @@
 
 use strida_core::DType;
 use strida_math::vector::exp_nonpositive;
-use strida_simd::{Simd, SimdBase, dispatch};
+use strida_simd::{Simd, SimdBase, dispatch, prefetch};
 
 use crate::copy_matrix;
 use crate::family::families;
-use crate::reduce::{Block, Combine, Extreme, FoldKernels, Ring, Sum, SumOfSquares, Tiles, min_long_row};
-use crate::vector::{Lane, Scratch, load, store, width};
+use crate::reduce::{Block, Combine, FoldKernels, Peak, Ring, Sum, SumOfSquares, Tiles};
+use crate::vector::{Lane, Scratch, current_width, load, store};
 
 /// Writes the softmax of each row, as dense rows at `out`, which may be a dense block's own pointer.
 ///
@@ -34,7 +34,10 @@ pub fn layer_norm(dtype: DType) -> Option<LayerNorm> {
 }
 
 /// Bytes of long rows in a band: more hide the latency of each row's sums, fewer stay in the first-level cache.
-const BAND_BYTES: usize = 8192;
+const BAND_BYTES: usize = 4096;
+
+/// The longest row, in bytes, whose successor is fetched while it is worked on.
+const PREFETCH_MAX_BYTES: usize = 64 << 10;
 
 /// The most bytes that one number per row of a band takes.
 const STATISTIC_BYTES: usize = 2048;
@@ -77,11 +80,13 @@ unsafe fn softmax_block<T: Float>(out: *mut u8, block: Block) {
     // SAFETY: the contracts are the same, and each statistic is written before it is read.
     unsafe {
         each_band(out.cast(), block, |band: &mut Band<T>| {
-            band.fold::<Extreme<T, true>>(statistic);
-            sweep!(band, |x, at| T::exp_nonpositive(x - at.of_row(statistic)));
+            // A NaN spreads through the sum, whatever the peak is.
+            band.fold::<Peak<T>>(statistic);
+            let ahead = [band.next_input, band.next_output];
+            sweep!(band, ahead, [statistic], |x, [max], _| T::exp_nonpositive(x - max));
             band.fold::<Sum<T>>(statistic);
-            band.each_row(|row| *statistic.add(row) = T::from(true) / *statistic.add(row));
-            sweep!(band, |x, at| x * at.of_row(statistic));
+            band.each_row(move |row| *statistic.add(row) = T::from(true) / *statistic.add(row));
+            sweep!(band, [], [statistic], |x, [scale], _| x * scale);
         });
     }
 }
@@ -94,22 +99,26 @@ unsafe fn layer_norm_block<T: Float>(out: *mut u8, block: Block, weight: *const 
     // SAFETY: the contracts are the same, and each statistic is written before it is read.
     unsafe {
         each_band(out.cast(), block, |band: &mut Band<T>| {
-            band.fold::<Sum<T>>(mean);
-            band.each_row(|row| *mean.add(row) /= count);
-            sweep!(band, |x, at| x - at.of_row(mean));
-            // What is left has a mean of its own: the first one's rounding error, which may rival the deviation.
-            band.fold::<Sum<T>>(mean);
-            band.fold::<SumOfSquares<T>>(scale);
-            band.each_row(|row| {
-                let error = *mean.add(row) / count;
-                let variance = *scale.add(row) / count - error * error;
-                let variance = if variance < zero { zero } else { variance };
-                (*mean.add(row), *scale.add(row)) = (error, T::from(true) / (variance + epsilon).sqrt());
+            band.moments(mean, scale, count);
+            // The variance cancels in a row whose mean exceeds its deviation. Shifting by that mean leaves only its
+            // rounding error. The other rows shift by zero, so that their bits do not depend on their neighbours.
+            let is_centred = move |row: usize| {
+                let (mean, variance) = (*mean.add(row), *scale.add(row));
+                (mean * mean <= variance) & (variance < T::from_f64(f64::INFINITY))
+            };
+            if !(0..band.rows()).fold(true, |all, row| all & is_centred(row)) {
+                band.each_row(move |row| *mean.add(row) = if is_centred(row) { zero } else { *mean.add(row) });
+                sweep!(band, [], [mean], |x, [shift], _| x - shift);
+                band.moments(mean, scale, count);
+            }
+            band.each_row(move |row| {
+                let variance = if *scale.add(row) < zero { zero } else { *scale.add(row) };
+                *scale.add(row) = T::from(true) / (variance + epsilon).sqrt();
             });
-            sweep!(band, |x, at| {
-                let y = (x - at.of_row(mean)) * at.of_row(scale);
-                let y = if weight.is_null() { y } else { y * at.of_column(weight) };
-                if bias.is_null() { y } else { y + at.of_column(bias) }
+            sweep!(band, [band.next_input, band.next_output], [mean, scale], |x, [mean, scale], place| {
+                let y = (x - mean) * scale;
+                let y = if weight.is_null() { y } else { y * place.of_column(weight) };
+                if bias.is_null() { y } else { y + place.of_column(bias) }
             });
         });
     }
@@ -122,23 +131,30 @@ struct Band<T> {
     /// Where the next sweep puts them, in the same orientation and with no gaps.
     out: *mut T,
     transposed: bool,
+    /// Where the next band starts on each side, for a sweep to prefetch.
+    next_input: *const T,
+    next_output: *const T,
 }
 
 /// Calls `work`, which must sweep at least once, on bands that make up `block`.
 #[inline(always)]
 unsafe fn each_band<T: Float>(out: *mut T, block: Block, work: impl Fn(&mut Band<T>)) {
     let (size, cols) = (size_of::<T>(), block.cols);
-    let transposed = cols < 2 * min_long_row::<T>(dispatch!(simd => width(simd)));
-    let count = if transposed { Tiles::band_rows::<T>(cols) } else { BAND_BYTES / size / cols };
-    let count = count.clamp(1, STATISTIC_BYTES / size);
+    let lanes = current_width() / size;
+    // A row must fill a vector, and one that ends with a mostly repeated vector wastes more than a transpose costs.
+    let transposed = cols < lanes || (cols > lanes && 2 * cols < 3 * lanes);
+    let count = if transposed { Tiles::band_rows::<T>(cols) } else { block.rows_in::<T>(BAND_BYTES) };
     let mut tiles = Tiles::new();
-    for first in (0..block.rows).step_by(count) {
-        let rows = block.band::<T>(first, count);
+    for (first, rows) in block.bands::<T>(count.min(STATISTIC_BYTES / size)) {
         // SAFETY: the bands make up the block, and a tile's rows have room for whole vectors.
         unsafe {
             let out = out.add(first * cols);
-            let values = if transposed { tiles.load_padded::<T>(rows) } else { rows };
-            work(&mut Band { values, out: if transposed { values.ptr.cast_mut().cast() } else { out }, transposed });
+            let values = if transposed { tiles.load_padded::<T>(rows, lanes) } else { rows };
+            // Rows so long that they leave the cache between sweeps gain nothing from prefetching the next.
+            let ahead = if cols * size > PREFETCH_MAX_BYTES { 0 } else { rows.rows };
+            let (next_input, next_output) = (rows.row(ahead), out.add(ahead * cols).cast_const());
+            let to = if transposed { values.ptr.cast_mut().cast() } else { out };
+            work(&mut Band { values, out: to, transposed, next_input, next_output });
             if transposed {
                 copy_matrix(
                     size,
@@ -168,52 +184,94 @@ impl<T: Float> Band<T> {
         }
     }
 
-    /// Calls `f` with the number of each row.
+    /// Writes the mean of each row of `count` values, and its mean square less its squared mean.
     #[inline(always)]
-    fn each_row(&self, f: impl Fn(usize)) {
-        let rows = if self.transposed { self.values.cols } else { self.values.rows };
-        dispatch!(_simd => for row in 0..rows {
-            f(row);
-        });
+    unsafe fn moments(&self, mean: *mut T, variance: *mut T, count: T) {
+        // SAFETY: a statistic has room for every row, and is written before it is read.
+        unsafe {
+            self.fold::<Sum<T>>(mean);
+            self.fold::<SumOfSquares<T>>(variance);
+            self.each_row(move |row| {
+                let average = *mean.add(row) / count;
+                (*mean.add(row), *variance.add(row)) = (average, *variance.add(row) / count - average * average);
+            });
+        }
     }
 
-    /// Replaces each vector of values with `f` of it.
     #[inline(always)]
-    unsafe fn sweep<S: Simd, const TRANSPOSED: bool>(
+    fn rows(&self) -> usize {
+        if self.transposed { self.values.cols } else { self.values.rows }
+    }
+
+    /// Calls `f` with the number of each row.
+    #[inline(always)]
+    fn each_row(&self, f: impl Fn(usize) + Copy) {
+        let rows = self.rows();
+        dispatch!(_simd => (0..rows).for_each(f));
+    }
+
+    /// Replaces each vector of values with `f` of it and its rows' `statistics`, and prefetches as much at `ahead`.
+    #[inline(always)]
+    unsafe fn sweep<S: Simd, const TRANSPOSED: bool, const AHEAD: usize, const N: usize>(
         &mut self,
         simd: S,
-        f: impl Fn(T::Vector<S>, Place<S, TRANSPOSED>) -> T::Vector<S>,
+        ahead: [*const T; AHEAD],
+        statistics: [*mut T; N],
+        f: impl Fn(T::Vector<S>, [T::Vector<S>; N], Place<S, TRANSPOSED>) -> T::Vector<S>,
     ) {
         let (values, out, lanes) = (self.values, self.out, T::Vector::<S>::LEN);
-        let stride = if TRANSPOSED { values.row_stride } else { values.cols as isize };
+        let stride = if TRANSPOSED { values.row_stride as usize } else { values.cols };
         let last = values.cols - lanes;
         for line in 0..values.rows {
-            // SAFETY: every vector lies within its line.
+            // SAFETY: every vector lies within its line, and a statistic has a number for every row.
             unsafe {
-                let (from, to) = (values.row::<T>(line), out.offset(line as isize * stride));
+                let (from, to) = (values.row::<T>(line), out.add(line * stride));
                 // The last vector overlaps the one before, whose store may overwrite its values.
                 let spare = load(simd, from.add(last));
+                let mut numbers = [spare; N];
+                if !TRANSPOSED {
+                    for index in 0..N {
+                        numbers[index] = T::Vector::<S>::splat(simd, *statistics[index].add(line));
+                    }
+                }
+                macro_rules! step {
+                    ($at:expr, $x:expr) => {
+                        if TRANSPOSED {
+                            for index in 0..N {
+                                numbers[index] = load(simd, statistics[index].add($at));
+                            }
+                        }
+                        store(to.add($at), f($x, numbers, Place { simd, line, at: $at }));
+                    };
+                }
                 let mut at = 0;
-                while at < last {
-                    store(to.add(at), f(load(simd, from.add(at)), Place { simd, line, at }));
+                loop {
+                    for next in ahead {
+                        prefetch(next.wrapping_add(line * stride + at));
+                    }
+                    if at >= last {
+                        break;
+                    }
+                    step!(at, load(simd, from.add(at)));
                     at += lanes;
                 }
-                store(to.add(last), f(spare, Place { simd, line, at: last }));
+                step!(last, spare);
             }
         }
-        self.values = Block { ptr: out.cast(), row_stride: stride, ..values };
+        self.values = Block { ptr: out.cast(), row_stride: stride as isize, ..values };
     }
 }
 
 /// Runs [`Band::sweep`] for the current instruction set and the band's orientation.
 macro_rules! sweep {
-    ($band:ident, |$x:ident, $at:ident| $body:expr) => {
+    ($band:ident, $ahead:expr, $statistics:expr, |$($parameter:pat_param),+| $body:expr) => {{
+        let (ahead, statistics) = ($ahead, $statistics);
         dispatch!(simd => if $band.transposed {
-            $band.sweep::<_, true>(simd, #[inline(always)] move |$x, $at| $body)
+            $band.sweep::<_, true, _, _>(simd, ahead, statistics, #[inline(always)] move |$($parameter),+| $body)
         } else {
-            $band.sweep::<_, false>(simd, #[inline(always)] move |$x, $at| $body)
+            $band.sweep::<_, false, _, _>(simd, ahead, statistics, #[inline(always)] move |$($parameter),+| $body)
         })
-    };
+    }};
 }
 use sweep;
 
@@ -226,28 +284,15 @@ struct Place<S, const TRANSPOSED: bool> {
 }
 
 impl<S: Simd, const TRANSPOSED: bool> Place<S, TRANSPOSED> {
-    /// For each lane, the number that belongs to its row.
-    #[inline(always)]
-    unsafe fn of_row<T: Lane>(self, numbers: *const T) -> T::Vector<S> {
-        // SAFETY: the caller has a number for every row.
-        unsafe { self.pick(numbers, TRANSPOSED) }
-    }
-
-    /// For each lane, the number that belongs to its column.
+    /// For each lane, the one of `numbers` that belongs to its column.
     #[inline(always)]
     unsafe fn of_column<T: Lane>(self, numbers: *const T) -> T::Vector<S> {
         // SAFETY: the caller has a number for every column.
-        unsafe { self.pick(numbers, !TRANSPOSED) }
-    }
-
-    #[inline(always)]
-    unsafe fn pick<T: Lane>(self, numbers: *const T, along_line: bool) -> T::Vector<S> {
-        // SAFETY: the caller vouches for the numbers.
         unsafe {
-            if along_line {
-                load(self.simd, numbers.add(self.at))
-            } else {
+            if TRANSPOSED {
                 T::Vector::<S>::splat(self.simd, *numbers.add(self.line))
+            } else {
+                load(self.simd, numbers.add(self.at))
             }
         }
     }

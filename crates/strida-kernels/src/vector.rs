@@ -1,6 +1,6 @@
 //! Each number type's native vector, and unaligned access to it through raw pointers.
 
-use strida_simd::{Simd, SimdBase, fearless_simd::SimdElement};
+use strida_simd::{Simd, SimdBase, dispatch, fearless_simd::SimdElement};
 
 /// Bytes in the widest vector of any instruction set.
 pub(crate) const MAX_WIDTH: usize = 64;
@@ -46,14 +46,25 @@ macro_rules! lanes {
     )*};
 }
 lanes!(false, |x| x as i32; i8 i8s, i16 i16s, i32 i32s, i64 i64s, u8 u8s, u16 u16s, u32 u32s, u64 u64s);
-// SAFETY: a count is a small whole number.
-lanes!(true, |x| unsafe { x.to_int_unchecked() }; f32 f32s, f64 f64s);
+lanes!(true, |x| {
+    // SAFETY: a count is a small whole number.
+    unsafe { x.to_int_unchecked() }
+}; f32 f32s, f64 f64s);
 
 /// Bytes in one of `S`'s registers.
 #[inline(always)]
 pub(crate) const fn width<S: Simd>(_: S) -> usize {
     S::u8s::LEN
 }
+
+/// Bytes in a register of the instruction set that kernels run at.
+#[inline(always)]
+pub(crate) fn current_width() -> usize {
+    dispatch!(simd => width(simd))
+}
+
+/// The 16-byte vector of `T`.
+pub(crate) type Narrow<S, T> = <<T as Lane>::Vector<S> as SimdBase<S>>::Block;
 
 /// Reads a vector at `from`, which is valid for that and need not be aligned.
 #[inline(always)]

@@ -227,7 +227,9 @@ unsafe fn one_by_one<T: Copy>(transfer: &Transfer<T>) {
         }
     }
 
-    let mut rest = *transfer;
+    let reach = |axis: Axis| axis.from.unsigned_abs().max(axis.to.unsigned_abs());
+    let Transfer { rows, cols, .. } = *transfer;
+    let mut rest = if rows.len >= SHORT_ROW && reach(rows) < reach(cols) { transfer.transposed() } else { *transfer };
     // SAFETY: the panels and the rest make up the matrix.
     unsafe {
         while rest.cols.len < SHORT_ROW && rest.rows.len > SHORT_ROW {

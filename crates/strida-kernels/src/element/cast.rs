@@ -10,7 +10,7 @@ use super::halves;
 use super::map::{kernel, map};
 use crate::family::families;
 use crate::vector::Scratch;
-use crate::{Kernel, Operand};
+use crate::{Kernel, Operand, copy_matrix};
 
 /// Elements between the two steps of a cast: more spread the calls' cost, fewer leave the cache to the caller.
 const STAGE_LEN: usize = 512;
@@ -23,8 +23,8 @@ pub(super) fn cast(from: DType, to: DType) -> Option<Kernel> {
         (C64, C128) => Some(kernel!(|x: c64| c128::new(x.re.into(), x.im.into()))),
         (C128, C64) => Some(kernel!(|x: c128| c64::new(x.re as f32, x.im as f32))),
         (C64 | C128, _) => None,
-        (F32, C64) => Some(kernel!(|x: f32| c64::new(x, 0.0))),
-        (F64, C128) => Some(kernel!(|x: f64| c128::new(x, 0.0))),
+        (F32, C64) => Some(with_zero_imaginary::<f32>),
+        (F64, C128) => Some(with_zero_imaginary::<f64>),
         (F16, F32) => Some(halves::f16_to_f32),
         (F32, F16) => Some(halves::f32_to_f16),
         (BF16, F32) => Some(kernel!(|x: u16| u32::from(x) << 16)),
@@ -58,16 +58,36 @@ use saturate;
 /// The kernel that copies elements of `dtype` bit for bit.
 pub(super) fn copy(dtype: DType) -> Kernel {
     unsafe fn copy<T: Copy>(out: *mut u8, operands: *const Operand, len: usize) {
-        // SAFETY: the contracts are the same.
-        unsafe { map(out, operands, len, |x: T, (), ()| x) }
+        // SAFETY: the contracts are the same. `T` has the elements' size, and neither path needs alignment.
+        unsafe {
+            let Operand { ptr, repeats } = *operands;
+            if repeats {
+                copy_matrix(size_of::<T>(), ptr, [0, 0], out, [0, 1], [1, len]);
+            } else if ptr != out {
+                out.copy_from_nonoverlapping(ptr, len * size_of::<T>());
+            }
+        }
     }
     match dtype.size() {
         1 => copy::<u8>,
         2 => copy::<u16>,
         4 => copy::<u32>,
-        8 => copy::<[u32; 2]>,
-        _ => copy::<[u64; 2]>,
+        8 => copy::<u64>,
+        _ => copy::<u128>,
     }
+}
+
+/// The kernel that makes complex numbers from their parts.
+#[inline(never)]
+pub(super) unsafe fn from_parts<T: Copy>(out: *mut u8, operands: *const Operand, len: usize) {
+    // SAFETY: the contracts are the same.
+    unsafe { map(out, operands, len, |re: T, im: T, ()| [re, im]) }
+}
+
+unsafe fn with_zero_imaginary<T: Copy + Default>(out: *mut u8, operands: *const Operand, len: usize) {
+    let zero = T::default();
+    // SAFETY: the contracts are the same, and the second operand repeats.
+    unsafe { from_parts::<T>(out, [*operands, Operand { ptr: (&raw const zero).cast(), repeats: true }].as_ptr(), len) }
 }
 
 fn truth(from: DType) -> Option<Kernel> {

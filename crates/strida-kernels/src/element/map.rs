@@ -17,7 +17,7 @@ use crate::vector::MAX_WIDTH;
 const BASELINE_WIDTH: usize = if cfg!(target_arch = "aarch64") { 32 } else { 16 };
 
 /// Room for a chunk of any width.
-type Chunk<T> = MaybeUninit<[T; MAX_WIDTH]>;
+type Chunk<T> = MaybeUninit<[T; 2 * MAX_WIDTH]>;
 
 /// Makes a [`Kernel`](crate::Kernel) from a closure of one to three typed scalars.
 macro_rules! kernel {
@@ -67,15 +67,15 @@ unsafe fn map_wide<S: Simd, X: Copy, Y: Copy, Z: Copy, R: Copy>(
     len: usize,
     f: impl Fn(X, Y, Z) -> R + Copy,
 ) {
-    let lanes = const { lanes::<X, Y, R>(S::u8s::LEN) };
+    // With one register a step, the loop itself would be the limit.
+    let lanes = const { lanes::<X, Y, R>(2 * S::u8s::LEN) };
     // SAFETY: the contracts are the same, and `len` is checked.
     unsafe {
         if const { S::u8s::LEN > 16 } {
-            if len >= lanes {
-                return map_chunks(lanes, out, operands, len, f);
-            }
+            if len >= lanes { map_chunks(lanes, out, operands, len, f) } else { map_baseline(out, operands, len, f) }
+        } else {
+            map_baseline(out, operands, len, f);
         }
-        map_baseline(out, operands, len, f);
     }
 }
 
@@ -137,8 +137,11 @@ unsafe fn map_chunks<X: Copy, Y: Copy, Z: Copy, R: Copy>(
             len,
             #[inline(always)]
             |to: *mut R, x: *const X, y: *const Y, z: *const Z| {
-                let mut results = Chunk::<R>::uninit();
-                let results = results.as_mut_ptr().cast::<R>();
+                // Copies prove to the compiler that nothing aliases. They end up as registers.
+                let mut copies = (Chunk::uninit(), Chunk::uninit(), Chunk::uninit(), Chunk::<R>::uninit());
+                let (x, y, z) =
+                    (hold(&mut copies.0, x, lanes), hold(&mut copies.1, y, lanes), hold(&mut copies.2, z, lanes));
+                let results = copies.3.as_mut_ptr().cast::<R>();
                 let mut lane = 0;
                 while lane < lanes {
                     results.add(lane).write(f(*x.add(lane), *y.add(lane), *z.add(lane)));
@@ -148,6 +151,15 @@ unsafe fn map_chunks<X: Copy, Y: Copy, Z: Copy, R: Copy>(
             },
         );
     }
+}
+
+/// Copies `lanes` elements into `chunk`.
+#[inline(always)]
+unsafe fn hold<T>(chunk: &mut Chunk<T>, from: *const T, lanes: usize) -> *const T {
+    let to = chunk.as_mut_ptr().cast::<T>();
+    // SAFETY: the caller vouches for `from`, and `lanes` is at most a chunk's capacity.
+    unsafe { to.copy_from_nonoverlapping(from, lanes) };
+    to
 }
 
 /// Calls `chunk` on runs of `lanes` elements that cover all `len`, which is at least `lanes`.

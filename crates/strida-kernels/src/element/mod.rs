@@ -4,16 +4,19 @@
 //! bits. Transcendental functions come from `strida-math`.
 
 mod cast;
-mod divide;
 mod halves;
+mod integer;
 mod map;
+
+use std::hint::{black_box, select_unpredictable as choose};
 
 use num_complex::Complex;
 use strida_core::DType;
 use strida_core::op::{BinaryOp, ElementOp, UnaryOp};
+use strida_simd::fearless_simd::SimdIntElement;
 
-use self::cast::{cast, copy};
-use self::divide::{divide, power};
+use self::cast::{cast, copy, from_parts};
+use self::integer::{divide, multiply, power};
 use self::map::{kernel, map};
 use crate::family::families;
 use crate::{Kernel, Operand};
@@ -78,9 +81,9 @@ fn unary(op: UnaryOp, dtype: DType) -> Option<Kernel> {
         )
         .or(math!(dtype, complex abs)),
         Sign => row!(dtype;
-            signed => [|x| x.signum()],
+            signed => [|x| x.clamp(-1, 1)],
             unsigned => [|x| T::from(x != 0)],
-            float => [|x| if x > 0.0 { 1.0 } else if x < 0.0 { -1.0 } else if x == 0.0 { 0.0 } else { x }],
+            float => [|x| choose(x.is_nan(), x, choose(x == 0.0, 0.0, T::copysign(1.0, x)))],
         )
         .or(math!(dtype, complex sign)),
         Square => row!(dtype;
@@ -145,7 +148,11 @@ fn unary(op: UnaryOp, dtype: DType) -> Option<Kernel> {
             complex => [|x| x.re.is_finite() & x.im.is_finite()],
         ),
         SignBit => row!(dtype; unsigned => [fill::<0, 1>], bits => [|x| x.cast_signed() < 0]),
-        Conj => row!(dtype; complex => [|x| T::new(x.re, -x.im)]).or_else(|| cast(dtype, dtype)),
+        Conj => match dtype {
+            DType::C64 => Some(conjugate::<u32>),
+            DType::C128 => Some(conjugate::<u64>),
+            _ => cast(dtype, dtype),
+        },
         Real => row!(dtype; complex => [|x| x.re]).or_else(|| cast(dtype, dtype)),
         Imag => row!(dtype; complex => [|x| x.im], bits => [fill::<0, { size_of::<T>() }>]),
         Angle => row!(dtype;
@@ -182,7 +189,7 @@ fn binary(op: BinaryOp, dtype: DType) -> Option<Kernel> {
         Subtract => row!(dtype; wrapping => [|x, y| x.wrapping_sub(y)], float | complex => [|x, y| x - y]),
         Multiply => row!(dtype;
             bool => [logical(LogicalAnd)?],
-            wrapping => [|x, y| x.wrapping_mul(y)],
+            wrapping => [multiply::<T>],
             float => [|x, y| x * y],
         )
         .or(math!(dtype, complex multiply)),
@@ -211,7 +218,7 @@ fn binary(op: BinaryOp, dtype: DType) -> Option<Kernel> {
         CopySign => row!(dtype; float => [|x, y| x.copysign(y)]),
         NextAfter => row!(dtype; half | float => [|x, y| next_after!(x, y)]),
         LogAddExp => math!(dtype, float logaddexp),
-        Complex => row!(dtype; float => [|x, y| [x, y]]),
+        Complex => row!(dtype; float => [from_parts::<T>]),
         BitwiseAnd => row!(dtype; bool => [logical(LogicalAnd)?], wrapping => [|x, y| x & y]),
         BitwiseOr => row!(dtype; bool => [logical(LogicalOr)?], wrapping => [|x, y| x | y]),
         BitwiseXor => row!(dtype; bool => [logical(LogicalXor)?], wrapping => [|x, y| x ^ y]),
@@ -245,7 +252,6 @@ fn binary(op: BinaryOp, dtype: DType) -> Option<Kernel> {
 }
 
 fn select(dtype: DType) -> Option<Kernel> {
-    use std::hint::select_unpredictable as choose;
     row!(dtype;
         bool => [|which, x, y| choose(which != 0, x, y) != 0],
         bits | complex => [kernel!(|which: u8, x: T, y: T| choose(which != 0, x, y))],
@@ -269,6 +275,14 @@ unsafe fn square_complex<T>(out: *mut u8, operands: *const Operand, len: usize) 
     let multiply: Kernel = if single { strida_math::c64::multiply } else { strida_math::c128::multiply };
     // SAFETY: the contracts are the same.
     unsafe { multiply(out, [*operands; 2].as_ptr(), len) }
+}
+
+/// Flips the sign bit of the second of each pair of words.
+unsafe fn conjugate<T: SimdIntElement>(out: *mut u8, operands: *const Operand, len: usize) {
+    // Unless the zero is hidden, the two parts are treated differently and do not vectorise.
+    let [re, im] = black_box([T::from(false), T::from(true) << (T::BITS - 1)]);
+    // SAFETY: the contracts are the same.
+    unsafe { map(out, operands, len, move |x: [T; 2], (), ()| [x[0] ^ re, x[1] ^ im]) }
 }
 
 /// Sets every byte of results of `SIZE` bytes to `BYTE`.

@@ -1,16 +1,19 @@
 //! One result per column, with the rows combined strictly in order.
+//!
+//! A pass takes a few rows across all the columns, with a group of neighbouring vectors of totals in registers.
 
 use strida_simd::{Simd, SimdBase, dispatch};
 
-use super::rows::{Vector, terms};
+use super::combine::{Vector, terms};
 use super::{Block, Combine};
-use crate::vector::{load, store};
+use crate::blocks::BLOCK;
+use crate::vector::{Narrow, load, store};
 
 /// Rows that a pass takes across all the columns: more spare traffic to the totals, fewer suit the prefetcher.
 const PASS_ROWS: usize = 8;
 
 /// Blocks whose rows are no longer than this, in bytes, are walked downwards in longer passes.
-const NARROW_BYTES: usize = 256;
+const NARROW_BYTES: usize = 512;
 
 /// Rows in a pass over a block with rows of `bytes` bytes.
 #[inline(always)]
@@ -34,10 +37,12 @@ unsafe fn by_width<S: Simd, C: Combine>(simd: S, out: *mut C::Element, block: Bl
             Pass { start, first: C::IDEMPOTENT || start != out, out, rest: block.band::<C::Element>(next, count) };
         // SAFETY: a pass lies within the block, and its rows fill the vectors that it is given.
         unsafe {
-            if bytes >= S::u8s::LEN {
+            if bytes > 4 * BLOCK {
                 in_vectors::<S, C, Vector<S, C>, 4>(simd, pass);
-            } else if const { S::u8s::LEN > 16 } && bytes >= 16 {
-                in_vectors::<S, C, <Vector<S, C> as SimdBase<S>>::Block, 1>(simd, pass);
+            } else if bytes > 2 * BLOCK {
+                in_vectors::<S, C, Narrow<S, C::Lane>, 4>(simd, pass);
+            } else if bytes >= BLOCK {
+                in_vectors::<S, C, Narrow<S, C::Lane>, 2>(simd, pass);
             } else {
                 in_scalars::<C>(&pass);
             }
@@ -76,59 +81,69 @@ unsafe fn in_scalars<C: Combine>(&Pass { start, first, rest, out }: &Pass<C::Ele
 #[inline(always)]
 unsafe fn in_vectors<S: Simd, C: Combine, V: SimdBase<S, Element = C::Lane>, const GROUP: usize>(
     simd: S,
-    pass: Pass<C::Element>,
+    Pass { start, first, rest, out }: Pass<C::Element>,
 ) {
-    let len = pass.rest.cols * C::PARTS;
-    let (out, last) = (pass.out.cast::<C::Lane>(), len - V::LEN);
-    // SAFETY: no vector starts after `last`.
+    // SAFETY: every offset leaves room for a vector in a row.
     unsafe {
-        // The last vector overlaps the one before, whose store may overwrite its starting values.
-        let spare = initial::<S, C, V>(simd, &pass, last);
-        let mut at = 0;
-        while GROUP > 1 && at + GROUP * V::LEN <= len {
-            let mut totals = [spare; GROUP];
-            for (index, total) in totals.iter_mut().enumerate() {
-                *total = initial::<S, C, V>(simd, &pass, at + index * V::LEN);
-            }
-            descend::<S, C, V>(simd, &mut totals, pass.rest, at);
-            for (index, total) in totals.iter().enumerate() {
-                store(out.add(at + index * V::LEN), *total);
-            }
-            at += GROUP * V::LEN;
-        }
-        while at < len {
-            let mut total = if at < last { initial::<S, C, V>(simd, &pass, at) } else { spare };
-            descend::<S, C, V>(simd, std::slice::from_mut(&mut total), pass.rest, at.min(last));
-            store(out.add(at.min(last)), total);
-            at += V::LEN;
-        }
+        each_group::<S, V, GROUP>(
+            simd,
+            start.cast(),
+            rest.cols * C::PARTS,
+            #[inline(always)]
+            |offsets, mut totals| {
+                if first {
+                    for total in &mut totals {
+                        *total = C::terms(*total);
+                    }
+                }
+                for row in 0..rest.rows {
+                    let from = rest.row::<C::Element>(row).cast::<C::Lane>();
+                    for index in 0..GROUP {
+                        totals[index] = C::vector(totals[index], terms::<S, C, V>(simd, from.add(offsets[index])));
+                    }
+                }
+                for index in 0..GROUP {
+                    store(out.cast::<C::Lane>().add(offsets[index]), totals[index]);
+                }
+            },
+        );
     }
 }
 
+/// Calls `work` with the offsets and values of groups of vectors that cover the `len` lanes at `start`, which fill one.
+///
+/// The last vector overlaps the one before, and repeats to fill its group. Its values are read first, so `work` may
+/// overwrite those that it is given. Vectors narrower than a register must cover `len` in one group.
 #[inline(always)]
-unsafe fn initial<S: Simd, C: Combine, V: SimdBase<S, Element = C::Lane>>(
+pub(super) unsafe fn each_group<S: Simd, V: SimdBase<S>, const GROUP: usize>(
     simd: S,
-    pass: &Pass<C::Element>,
-    at: usize,
-) -> V {
-    // SAFETY: the caller vouches for `at`.
-    let values = unsafe { load(simd, pass.start.cast::<C::Lane>().add(at)) };
-    if pass.first { C::terms(values) } else { values }
-}
-
-/// Combines each row's vectors from lane `at` into `totals`.
-#[inline(always)]
-unsafe fn descend<S: Simd, C: Combine, V: SimdBase<S, Element = C::Lane>>(
-    simd: S,
-    totals: &mut [V],
-    block: Block,
-    at: usize,
+    start: *const V::Element,
+    len: usize,
+    work: impl Fn([usize; GROUP], [V; GROUP]),
 ) {
-    for row in 0..block.rows {
-        let from = block.row::<C::Element>(row).cast::<C::Lane>();
-        for (index, total) in totals.iter_mut().enumerate() {
-            // SAFETY: the caller vouches for these lanes.
-            *total = C::vector(*total, unsafe { terms::<S, C, V>(simd, from.add(at + index * V::LEN)) });
+    let last = len - V::LEN;
+    // SAFETY: no vector starts after `last`.
+    unsafe {
+        let spare: V = load(simd, start.add(last));
+        let mut at = 0;
+        while const { size_of::<V::Array>() == S::u8s::LEN } && at + GROUP * V::LEN <= len {
+            let (mut offsets, mut values) = ([at; GROUP], [spare; GROUP]);
+            for index in 0..GROUP {
+                offsets[index] += index * V::LEN;
+                values[index] = load(simd, start.add(offsets[index]));
+            }
+            work(offsets, values);
+            at += GROUP * V::LEN;
+        }
+        if at < len {
+            let (mut offsets, mut values) = ([last; GROUP], [spare; GROUP]);
+            for index in 0..GROUP - 1 {
+                let offset = at + index * V::LEN;
+                if offset < last {
+                    (offsets[index], values[index]) = (offset, load(simd, start.add(offset)));
+                }
+            }
+            work(offsets, values);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use num_complex::Complex;
 use strida_simd::{Select, Simd, SimdBase};
 
-use crate::vector::Lane;
+use crate::vector::{Lane, load};
 
 /// An operation to fold with.
 pub(crate) trait Combine {
@@ -34,6 +34,16 @@ pub(crate) trait Combine {
     fn scalar(a: Self::Element, b: Self::Element) -> Self::Element;
     /// [`scalar`](Self::scalar) at each position.
     fn vector<S: Simd, V: SimdBase<S, Element = Self::Lane>>(a: V, b: V) -> V;
+}
+
+/// The vector that a fold's elements go in.
+pub(super) type Vector<S, C> = <<C as Combine>::Lane as Lane>::Vector<S>;
+
+/// Reads a vector's worth of what elements contribute.
+#[inline(always)]
+pub(super) unsafe fn terms<S: Simd, C: Combine, V: SimdBase<S, Element = C::Lane>>(simd: S, from: *const C::Lane) -> V {
+    // SAFETY: the caller vouches for `from`.
+    C::terms(unsafe { load::<S, V>(simd, from) })
 }
 
 /// Arithmetic that wraps on integers.
@@ -111,6 +121,25 @@ impl<T: Lane> Combine for SumOfSquares<T> {
     }
 }
 
+/// The maximum of floats, which is cheaper than [`Extreme`] because with a NaN it may be any of them.
+pub(crate) struct Peak<T>(PhantomData<T>);
+
+impl<T: Lane> Combine for Peak<T> {
+    type Element = T;
+    type Lane = T;
+    const IDEMPOTENT: bool = true;
+
+    #[inline(always)]
+    fn scalar(a: T, b: T) -> T {
+        if a > b { a } else { b }
+    }
+
+    #[inline(always)]
+    fn vector<S: Simd, V: SimdBase<S, Element = T>>(a: V, b: V) -> V {
+        a.max(b)
+    }
+}
+
 /// The product of real numbers.
 pub(super) struct Product<T>(PhantomData<T>);
 
@@ -152,7 +181,7 @@ where
 }
 
 /// The maximum or minimum, through which NaN propagates. With `BOOL`, of bytes that stand for bools.
-pub(crate) struct Extreme<T, const MAX: bool, const BOOL: bool = false>(PhantomData<T>);
+pub(super) struct Extreme<T, const MAX: bool, const BOOL: bool = false>(PhantomData<T>);
 
 impl<T: Lane, const MAX: bool, const BOOL: bool> Combine for Extreme<T, MAX, BOOL> {
     type Element = T;

@@ -10,9 +10,8 @@ mod tile;
 
 use strida_core::{DType, c64, c128};
 
-pub(crate) use self::combine::{Combine, Extreme, Ring, Sum, SumOfSquares};
-use self::combine::{ComplexProduct, Product};
-pub(crate) use self::rows::min_long_row;
+pub(crate) use self::combine::{Combine, Peak, Ring, Sum, SumOfSquares};
+use self::combine::{ComplexProduct, Extreme, Product};
 pub(crate) use self::tile::Tiles;
 use crate::family::families;
 
@@ -46,6 +45,19 @@ impl Block {
     #[inline(always)]
     pub(crate) fn band<T>(&self, first: usize, count: usize) -> Block {
         Block { ptr: self.row::<T>(first).cast(), rows: count.min(self.rows - first), ..*self }
+    }
+
+    /// Bands of `count` rows that make up the block, each with the number of its first row.
+    #[inline(always)]
+    pub(crate) fn bands<T>(self, count: usize) -> impl Iterator<Item = (usize, Block)> {
+        let next = move |first: &usize| Some(first + count).filter(|&next| next < self.rows);
+        std::iter::successors(Some(0), next).map(move |first| (first, self.band::<T>(first, count)))
+    }
+
+    /// How many rows fit in `bytes`, or 1 if none does.
+    #[inline(always)]
+    pub(crate) fn rows_in<T>(&self, bytes: usize) -> usize {
+        (bytes / size_of::<T>() / self.cols).max(1)
     }
 }
 

@@ -37,9 +37,13 @@ fn run(random: &mut Random, rows: &[Vec<f64>], dtype: DType, kernel: impl Fn(*mu
     out.chunks(cols).map(|row| row.iter().map(|value| value.parts().0).collect()).collect()
 }
 
-/// Rows of multiples of 2^-10, which stay exact in `f32` when shifted.
-fn matrix(random: &mut Random, (rows, cols): (usize, usize), centre: f64) -> Vec<Vec<f64>> {
-    (0..rows).map(|_| (0..cols).map(|_| centre + (random.unit() * 4096.0).round() / 1024.0).collect()).collect()
+/// Rows of multiples of 2^-10, each near one of `centres`, where they are still exact in `f32`.
+fn matrix(random: &mut Random, (rows, cols): (usize, usize), centres: &[f64]) -> Vec<Vec<f64>> {
+    let row = |_| {
+        let centre = centres[random.below(centres.len())];
+        (0..cols).map(|_| centre + (random.unit() * 4096.0).round() / 1024.0).collect()
+    };
+    (0..rows).map(row).collect()
 }
 
 #[test]
@@ -47,7 +51,7 @@ fn softmax_is_accurate_at_any_length() {
     let mut random = Random(6);
     for (shape, (dtype, epsilon)) in shapes().chain([(1, 1 << 20)]).flat_map(|shape| FLOATS.map(|float| (shape, float)))
     {
-        let rows = matrix(&mut random, shape, 1000.0);
+        let rows = matrix(&mut random, shape, &[1000.0]);
         let got = run(&mut random, &rows, dtype, |out, block| unsafe { softmax(dtype).unwrap()(out, block) });
         for (row, got) in rows.iter().zip(got) {
             let total = sum(row.iter().map(|x| (x - 1000.0).exp()));
@@ -75,7 +79,8 @@ fn layer_norm_does_not_cancel_far_from_zero() {
     let (mut random, mut memory) = (Random(8), [(); 2].map(|_| Fenced::new(8 << 20)));
     for (shape, (dtype, epsilon)) in shapes().chain([(1, 1 << 20)]).flat_map(|shape| FLOATS.map(|float| (shape, float)))
     {
-        let (rows, mut affine) = (matrix(&mut random, shape, 10_000.0), matrix(&mut random, (2, shape.1), 0.0));
+        let (rows, mut affine) =
+            (matrix(&mut random, shape, &[10_000.0, 0.0, 2.0]), matrix(&mut random, (2, shape.1), &[0.0]));
         let [weight, bias] = [0, 1].map(|which| {
             if random.below(3) == 0 {
                 affine[which].fill([1.0, 0.0][which]);

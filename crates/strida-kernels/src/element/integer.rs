@@ -1,4 +1,4 @@
-//! Integer division and powers, which no instruction set has for vectors.
+//! Integer products, quotients and powers. No instruction set has the last two for vectors.
 //!
 //! Integers of up to 32 bits are divided as floats wide enough to make the truncated quotient exact. A repeating
 //! divisor becomes a multiplication: by a float reciprocal, or for 64 bits by the integer one of Granlund and
@@ -7,13 +7,14 @@
 use strida_simd::fearless_simd::SimdIntElement;
 
 use super::map::{inlined, map, map_scalar};
-use crate::Operand;
+use crate::vector::Scratch;
+use crate::{Kernel, Operand};
 
-/// The shortest run that repays working out a reciprocal.
-const RECIPROCAL_MIN_LEN: usize = 8;
+/// The shortest run that repays the set-up for a repeating divisor or exponent.
+const SHARED_MIN_LEN: usize = 8;
 
 /// The arithmetic that division needs. It all wraps, and no divisor is zero.
-pub(super) trait Integer: SimdIntElement {
+pub(super) trait Integer: SimdIntElement + TryInto<u64> {
     /// What stands for a divisor that is used many times.
     type Reciprocal: Copy;
 
@@ -134,41 +135,49 @@ pub(super) unsafe fn divide<T: Integer, const FLOOR: bool, const REMAINDER: bool
     operands: *const Operand,
     len: usize,
 ) {
-    let (zero, one) = (T::from(false), T::from(true));
-    let finish = inlined(
-        #[inline(always)]
-        move |x: T, y: T, quotient: T| {
-            let remainder = x.minus(quotient.times(y));
-            let too_high = FLOOR & (remainder != zero) & ((remainder ^ y) < zero);
-            if REMAINDER { remainder + if too_high { y } else { zero } } else { quotient - T::from(too_high) }
-        },
-    );
+    let zero = T::from(false);
+    macro_rules! apply {
+        (|$x:tt: $X:ty, $y:tt: $Y:ty| $body:expr) => {{
+            let f = inlined(
+                #[inline(always)]
+                move |$x: $X, $y: $Y, ()| $body,
+            );
+            if const { size_of::<T>() < 8 } { map(out, operands, len, f) } else { map_scalar(out, operands, len, f) }
+        }};
+    }
     // SAFETY: the contracts are the same, and a repeating divisor is valid for one element.
     unsafe {
         let divisor = *operands.add(1);
-        if divisor.repeats && len >= RECIPROCAL_MIN_LEN && *divisor.ptr.cast::<T>() != zero {
-            let y = *divisor.ptr.cast::<T>();
+        let y = if divisor.repeats && len >= SHARED_MIN_LEN { *divisor.ptr.cast::<T>() } else { zero };
+        if y > zero || (y < zero && !FLOOR) {
             let reciprocal = y.reciprocal();
-            let f = inlined(
-                #[inline(always)]
-                move |x: T, (), ()| finish(x, y, x.times_reciprocal(reciprocal)),
-            );
-            if const { size_of::<T>() < 8 } { map(out, operands, len, f) } else { map_scalar(out, operands, len, f) }
+            apply!(|x: T, _: ()| {
+                // For a negative `x`, the floor of `x / y` is the complement of `!x / y`.
+                let flip = zero.minus(T::from(FLOOR && x < zero));
+                let quotient = (x ^ flip).times_reciprocal(reciprocal) ^ flip;
+                if REMAINDER { x.minus(quotient.times(y)) } else { quotient }
+            });
         } else {
-            let f = inlined(
-                #[inline(always)]
-                move |x: T, y: T, ()| {
-                    let (x, y) = (if y == zero { zero } else { x }, y | if y == zero { one } else { zero });
-                    finish(x, y, x.over(y))
-                },
-            );
-            if const { size_of::<T>() < 8 } { map(out, operands, len, f) } else { map_scalar(out, operands, len, f) }
+            apply!(|x: T, y: T| {
+                let (x, y) = (if y == zero { zero } else { x }, y | T::from(y == zero));
+                let quotient = x.over(y);
+                let remainder = x.minus(quotient.times(y));
+                let too_high = FLOOR & (remainder != zero) & ((remainder ^ y) < zero);
+                if REMAINDER { remainder + if too_high { y } else { zero } } else { quotient - T::from(too_high) }
+            });
         }
     }
 }
 
+/// The kernel for wrapping products.
+#[inline(never)]
+pub(super) unsafe fn multiply<T: Integer>(out: *mut u8, operands: *const Operand, len: usize) {
+    // SAFETY: the contracts are the same.
+    unsafe { map(out, operands, len, |x: T, y: T, ()| x.times(y)) }
+}
+
 /// The kernel for exact, wrapping powers. A negative exponent gives 0.
-pub(super) unsafe fn power<T: Integer>(out: *mut u8, operands: *const Operand, len: usize) {
+pub(super) unsafe fn power<T: Integer<Unsigned: Integer>>(out: *mut u8, operands: *const Operand, len: usize) {
     let (zero, one) = (T::from(false), T::from(true));
     let f = |mut base: T, mut exponent: T, ()| {
         let mut result = T::from(exponent >= zero);
@@ -178,6 +187,41 @@ pub(super) unsafe fn power<T: Integer>(out: *mut u8, operands: *const Operand, l
         }
         result
     };
-    // SAFETY: the contracts are the same.
-    unsafe { map_scalar(out, operands, len, f) }
+    // SAFETY: the contracts are the same, and a repeating exponent is valid for one element.
+    unsafe {
+        let (bases, exponent) = (*operands, *operands.add(1));
+        if exponent.repeats
+            && !bases.repeats
+            && len >= SHARED_MIN_LEN
+            && let Ok(exponent @ 2..) = (*exponent.ptr.cast::<T>()).try_into()
+        {
+            shared_power(multiply::<T::Unsigned>, size_of::<T>(), out, bases.ptr, exponent, len);
+        } else {
+            map_scalar(out, operands, len, f);
+        }
+    }
+}
+
+/// Raises dense `bases` of `size` bytes to one `exponent` of at least 2, squaring and multiplying whole runs.
+#[inline(never)]
+unsafe fn shared_power(multiply: Kernel, size: usize, out: *mut u8, bases: *const u8, exponent: u64, len: usize) {
+    const STAGE_BYTES: usize = 4096;
+    let mut stage = Scratch::<STAGE_BYTES>::new();
+    let (stage, dense) = (stage.ptr::<u8>(), |ptr| Operand { ptr, repeats: false });
+    for start in (0..len * size).step_by(STAGE_BYTES) {
+        let count = STAGE_BYTES.min(len * size - start) / size;
+        // SAFETY: each stretch lies within `len` and fits the stage. Only its last product writes `out`.
+        unsafe {
+            let (base, out) = (bases.add(start), out.add(start));
+            let mut power = base;
+            for bit in (0..exponent.ilog2()).rev() {
+                let (is_set, to) = (exponent >> bit & 1 == 1, if bit == 0 { out } else { stage });
+                multiply(if is_set { stage } else { to }, [dense(power); 2].as_ptr(), count);
+                if is_set {
+                    multiply(to, [dense(stage), dense(base)].as_ptr(), count);
+                }
+                power = stage;
+            }
+        }
+    }
 }
