@@ -1,14 +1,15 @@
 //! The complex functions, on a vector of real parts and a vector of imaginary parts.
 //!
 //! The formulas here serve numbers of moderate size, zeros and NaN. Lanes that are infinite, or where a step could
-//! overflow or underflow, are replaced from [`scalar`]. The [`inverse`] functions are scalar throughout.
+//! overflow or underflow, are replaced from [`scalar`].
 
 mod algebraic;
-pub(crate) mod inverse;
+mod inverse;
 mod scalar;
 mod transcendental;
 
 pub(crate) use algebraic::*;
+pub(crate) use inverse::*;
 pub(crate) use transcendental::*;
 
 use crate::lanes::{Lanes, patch};
@@ -34,6 +35,11 @@ impl<V: Lanes> Complex<V> {
     }
 
     #[inline(always)]
+    fn times(self, other: Self) -> Self {
+        Self::new(self.re * other.re - self.im * other.im, self.re * other.im + self.im * other.re)
+    }
+
+    #[inline(always)]
     fn times_i(self) -> Self {
         Self::new(-self.im, self.re)
     }
@@ -41,6 +47,12 @@ impl<V: Lanes> Complex<V> {
     #[inline(always)]
     fn over_i(self) -> Self {
         Self::new(self.im, -self.re)
+    }
+
+    /// The mirror image in the diagonal, `i conj(z)`.
+    #[inline(always)]
+    fn swapped(self) -> Self {
+        Self::new(self.im, self.re)
     }
 
     #[inline(always)]
@@ -68,11 +80,16 @@ impl<V: Lanes> Complex<V> {
         (self.re.abs() + self.im.abs()).eq(0.0)
     }
 
-    /// Where a product of two such numbers could overflow or underflow. Zero and NaN are not extreme.
+    /// Where a product of two such numbers could overflow.
+    #[inline(always)]
+    fn is_large(self) -> V::Mask {
+        self.re.abs().gt(product_limit::<V>()) | self.im.abs().gt(product_limit::<V>())
+    }
+
+    /// Where it could overflow or underflow. Zero and NaN are not extreme.
     #[inline(always)]
     fn is_extreme(self) -> V::Mask {
-        let (x, y, limit) = (self.re.abs(), self.im.abs(), product_limit::<V>());
-        x.gt(limit) | y.gt(limit) | ((x + y).lt(1.0 / limit) & !self.is_zero())
+        self.is_large() | ((self.re.abs() + self.im.abs()).lt(1.0 / product_limit::<V>()) & !self.is_zero())
     }
 
     /// Replaces the `rare` lanes by `scalar` of the same lanes of `z`.
@@ -91,22 +108,39 @@ impl<V: Lanes> Complex<V> {
 }
 
 impl<V: Lanes> Group for Complex<V> {
-    type Token = V::Token;
+    type Stored = [V; 2];
 
-    const SIZE: usize = 2 * V::SIZE;
-    const LEAST: usize = V::REGISTER;
     const LEN: usize = V::LEN;
 
     #[inline(always)]
-    unsafe fn read(token: V::Token, from: *const u8, last: usize) -> Self {
-        // SAFETY: the caller's promise is the same.
-        let (re, im) = unsafe { V::load_pairs(token, from, 0, last) };
+    fn from_stored([low, high]: [V; 2]) -> Self {
+        let (re, im) = low.unzip(high);
         Self { re, im }
     }
 
     #[inline(always)]
-    unsafe fn write(self, to: *mut u8, last: usize) {
-        // SAFETY: the caller's promise is the same.
-        unsafe { self.re.store_pairs(self.im, to, 0, last) }
+    fn to_stored(self) -> [V; 2] {
+        let (low, high) = self.re.zip(self.im);
+        [low, high]
+    }
+}
+
+/// Complex numbers as memory holds them, for a function so short that separating the parts would cost more than it.
+#[derive(Clone, Copy)]
+pub(crate) struct Interleaved<V>(V);
+
+impl<V: Lanes> Group for Interleaved<V> {
+    type Stored = V;
+
+    const LEN: usize = V::LEN / 2;
+
+    #[inline(always)]
+    fn from_stored(parts: V) -> Self {
+        Self(parts)
+    }
+
+    #[inline(always)]
+    fn to_stored(self) -> V {
+        self.0
     }
 }

@@ -21,6 +21,20 @@ pub(crate) const fn has_fma<S: Simd>() -> bool {
 /// One truth value per lane.
 pub(crate) trait Mask: Copy + BitAnd<Output = Self> + BitOr<Output = Self> + Not<Output = Self> {
     fn any(self) -> bool;
+
+    /// [`Mask::any`], for a branch that should not take registers from the loop around it.
+    #[inline(always)]
+    fn any_rarely(self) -> bool {
+        #[cold]
+        #[inline(always)]
+        fn rarely() {}
+
+        let any = self.any();
+        if any {
+            rarely();
+        }
+        any
+    }
 }
 
 /// A vector, or a constant that stands for one.
@@ -57,8 +71,6 @@ pub(crate) trait Lanes:
     + BitOr<Output = Self>
     + BitXor<Output = Self>
 {
-    /// The proof of the instruction set.
-    type Token: Simd;
     type Mask: Mask;
     /// As many lanes of `f64`.
     type Wide: Lanes;
@@ -79,25 +91,24 @@ pub(crate) trait Lanes:
     /// The smallest positive normal number.
     const MIN_NORMAL: f64 = if Self::SINGLE { f32::MIN_POSITIVE as f64 } else { f64::MIN_POSITIVE };
 
-    /// Reads the lanes from `start` on. A register that would start after lane `last` starts there instead.
-    ///
-    /// # Safety
-    ///
-    /// `from` is valid for all of those registers.
-    unsafe fn load(token: Self::Token, from: *const u8, start: usize, last: usize) -> Self;
-    /// Writes where [`Lanes::load`] reads, under the same condition.
-    unsafe fn store(self, to: *mut u8, start: usize, last: usize);
-    /// [`Lanes::load`] for elements that are two numbers each: gives all the first ones, and all the second ones.
-    unsafe fn load_pairs(token: Self::Token, from: *const u8, start: usize, last: usize) -> (Self, Self);
-    /// Writes where [`Lanes::load_pairs`] reads, under the same condition.
-    unsafe fn store_pairs(self, second: Self, to: *mut u8, start: usize, last: usize);
-
     /// `value` in every lane.
     fn splat(self, value: f64) -> Self;
     /// The representation `bits` in every lane.
     fn splat_bits(self, bits: u64) -> Self;
+    /// `first` and `second` in turn.
+    fn splat_pair(self, first: f64, second: f64) -> Self;
+    /// From each two adjacent lanes, the ones at `first` and at `second`.
+    fn pick(self, first: usize, second: usize) -> Self;
+    /// The even lanes of `self` followed by `next`, and the odd ones.
+    fn unzip(self, next: Self) -> (Self, Self);
+    /// The inverse of [`Lanes::unzip`].
+    fn zip(self, odd: Self) -> (Self, Self);
     fn widen(self) -> Self::Wide;
     fn narrow(wide: Self::Wide) -> Self;
+
+    /// `self`, computed by this point in the program. Left alone, the compiler saves registers by finishing one
+    /// register's chain of operations before it starts the next, and the processor then waits on each step.
+    fn in_step(self) -> Self;
 
     fn abs(self) -> Self;
     fn sqrt(self) -> Self;

@@ -1,67 +1,55 @@
-//! The loop that turns a function of vectors into a [`Kernel`].
+//! The loop that turns a function of vectors into a [`Kernel`](crate::Kernel).
 //!
-//! Each kernel holds one copy of its function, and no masked or scalar tail: the last vector steps back to end with the
-//! operands, and computes some results a second time. Only a run shorter than one register is padded.
+//! The bulk of a run goes through several registers at a time, and the rest through one register, the last of which may
+//! be partly filled. All do the same arithmetic, so a result does not depend on its position.
 
 use std::mem::MaybeUninit;
 
-use crate::lanes::Lanes;
-use crate::{Kernel, Operand};
+use strida_simd::Simd;
+
+use crate::Operand;
+use crate::lanes::{Lanes, has_fma};
+use crate::partial;
 
 /// Several elements of an operand or a result, in registers.
 pub(crate) trait Group: Copy {
-    type Token: Copy;
+    /// Registers that hold the elements as memory does.
+    type Stored: Copy;
 
-    /// Bytes in an element.
-    const SIZE: usize;
-    /// The fewest elements that can be loaded.
-    const LEAST: usize;
     /// Elements in the group.
     const LEN: usize;
+    /// Bytes in an element.
+    const SIZE: usize = size_of::<Self::Stored>() / Self::LEN;
 
-    /// Reads `min(LEN, last + LEAST)` elements, and fills the group with repeats of them.
-    ///
-    /// # Safety
-    ///
-    /// `from` is valid for that many elements.
-    unsafe fn read(token: Self::Token, from: *const u8, last: usize) -> Self;
-
-    /// Writes where [`Group::read`] reads, under the same condition.
-    unsafe fn write(self, to: *mut u8, last: usize);
+    fn from_stored(stored: Self::Stored) -> Self;
+    fn to_stored(self) -> Self::Stored;
 }
 
 impl<V: Lanes> Group for V {
-    type Token = V::Token;
+    type Stored = V;
 
-    const SIZE: usize = V::SIZE;
-    const LEAST: usize = V::REGISTER;
     const LEN: usize = V::LEN;
 
     #[inline(always)]
-    unsafe fn read(token: V::Token, from: *const u8, last: usize) -> Self {
-        // SAFETY: the caller's promise is the same.
-        unsafe { V::load(token, from, 0, last) }
+    fn from_stored(stored: V) -> V {
+        stored
     }
 
     #[inline(always)]
-    unsafe fn write(self, to: *mut u8, last: usize) {
-        // SAFETY: the caller's promise is the same.
-        unsafe { self.store(to, 0, last) }
+    fn to_stored(self) -> V {
+        self
     }
 }
 
-/// The arguments of a call of `kernel`.
-#[derive(Clone, Copy)]
-pub(crate) struct Call {
-    pub(crate) kernel: Kernel,
-    pub(crate) out: *mut u8,
-    pub(crate) operands: *const Operand,
-    pub(crate) len: usize,
+/// A function of `ARITY` groups, whose result has as many elements as each of them.
+pub(crate) trait Function<G, const ARITY: usize> {
+    fn apply(operands: [G; ARITY]) -> impl Group;
 }
 
-/// Where an operand's groups come from.
+/// The elements of an operand that are still to be read.
+#[derive(Clone, Copy)]
 struct Source {
-    first: *const u8,
+    next: *const u8,
     /// Bytes from one element to the next: zero if the operand repeats.
     step: usize,
 }
@@ -71,162 +59,118 @@ impl Source {
     ///
     /// # Safety
     ///
-    /// `operand` holds elements of `G`.
+    /// `operand` holds elements of `G`, and `spread` is valid for a group of them.
     #[inline(always)]
-    unsafe fn new<G: Group>(operand: Operand, spread: &mut MaybeUninit<G>) -> Self {
+    unsafe fn new<G: Group>(operand: Operand, spread: *mut G::Stored) -> Self {
         if !operand.repeats {
-            return Self { first: operand.ptr, step: G::SIZE };
+            return Self { next: operand.ptr, step: G::SIZE };
         }
-        let first = spread.as_mut_ptr().cast::<u8>();
-        // SAFETY: a group is as large as its elements together.
-        unsafe {
-            match G::SIZE {
-                4 => fill::<u32>(first, operand.ptr, G::LEN),
-                8 => fill::<u64>(first, operand.ptr, G::LEN),
-                _ => fill::<[u64; 2]>(first, operand.ptr, G::LEN),
-            }
+        for i in 0..G::LEN {
+            // SAFETY: the caller vouches for both.
+            unsafe { spread.cast::<u8>().add(i * G::SIZE).copy_from_nonoverlapping(operand.ptr, G::SIZE) };
         }
-        Self { first, step: 0 }
+        Self { next: spread.cast(), step: 0 }
     }
 
+    /// Takes `count` elements, which are at most a group.
+    ///
     /// # Safety
     ///
-    /// As for [`Group::read`], from element `index` on.
+    /// That many are left, and `G` is made of `S`'s registers.
     #[inline(always)]
-    unsafe fn read<G: Group>(&self, token: G::Token, index: usize, last: usize) -> G {
+    unsafe fn take<S: Simd, G: Group>(&mut self, count: usize) -> G {
         // SAFETY: the caller's promise is the same.
-        unsafe { G::read(token, self.first.add(index * self.step), last) }
+        unsafe {
+            let from = self.next;
+            self.next = from.add(count * self.step);
+            G::from_stored(if count == G::LEN {
+                from.cast::<G::Stored>().read_unaligned()
+            } else {
+                partial::read::<S, _>(from, count * G::SIZE)
+            })
+        }
     }
 }
 
-/// Writes `len` copies of the `T` at `from`.
+/// Writes the first `count` elements of `result`, and returns their end.
 ///
 /// # Safety
 ///
-/// Both pointers are valid for that, and `to` is aligned.
+/// `to` is valid for them, and `R` is made of `S`'s registers.
 #[inline(always)]
-unsafe fn fill<T: Copy>(to: *mut u8, from: *const u8, len: usize) {
+unsafe fn put<S: Simd, R: Group>(to: *mut u8, result: R, count: usize) -> *mut u8 {
+    let stored = result.to_stored();
     // SAFETY: the caller's promise is the same.
     unsafe {
-        let value = MaybeUninit::new(from.cast::<T>().read_unaligned());
-        std::slice::from_raw_parts_mut(to.cast::<MaybeUninit<T>>(), len).fill(value);
+        if count == R::LEN {
+            to.cast::<R::Stored>().write_unaligned(stored);
+        } else {
+            partial::write::<S, _>(to, stored, count * R::SIZE);
+        }
+        to.add(count * R::SIZE)
     }
 }
 
-/// Runs `call` by applying `function` to each group of its `ARITY` operands. A unary function gets its operand twice.
+/// Computes `count` elements, which are at most a group, and returns their end.
 ///
 /// # Safety
 ///
-/// `call` meets the contract of [`Kernel`], for operands of `G`'s elements and results of `R`'s.
+/// As for [`Source::take`] and [`put`].
 #[inline(always)]
-pub(crate) unsafe fn map<G: Group, R: Group, const ARITY: usize>(
-    token: G::Token,
-    call: Call,
-    function: impl Fn(G, G) -> R,
-) {
-    let Call { kernel, out, operands, len } = call;
-    // SAFETY: a group starts at `final_group` at the latest, and from there `last` keeps it within `len` elements.
+unsafe fn step<S: Simd, F: Function<G, ARITY>, G: Group, const ARITY: usize>(
+    out: *mut u8,
+    sources: &mut [Source; ARITY],
+    count: usize,
+) -> *mut u8 {
+    // SAFETY: the caller's promise is the same.
     unsafe {
-        if len < G::LEAST {
-            return padded(out, operands, len, kernel, &const { Padding::of::<G, R>(ARITY) });
+        let mut operands = [sources[0].take::<S, G>(count); ARITY];
+        for i in 1..ARITY {
+            operands[i] = sources[i].take::<S, G>(count);
         }
-        let (last, final_group) = (len - G::LEAST, len.saturating_sub(G::LEN));
-        let mut spread = [MaybeUninit::<G>::uninit(); ARITY];
-        let left = Source::new(*operands, &mut spread[0]);
-        let right = if ARITY == 2 { Some(Source::new(*operands.add(1), &mut spread[ARITY - 1])) } else { None };
-
-        let mut index = 0;
-        let mut x: G = left.read(token, 0, last);
-        let mut y = if let Some(right) = &right { right.read(token, 0, last) } else { x };
-        loop {
-            let result = function(x, y);
-            // The final group may overlap the one before it, so it is read before that one is written.
-            let next = final_group.min(index + G::LEN);
-            x = left.read(token, next, last);
-            y = if let Some(right) = &right { right.read(token, next, last) } else { x };
-            result.write(out.add(index * R::SIZE), last);
-            if index == final_group {
-                return;
-            }
-            index = next;
-        }
+        put::<S, _>(out, F::apply(operands), count)
     }
 }
 
-/// What [`padded`] needs to know of a kernel.
-struct Padding {
-    arity: usize,
-    least: usize,
-    operand_size: usize,
-    result_size: usize,
-}
-
-impl Padding {
-    const fn of<G: Group, R: Group>(arity: usize) -> Self {
-        assert!(G::LEAST * G::SIZE <= size_of::<Buffer>() && R::SIZE <= G::SIZE);
-        Self { arity, least: G::LEAST, operand_size: G::SIZE, result_size: R::SIZE }
-    }
-}
-
-/// Two of the widest registers.
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-struct Buffer(#[expect(dead_code, reason = "it is read through pointers")] [[u32; 4]; 8]);
-
-/// Runs `kernel` on fewer elements than it can load, by way of buffers that are filled up with the first element.
+/// Applies `F` to `Wide` groups for as long as they fit, and then to `Narrow` ones. The portable level has only the
+/// latter, to save build time.
 ///
 /// # Safety
 ///
-/// As for [`Kernel`], and `padding` describes `kernel`.
-#[inline(never)]
-unsafe fn padded(out: *mut u8, operands: *const Operand, len: usize, kernel: Kernel, padding: &Padding) {
+/// As for a [`Kernel`](crate::Kernel) with `ARITY` operands. Both groups have its elements, in `S`'s registers.
+#[inline(always)]
+pub(crate) unsafe fn map<S, F, Wide, Narrow, const ARITY: usize>(
+    _: S,
+    mut out: *mut u8,
+    operands: *const Operand,
+    mut len: usize,
+) where
+    S: Simd,
+    F: Function<Wide, ARITY> + Function<Narrow, ARITY>,
+    Wide: Group,
+    Narrow: Group,
+{
     if len == 0 {
         return;
     }
-    let mut buffers = [MaybeUninit::<Buffer>::uninit(); 3];
-    let buffers = buffers.as_mut_ptr();
-    let mut copies = [Operand { ptr: std::ptr::null(), repeats: false }; 2];
-    // SAFETY: a buffer holds `least` elements, which is more than `len`.
+    let mut spreads = MaybeUninit::<[Wide::Stored; ARITY]>::uninit();
+    let spreads = spreads.as_mut_ptr().cast::<Wide::Stored>();
+    let mut sources = [Source { next: std::ptr::null(), step: 0 }; ARITY];
+    // SAFETY: `len` counts the elements that are left, and the token proves that the registers exist.
     unsafe {
-        for (i, copy) in copies.iter_mut().enumerate().take(padding.arity) {
-            *copy = *operands.add(i);
-            copy.repeats |= len == 1;
-            if !copy.repeats {
-                let buffer = buffers.add(i).cast::<u8>();
-                match padding.operand_size {
-                    4 => fill::<u32>(buffer, copy.ptr, size_of::<Buffer>() / 4),
-                    8 => fill::<u64>(buffer, copy.ptr, size_of::<Buffer>() / 8),
-                    _ => fill::<[u64; 2]>(buffer, copy.ptr, size_of::<Buffer>() / 16),
-                }
-                copy_short(buffer, copy.ptr, len * padding.operand_size);
-                copy.ptr = buffer;
+        for (i, source) in sources.iter_mut().enumerate() {
+            *source = Source::new::<Wide>(*operands.add(i), spreads.add(i));
+        }
+        if const { has_fma::<S>() && Wide::LEN > Narrow::LEN } {
+            while len >= Wide::LEN {
+                out = step::<S, F, Wide, ARITY>(out, &mut sources, Wide::LEN);
+                len -= Wide::LEN;
             }
         }
-        let results = buffers.add(2).cast::<u8>();
-        kernel(results, copies.as_ptr(), padding.least);
-        copy_short(out, results, len * padding.result_size);
-    }
-}
-
-/// Copies from 4 to 128 bytes, as two pieces of fixed size that may overlap.
-///
-/// # Safety
-///
-/// As for [`std::ptr::copy_nonoverlapping`].
-#[inline(always)]
-unsafe fn copy_short(to: *mut u8, from: *const u8, bytes: usize) {
-    let ends = |piece: usize| {
-        // SAFETY: `piece` is at most `bytes`.
-        unsafe {
-            to.copy_from_nonoverlapping(from, piece);
-            to.add(bytes - piece).copy_from_nonoverlapping(from.add(bytes - piece), piece);
+        while len > 0 {
+            let count = len.min(Narrow::LEN);
+            out = step::<S, F, Narrow, ARITY>(out, &mut sources, count);
+            len -= count;
         }
-    };
-    match bytes {
-        ..8 => ends(4),
-        8..16 => ends(8),
-        16..32 => ends(16),
-        32..64 => ends(32),
-        _ => ends(64),
     }
 }

@@ -57,6 +57,9 @@ impl Polynomial {
         while power > first {
             power -= 1;
             sum = sum.mul_add(x, terms[power]);
+            if const { V::LEN > V::REGISTER } {
+                sum = sum.in_step();
+            }
         }
         sum
     }

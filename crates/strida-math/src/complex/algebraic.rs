@@ -1,13 +1,13 @@
 //! Complex products, quotients, moduli and square roots.
 
-use super::{Complex, scalar};
+use super::{Complex, Interleaved, scalar};
 use crate::lanes::Lanes;
 use crate::real;
 
 /// The plain formula. Nothing is fused, so the operands commute.
 #[inline(always)]
-pub(crate) fn multiply<V: Lanes>(z: Complex<V>, w: Complex<V>) -> Complex<V> {
-    Complex::new(z.re * w.re - z.im * w.im, z.re * w.im + z.im * w.re)
+pub(crate) fn multiply<V: Lanes>(Interleaved(z): Interleaved<V>, Interleaved(w): Interleaved<V>) -> Interleaved<V> {
+    Interleaved(z * w.pick(0, 0) + ((z.pick(1, 0) * w.pick(1, 1)) ^ z.splat_pair(-0.0, 0.0)))
 }
 
 /// `a b + c d`, accurate even when the products cancel (Kahan's method).

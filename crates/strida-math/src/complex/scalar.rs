@@ -1,7 +1,7 @@
 //! Complex functions of one number, `[re, im]`, for any value: the special cases of C99's Annex G, and scaling where an
 //! intermediate result would leave the range. `f32` lanes come here widened.
 
-use std::f64::consts::LN_2;
+use std::f64::consts::{FRAC_PI_2, FRAC_PI_4, LN_2};
 
 use libm::{hypot, ilogb, scalbn, sincos};
 
@@ -38,7 +38,8 @@ pub(super) fn divide([a, b, c, d]: [f64; 4]) -> [f64; 2] {
 }
 
 pub(super) fn sign(z: [f64; 2]) -> [f64; 2] {
-    let ([x, y], _) = normalised(z);
+    let infinite = z.iter().any(|part| part.is_infinite()) && !z.iter().any(|part| part.is_nan());
+    let [x, y] = if infinite { z.map(direction) } else { normalised(z).0 };
     let length = hypot(x, y);
     [x / length, y / length]
 }
@@ -46,9 +47,6 @@ pub(super) fn sign(z: [f64; 2]) -> [f64; 2] {
 pub(super) fn sqrt([x, y]: [f64; 2]) -> [f64; 2] {
     if y.is_infinite() {
         return [INF, y];
-    }
-    if x == 0.0 && y == 0.0 {
-        return [0.0, y];
     }
     let half = normalised([x, y]).1 / 2;
     let (a, b) = (scalbn(x, -2 * half), scalbn(y, -2 * half));
@@ -87,7 +85,7 @@ pub(super) fn exp([x, y]: [f64; 2]) -> [f64; 2] {
 
 pub(super) fn exp2([x, y]: [f64; 2]) -> [f64; 2] {
     if !x.is_finite() || !y.is_finite() {
-        return exp([x, y]);
+        return exp([x, y * LN_2]);
     }
     let angle = y * LN_2;
     let (sin, cos) = sincos(angle);
@@ -157,4 +155,28 @@ pub(super) fn pow([x, y, c, d]: [f64; 4]) -> [f64; 2] {
     // A part of the exponent that is zero contributes nothing, even beside an infinite logarithm.
     let term = |a: f64, b: f64| if a == 0.0 || b == 0.0 { 0.0 } else { a * b };
     exp([term(c, length) - term(d, angle), term(c, angle) + term(d, length)])
+}
+
+/// `asin(z)` for a `z` so large that `1 - z^2` is `-z^2`.
+pub(super) fn large_asin([x, y]: [f64; 2]) -> [f64; 2] {
+    [libm::atan2(x, y.abs()), (log([x, y])[0] + LN_2).copysign(y)]
+}
+
+/// `acos(z)`, likewise.
+pub(super) fn large_acos([x, y]: [f64; 2]) -> [f64; 2] {
+    [libm::atan2(y.abs(), x), -large_asin([x, y])[1]]
+}
+
+/// `atanh(z)` in the first quadrant, extremely near to infinity, to the pole at 1 or to zero.
+pub(super) fn extreme_atanh([x, y]: [f64; 2]) -> [f64; 2] {
+    if x == INF || y == INF {
+        [0.0, if y.is_nan() { y } else { FRAC_PI_2 }]
+    } else if x > 1.0 || y > 1.0 {
+        let [re, im] = divide([1.0, 0.0, x, y]);
+        [re, FRAC_PI_2 + im]
+    } else if x == 1.0 {
+        [0.5 * (LN_2 - libm::log(y)), FRAC_PI_4]
+    } else {
+        [x, y]
+    }
 }

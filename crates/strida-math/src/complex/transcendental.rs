@@ -2,7 +2,7 @@
 
 use std::f64::consts::{LN_2, LOG2_E, LOG10_E};
 
-use super::{Complex, multiply, scalar};
+use super::{Complex, scalar};
 use crate::lanes::{Lanes, Mask, by_precision};
 use crate::real::{self, Binade, exp_limit, exp_moderate, is_huge_angle, sin_cos, sinh_cosh};
 
@@ -25,7 +25,9 @@ fn from_polar<V: Lanes>(length: V, (sin, cos): (V, V)) -> Complex<V> {
 
 #[inline(always)]
 pub(crate) fn exp<V: Lanes>(z: Complex<V>) -> Complex<V> {
-    from_polar(exp_moderate(z.re), sin_cos(z.im)).patched(is_far(z), z, scalar::exp)
+    // Decaying waves are common, so underflow stays on the vector path.
+    let rare = z.re.gt(exp_limit::<V>()) | z.re.eq(f64::NEG_INFINITY) | is_huge_angle(z.im);
+    from_polar(real::exp(z.re), sin_cos(z.im)).patched(rare, z, scalar::exp)
 }
 
 #[inline(always)]
@@ -127,7 +129,7 @@ pub(crate) fn pow<V: Lanes>(z: Complex<V>, w: Complex<V>) -> Complex<V> {
     let whole = w.im.eq(0.0) & w.re.trunc().eq(w.re) & w.re.abs().le(MULTIPLIED_POWERS);
     let (mut power, mut rare) = (z, whole);
     if (!whole).any() {
-        let exponent = multiply(w, log_moderate(z, z.re.splat(-0.0)));
+        let exponent = w.times(log_moderate(z, z.re.splat(-0.0)));
         let (vanishes, zero) = (z.is_zero() & w.re.gt(0.0), z.re.splat(0.0));
         power = from_polar(exp_moderate(exponent.re), sin_cos(exponent.im)).unless(vanishes, Complex::new(zero, zero));
         rare = (is_far(exponent) | z.is_extreme()) & !vanishes;
@@ -149,8 +151,8 @@ fn whole_power<V: Lanes>(z: Complex<V>, n: V) -> (Complex<V>, V::Mask) {
     while left.gt(0.0).any() {
         let half = (left * 0.5).trunc();
         let odd = left.gt(half + half);
-        power = power.unless(odd, multiply(power, square).unless(empty, square));
-        (square, left, empty) = (multiply(square, square), half, empty & !odd);
+        power = power.unless(odd, power.times(square).unless(empty, square));
+        (square, left, empty) = (square.times(square), half, empty & !odd);
     }
     let size = power.re.abs() + power.im.abs();
     let lost = !(size.gt(V::MIN_NORMAL) & size.lt(f64::INFINITY)) & (z.re.abs() + z.im.abs()).gt(0.0) & !n.eq(1.0);

@@ -2,7 +2,7 @@
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};
 
-use strida_simd::fearless_simd::prelude::*;
+use strida_simd::fearless_simd::{prelude::*, u8x16};
 
 use super::{Lanes, Mask, Pair, Splat, has_fma};
 
@@ -10,6 +10,36 @@ use super::{Lanes, Mask, Pair, Splat, has_fma};
 #[inline(never)]
 fn emulate_fused<S: Simd, V: SimdFloat<S>>(x: V, a: V, b: V) -> V {
     x.mul_add_precise(a, b)
+}
+
+/// Passes `x` through an empty assembly block. The compiler keeps such blocks in order.
+#[inline(always)]
+fn pin<S: Simd, V: SimdFloat<S>>(x: V) -> V {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{__m256, __m512};
+        use std::mem::transmute_copy;
+
+        macro_rules! pin {
+            ($feature:literal, $class:ident, $register:ty) => {{
+                #[inline]
+                #[target_feature(enable = $feature)]
+                fn pin(mut x: $register) -> $register {
+                    // SAFETY: there is no instruction.
+                    unsafe { std::arch::asm!("/* {} */", inout($class) x, options(nomem, nostack, preserves_flags)) };
+                    x
+                }
+                // SAFETY: the sizes are equal, and a native vector's token proves the instruction set of its width.
+                return unsafe { transmute_copy(&pin(transmute_copy(&x))) };
+            }};
+        }
+        if const { size_of::<V>() == 32 } {
+            pin!("avx", ymm_reg, __m256)
+        } else if const { size_of::<V>() == 64 } {
+            pin!("avx512f", zmm_reg, __m512)
+        }
+    }
+    x
 }
 
 macro_rules! operators {
@@ -93,7 +123,6 @@ macro_rules! register {
         }
 
         impl<S: Simd> Lanes for $name<S> {
-            type Token = S;
             type Mask = $mask<S>;
 
             const SINGLE: bool = size_of::<$float>() == 4;
@@ -103,37 +132,29 @@ macro_rules! register {
             $($conversions)*
 
             #[inline(always)]
-            unsafe fn load(_: S, from: *const u8, start: usize, last: usize) -> Self {
-                // SAFETY: the caller vouches for the memory, and the token for the instruction set.
-                unsafe { from.cast::<$float>().add(start.min(last)).cast::<Self>().read_unaligned() }
+            fn splat_pair(self, first: f64, second: f64) -> Self {
+                Self(S::$vector::from_fn(self.0.token(), |i| [first, second][i % 2] as $float))
             }
 
             #[inline(always)]
-            unsafe fn store(self, to: *mut u8, start: usize, last: usize) {
-                // SAFETY: the caller vouches for the memory.
-                unsafe { to.cast::<$float>().add(start.min(last)).cast::<Self>().write_unaligned(self) }
+            fn pick(self, first: usize, second: usize) -> Self {
+                let block = u8x16::from_fn(self.0.token(), |byte| {
+                    let lane = byte / Self::SIZE;
+                    (((lane & !1) + [first, second][lane % 2]) * Self::SIZE + byte % Self::SIZE) as u8
+                });
+                Self(self.0.swizzle_dyn_within_blocks(S::u8s::block_splat(block)))
             }
 
             #[inline(always)]
-            unsafe fn load_pairs(_: S, from: *const u8, start: usize, last: usize) -> (Self, Self) {
-                // SAFETY: the caller vouches for the memory, and the token for the instruction set.
-                let (low, high) = unsafe {
-                    let from = from.cast::<[$float; 2]>().add(start.min(last)).cast::<S::$vector>();
-                    (from.read_unaligned(), from.add(1).read_unaligned())
-                };
-                let (first, second) = low.deinterleave(high);
-                (Self(first), Self(second))
+            fn unzip(self, next: Self) -> (Self, Self) {
+                let (even, odd) = self.0.deinterleave(next.0);
+                (Self(even), Self(odd))
             }
 
             #[inline(always)]
-            unsafe fn store_pairs(self, second: Self, to: *mut u8, start: usize, last: usize) {
-                let (low, high) = self.0.interleave(second.0);
-                // SAFETY: the caller vouches for the memory.
-                unsafe {
-                    let to = to.cast::<[$float; 2]>().add(start.min(last)).cast::<S::$vector>();
-                    to.write_unaligned(low);
-                    to.add(1).write_unaligned(high);
-                }
+            fn zip(self, odd: Self) -> (Self, Self) {
+                let (low, high) = self.0.interleave(odd.0);
+                (Self(low), Self(high))
             }
 
             #[inline(always)]
@@ -144,6 +165,11 @@ macro_rules! register {
             #[inline(always)]
             fn splat_bits(self, bits: u64) -> Self {
                 Self(S::$bits::splat(self.0.token(), bits as $word).bitcast())
+            }
+
+            #[inline(always)]
+            fn in_step(self) -> Self {
+                Self(pin(self.0))
             }
 
             #[inline(always)]

@@ -60,7 +60,6 @@ macro_rules! halves {
 }
 
 impl<V: Lanes> Lanes for Pair<V> {
-    type Token = V::Token;
     type Mask = Pair<V::Mask>;
     type Wide = Pair<V::Wide>;
 
@@ -70,6 +69,7 @@ impl<V: Lanes> Lanes for Pair<V> {
 
     halves! {
         widen() -> Self::Wide;
+        in_step() -> Self;
         abs() -> Self;
         sqrt() -> Self;
         trunc() -> Self;
@@ -84,35 +84,26 @@ impl<V: Lanes> Lanes for Pair<V> {
     }
 
     #[inline(always)]
-    unsafe fn load(token: V::Token, from: *const u8, start: usize, last: usize) -> Self {
-        // SAFETY: the halves' registers are this vector's.
-        unsafe { Pair(V::load(token, from, start, last), V::load(token, from, start + V::LEN, last)) }
+    fn splat_pair(self, first: f64, second: f64) -> Self {
+        let half = self.0.splat_pair(first, second);
+        Pair(half, half)
     }
 
     #[inline(always)]
-    unsafe fn store(self, to: *mut u8, start: usize, last: usize) {
-        // SAFETY: the halves' registers are this vector's.
-        unsafe {
-            self.0.store(to, start, last);
-            self.1.store(to, start + V::LEN, last);
-        }
+    fn pick(self, first: usize, second: usize) -> Self {
+        Pair(self.0.pick(first, second), self.1.pick(first, second))
     }
 
     #[inline(always)]
-    unsafe fn load_pairs(token: V::Token, from: *const u8, start: usize, last: usize) -> (Self, Self) {
-        // SAFETY: the halves' registers are this vector's.
-        let (low, high) =
-            unsafe { (V::load_pairs(token, from, start, last), V::load_pairs(token, from, start + V::LEN, last)) };
+    fn unzip(self, next: Self) -> (Self, Self) {
+        let (low, high) = (self.0.unzip(self.1), next.0.unzip(next.1));
         (Pair(low.0, high.0), Pair(low.1, high.1))
     }
 
     #[inline(always)]
-    unsafe fn store_pairs(self, second: Self, to: *mut u8, start: usize, last: usize) {
-        // SAFETY: the halves' registers are this vector's.
-        unsafe {
-            self.0.store_pairs(second.0, to, start, last);
-            self.1.store_pairs(second.1, to, start + V::LEN, last);
-        }
+    fn zip(self, odd: Self) -> (Self, Self) {
+        let (low, high) = (self.0.zip(odd.0), self.1.zip(odd.1));
+        (Pair(low.0, low.1), Pair(high.0, high.1))
     }
 
     #[inline(always)]

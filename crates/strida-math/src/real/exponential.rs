@@ -16,7 +16,7 @@ pub(crate) const fn exp_limit<V: Lanes>() -> f64 {
 #[inline(always)]
 pub(crate) fn exp<V: Lanes>(x: V) -> V {
     let n = Integer::nearest(x, LOG2_E, 0.0);
-    n.scale(EXP.at(n.reduce(x)), x, LOG2_E)
+    n.scale(EXP.at(n.reduce(x)))
 }
 
 /// `exp(x)` for `|x|` up to [`exp_limit`], or NaN.
@@ -29,7 +29,7 @@ pub(crate) fn exp_moderate<V: Lanes>(x: V) -> V {
 #[inline(always)]
 pub(crate) fn exp2<V: Lanes>(x: V) -> V {
     let n = Integer::nearest(x, 1.0, 0.0);
-    n.scale(EXP2.at(x - n.value), x, 1.0)
+    n.scale(EXP2.at(x - n.value))
 }
 
 #[inline(always)]

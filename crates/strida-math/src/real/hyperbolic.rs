@@ -2,7 +2,7 @@
 
 use std::f64::consts::{LN_2, LOG2_E};
 
-use super::coefficients::{COSH, EXP2_ROUGH, SINH, TANH};
+use super::coefficients::{COSH, HALF_EXPM1, SINH};
 use super::reduction::Integer;
 use super::{exp_limit, log1p};
 use crate::lanes::{Lanes, by_precision, patch, two_to};
@@ -32,18 +32,18 @@ pub(crate) fn cosh<V: Lanes>(x: V) -> V {
     patch([sinh_cosh(x).1], x.abs().gt(exp_limit::<V>()), [x], |[x]| [libm::cosh(x)])[0]
 }
 
-/// Where `tanh` changes from its polynomial to `1 - 2 / (exp(2x) + 1)`. A later change needs a longer polynomial, and an
-/// earlier one a better exponential, since the quotient is then a larger part of the result.
-const TANH_SEAM: f64 = 0.9;
-
+/// `tanh(a) = h / (1 + h)`, where `h = (exp(2a) - 1) / 2`.
 #[inline(always)]
 pub(crate) fn tanh<V: Lanes>(x: V) -> V {
     let a = x.abs().at_most(by_precision::<V>(10.0, 20.0));
-    let n = Integer::nearest(a, 2.0 * LOG2_E, V::BIAS);
-    let r = a.mul_add(2.0 * LOG2_E, -n.value);
-    let far = a.splat(-2.0) / EXP2_ROUGH.at(r).mul_add(n.exponent(), 1.0) + 1.0;
-    let z = a * a;
-    far.unless(a.lt(TANH_SEAM), (a * z).mul_add(TANH.at(z), a)) | x.sign()
+    // The reduction is off centre, so that it cancels only where the result is above 1/4. One part of log(2) is enough,
+    // since the function flattens faster than the error grows.
+    let n = Integer::nearest(a - 0.0875, 2.0 * LOG2_E, V::BIAS);
+    let (r, power) = (n.value.fused(-0.5 * LN_2, a), n.exponent());
+    let h = (r * r).mul_add(HALF_EXPM1.at(r), r).mul_add(power, power.mul_add(0.5, -0.5));
+    // The quotient only corrects the guess `min(h, 1/4)`, which keeps its three roundings small beside the result.
+    let excess = (h * h).at_most(h.fused(-0.75, 0.25));
+    (h.at_most(0.25) - excess / (h + 1.0)) | x.sign()
 }
 
 /// `log1p(excess)`, which is `log(2a)` to working precision where `a` is so large that `excess` may have overflowed.

@@ -13,12 +13,6 @@ pub(crate) struct Binade<V> {
     pub(super) f: V,
 }
 
-/// Where `x` is zero, subnormal, negative, infinite or NaN.
-#[inline(always)]
-pub(super) fn is_irregular<V: Lanes>(x: V) -> V::Mask {
-    x.lt(V::MIN_NORMAL) | !x.lt(f64::INFINITY)
-}
-
 impl<V: Lanes> Binade<V> {
     /// Splits a positive normal number.
     #[inline(always)]
@@ -29,6 +23,13 @@ impl<V: Lanes> Binade<V> {
         let significand = (shifted & x.splat_bits((1 << V::MANTISSA) - 1)).add_bits(x.splat_bits(root));
         let integers = two_to(V::MANTISSA as i32);
         Self { e: (shifted.shift_right(V::MANTISSA) | x.splat(integers)) - (integers + V::BIAS), f: significand - 1.0 }
+    }
+
+    /// Where [`Binade::of_normal`] may have been given zero, or a subnormal, negative, infinite or NaN number. The sign
+    /// bit has become the exponent's highest.
+    #[inline(always)]
+    pub(super) fn is_suspect(self) -> V::Mask {
+        self.e.abs().gt(V::BIAS - 2.0)
     }
 
     /// Splits any number. Where the logarithm is not finite, `e` is that logarithm.
@@ -42,7 +43,8 @@ impl<V: Lanes> Binade<V> {
 
     #[inline(always)]
     fn of(x: V) -> Self {
-        if is_irregular(x).any() { Self::of_any(x) } else { Self::of_normal(x) }
+        let normal = Self::of_normal(x);
+        if normal.is_suspect().any_rarely() { Self::of_any(x) } else { normal }
     }
 
     /// `log(1 + f)`.

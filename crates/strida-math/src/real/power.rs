@@ -6,7 +6,7 @@
 use std::f64::consts::LOG2_E;
 
 use super::coefficients::{EXP, EXP2, POW_DOUBLE, POW_SINGLE};
-use super::logarithm::{Binade, is_irregular};
+use super::logarithm::Binade;
 use super::reduction::{Integer, ln_2_parts};
 use crate::lanes::{Lanes, Mask, two_to};
 
@@ -25,7 +25,7 @@ pub(crate) const fn product_limit<V: Lanes>() -> f64 {
 pub(crate) fn hypot<V: Lanes>(x: V, y: V) -> V {
     let (x, y, limit) = (x.abs(), y.abs(), product_limit::<V>());
     let (huge, tiny) = (x.gt(limit) | y.gt(limit), (x + y).lt(1.0 / limit));
-    if !(huge | tiny).any() {
+    if !(huge | tiny).any_rarely() {
         return x.mul_add(x, y * y).sqrt();
     }
     let (one, step) = (x.splat(1.0), two_to(V::BIAS as i32 * 3 / 4));
@@ -37,8 +37,9 @@ pub(crate) fn hypot<V: Lanes>(x: V, y: V) -> V {
 
 #[inline(always)]
 pub(crate) fn pow<V: Lanes>(x: V, y: V) -> V {
-    let unusual = (is_irregular(x) | !y.abs().lt(f64::INFINITY)).any();
-    let base = if unusual { Binade::of_any(x.abs()) } else { Binade::of_normal(x) };
+    let normal = Binade::of_normal(x);
+    let unusual = (normal.is_suspect() | !y.abs().lt(f64::INFINITY)).any_rarely();
+    let base = if unusual { Binade::of_any(x.abs()) } else { normal };
     let magnitude = if V::SINGLE { pow_single(base, y) } else { pow_double(base, y) };
     if !unusual {
         return magnitude;
@@ -84,5 +85,5 @@ fn pow_double<V: Lanes>(x: Binade<V>, y: V) -> V {
     let r_low = n.value.mul_add(-ln_2_low, y.mul_add(log_low, exponent_low));
     let r = r_high + r_low;
     let (head, head_low) = r.splat(1.0).exact_add(r_high);
-    n.scale(head + (r * r).mul_add(EXP.tail_at(2, r), head_low + r_low), exponent, LOG2_E)
+    n.scale(head + (r * r).mul_add(EXP.tail_at(2, r), head_low + r_low))
 }

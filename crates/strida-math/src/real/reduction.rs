@@ -40,18 +40,19 @@ impl<V: Lanes> Integer<V> {
         self.value.mul_add(-low, self.value.mul_add(-high, x))
     }
 
-    /// `p * 2^value`, for a `p` from `sqrt(1/2)` to `sqrt(2)`, where `self` is `nearest(x, factor, 0)` for any `x`.
+    /// `p * 2^value`, for a `p` from `sqrt(1/2)` to `sqrt(2)` and no offset. Where `value` is too large to have been
+    /// rounded, `p` does not matter.
     #[inline(always)]
-    pub(super) fn scale(self, p: V, x: V, factor: f64) -> V {
-        if !(!x.abs().le((V::BIAS - 2.0) / factor)).any() {
+    pub(super) fn scale(self, p: V) -> V {
+        let size = self.value.abs();
+        if !(!size.le(V::BIAS - 2.0)).any_rarely() {
             return p.add_bits(self.exponent());
         }
         // Two factors reach the subnormal numbers and infinity, and only the second one rounds.
         let first = Self::nearest(self.value, 0.5, V::BIAS);
         let second = Self::nearest(self.value - first.value, 1.0, V::BIAS);
-        let limit = (V::BIAS + f64::from(V::MANTISSA) + 2.0) / factor;
-        let beyond = x.abs().gt(limit);
+        let beyond = size.gt(V::BIAS + f64::from(V::MANTISSA) + 2.0);
         let product = p.unless(beyond, 0.0) * first.exponent() * second.exponent();
-        product.unless(beyond, x.splat(0.0).unless(x.gt(0.0), f64::INFINITY))
+        product.unless(beyond, p.splat(0.0).unless(self.value.gt(0.0), f64::INFINITY))
     }
 }
