@@ -51,6 +51,11 @@ impl Tensor {
         if self.is_empty() {
             return Ok(format!("{prefix}[]"));
         }
+        if let (0, None, "") = (self.rank(), precision, prefix)
+            && let Scalar::Float(value) = self.to_scalar()?
+        {
+            return Ok(format!("{:?}", shortest(value, self.dtype)));
+        }
         let axes: Vec<_> = self.shape().iter().map(shown).collect();
         if axes.iter().map(|axis| axis.iter().flatten().count()).product::<usize>() > MAX_SHOWN {
             return Ok(format!("{prefix}[...]"));
@@ -156,6 +161,12 @@ fn floats(values: &[f64], dtype: DType, precision: usize, plus: &str) -> Vec<Str
         .collect();
     let width = words.iter().map(String::len).max().unwrap_or(0);
     words.iter().map(|word| format!("{word:>width$}")).collect()
+}
+
+/// The number with the fewest digits that rounds to `value` in `dtype`.
+fn shortest(value: f64, dtype: DType) -> f64 {
+    let mut candidates = (0..f64::DIGITS as usize).filter_map(|places| format!("{value:.places$e}").parse().ok());
+    candidates.find(|&candidate| round(candidate, dtype) == value).unwrap_or(value)
 }
 
 fn round(value: f64, dtype: DType) -> f64 {

@@ -99,10 +99,8 @@ fn choose(condition: Arg<'_>, on_true: Arg<'_>, on_false: Arg<'_>) -> Result<Ten
         Arg::Tensor(tensor) => tensor.dtype,
         Arg::Scalar(scalar) => scalar.default_dtype(),
     };
-    step(
-        ElementOp::Select,
-        &[condition.to_term(own, NAME)?, on_true.to_term(dtype, NAME)?, on_false.to_term(dtype, NAME)?],
-    )
+    let terms = [condition.to_term(own, NAME)?, on_true.to_term(dtype, NAME)?, on_false.to_term(dtype, NAME)?];
+    step(ElementOp::Select, &terms).map_err(|error| blame(error, &[condition, on_true, on_false]))
 }
 
 fn combine(op: BinaryOp, x: Arg<'_>, y: Arg<'_>) -> Result<Tensor> {

@@ -81,5 +81,6 @@ fn join(tensors: &[&Tensor], axis: isize) -> Result<Tensor> {
     let axis = resolve_axis("concat", axis, first.rank()).map_err(|error| error.with([first.spec()]))?;
     let dtype = common_dtype("concat", tensors)?;
     let parts = tensors.iter().map(|tensor| tensor.converted(dtype, "concat")).collect::<Result<Vec<_>>>()?;
-    Tensor::apply(&Op::Concat { axis }, &parts.iter().map(|part| &**part).collect::<Vec<_>>())
+    let joined = Tensor::apply(&Op::Concat { axis }, &parts.iter().map(|part| &**part).collect::<Vec<_>>());
+    joined.map_err(|error| error.with(tensors.iter().map(|tensor| tensor.spec())))
 }

@@ -160,10 +160,7 @@ impl<'a> Graph<'a> {
             Err(unfusible) => return Ok(Err(unfusible)),
         };
         self.mark_as_run();
-        let finish = |(node, storage): (usize, Storage)| {
-            self.nodes[node].value.get_or_init(|| storage);
-            self.expressions[node].take()
-        };
+        let finish = |(node, storage): (usize, Storage)| self.nodes[node].resolve(storage, &mut self.expressions[node]);
         Ok(Ok(values.into_iter().filter_map(finish).collect()))
     }
 

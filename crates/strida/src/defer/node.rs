@@ -1,6 +1,6 @@
 //! One deferred operation. It has an expression until it has a value.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use smallvec::SmallVec;
 use strida_core::op::{ElementOp, HasSpec};
@@ -19,7 +19,7 @@ pub(crate) struct Node {
     /// Packed, with positive strides.
     pub(super) layout: Layout,
     pub(super) footprint: Footprint,
-    pub(super) value: OnceLock<Storage>,
+    value: OnceLock<Storage>,
     expression: Mutex<Option<Expression>>,
 }
 
@@ -29,6 +29,8 @@ pub(super) struct Expression {
     pub(super) operands: SmallVec<[Term<'static>; 2]>,
     /// Whether a pass has computed this without storing it.
     pub(super) has_run: bool,
+    /// The nodes that have this one as an operand. They become readers of its storage.
+    parents: SmallVec<[Weak<Node>; 1]>,
 }
 
 /// What an expression and all below it amounted to when it was recorded.
@@ -75,13 +77,33 @@ impl Node {
         layout: Layout,
         footprint: Footprint,
     ) -> Arc<Node> {
-        let expression = Mutex::new(Some(Expression { op, operands, has_run: false }));
+        let sources: SmallVec<[_; 3]> =
+            operands.iter().filter_map(Term::tensor).map(|tensor| tensor.data.clone()).collect();
+        let expression = Mutex::new(Some(Expression { op, operands, has_run: false, parents: SmallVec::new() }));
         let node =
             Arc::new(Node { context: context.clone(), dtype, layout, footprint, value: OnceLock::new(), expression });
-        for storage in node.lock().iter().flat_map(Expression::tensors).filter_map(|tensor| tensor.data.stored()) {
-            storage.add_reader(Arc::<Node>::downgrade(&node));
+        for source in &sources {
+            if let Some(child) = source.pending()
+                && let Some(expression) = &mut *child.lock()
+            {
+                if expression.parents.len().is_power_of_two() {
+                    expression.parents.retain(|parent| parent.strong_count() > 0);
+                }
+                expression.parents.push(Arc::downgrade(&node));
+            } else if let Some(storage) = source.stored() {
+                storage.add_reader(Arc::<Node>::downgrade(&node));
+            }
         }
         node
+    }
+
+    /// Gives the node its value, in exchange for its `expression`, which is locked.
+    pub(super) fn resolve(&self, storage: Storage, expression: &mut Option<Expression>) -> Option<Expression> {
+        for parent in expression.iter_mut().flat_map(|expression| expression.parents.drain(..)) {
+            storage.add_reader(parent);
+        }
+        self.value.get_or_init(|| storage);
+        expression.take()
     }
 
     #[inline]

@@ -1,0 +1,124 @@
+//! Writes: to a tensor, through a buffer's aliases, and to memory that is borrowed or handed out.
+
+use std::sync::Arc;
+
+use strida::prelude::*;
+use strida::{Access, Buffer, ErrorKind};
+
+fn buffer<N: strida::Nested>(values: N) -> Buffer {
+    Buffer::new(Tensor::new(values).unwrap()).unwrap()
+}
+
+fn listed(buffer: &Buffer) -> Vec<i32> {
+    buffer.read().to_vec().unwrap()
+}
+
+fn address(tensor: &Tensor) -> *const u8 {
+    tensor.as_bytes().unwrap().as_ptr()
+}
+
+#[test]
+fn a_cache_with_one_owner_is_written_in_place() {
+    let mut cache = Tensor::zeros([4, 300, 64], DType::F32).unwrap();
+    let start = address(&cache);
+    for place in 0..300 {
+        cache.slice_assign(s![.., place], Tensor::full([4, 64], place, DType::F32)).unwrap();
+        assert_eq!(cache.slice(s![.., ..=place]).multiply(2).max(..).item::<f32>().unwrap(), 2.0 * place as f32);
+        assert!(cache.can_mut() && address(&cache) == start);
+    }
+    cache.slice_assign(s![0], cache.slice(s![1, ..;-1])).unwrap();
+    assert_eq!((cache.slice(s![0, 0, 0]).item::<f32>().unwrap(), address(&cache)), (299.0, start));
+}
+
+#[test]
+fn a_shared_or_broadcast_tensor_is_copied_on_its_first_write() {
+    let original = Tensor::new([1, 2]).unwrap();
+    for (mut x, expected) in
+        [(original.unsqueeze(0), vec![9, 2]), (original.copy().broadcast_to([2, 2]), vec![9, 2, 1, 2])]
+            .map(|(x, y)| (x.unwrap(), y))
+    {
+        assert!(!x.can_mut());
+        x.slice_assign(s![0, 0], 9).unwrap();
+        assert_eq!((x.to_vec::<i32>().unwrap(), x.can_mut()), (expected, true));
+    }
+    assert_eq!(original.to_vec::<i32>().unwrap(), [1, 2]);
+}
+
+#[test]
+fn static_bytes_are_borrowed_until_written() {
+    static VALUES: [u16; 3] = [1, 2, 3];
+    let bytes: &[u8] = bytemuck::cast_slice(&VALUES);
+    let mut x = Tensor::from_owner(bytes, DType::U16, [3]).unwrap();
+    assert!(x.is_borrowed() && !x.can_mut() && address(&x) == bytes.as_ptr());
+    x.slice_assign(s![0], 7).unwrap();
+    assert_eq!((x.is_borrowed(), x.to_vec::<u16>().unwrap(), VALUES), (false, vec![7, 2, 3], [1, 2, 3]));
+    assert!(!Tensor::from_owner(&bytes[1..5], DType::U16, [2]).unwrap().is_borrowed());
+}
+
+#[test]
+fn overlapping_operands_are_read_first() {
+    let a = buffer([[1, 2], [3, 4]]);
+    a.write(a.read() + a.read().transpose()).unwrap();
+    assert_eq!(listed(&a), [2, 5, 5, 8]);
+
+    for len in [3, 100_000] {
+        let x = Buffer::new(Tensor::arange(1, len + 1, 1, DType::I32).unwrap()).unwrap();
+        let (head, tail) = (x.slice(s![..-1]).unwrap(), x.slice(s![1..]).unwrap());
+        tail.write(head.read()).unwrap();
+        assert_eq!(listed(&x), [1].into_iter().chain(1..len).collect::<Vec<_>>());
+        tail.write(head.read() * 0).unwrap();
+        assert_eq!(x.read().sum(..).item::<i64>().unwrap(), 1);
+    }
+}
+
+#[test]
+fn views_write_through_and_snapshots_do_not_change() {
+    let x = Buffer::new(Tensor::zeros([1000, 1000], DType::I32).unwrap()).unwrap();
+    let corner = x.view(|layout| layout.transpose().slice(&s![-1, ..2])).unwrap();
+    let (snapshot, pending, version) = (x.read(), (x.read() + 1).unwrap(), x.version());
+    corner.write(Tensor::new([5, 6])).unwrap();
+    x.write(x.read() * 2).unwrap();
+    assert_eq!((listed(&corner), x.version() - version), (vec![10, 12], 2));
+    assert_eq!([snapshot, pending].map(|x| x.max(..).item::<i32>().unwrap()), [0, 1]);
+}
+
+#[test]
+fn a_view_that_repeats_elements_is_not_written() {
+    let x = buffer([1, 2]);
+    assert_eq!(x.view(|layout| layout.broadcast_to(&[2, 2])).unwrap().write(0).unwrap_err().kind(), ErrorKind::Value);
+    assert_eq!(x.view(|_| strida::Layout::contiguous("test", &[3])).unwrap_err().kind(), ErrorKind::Shape);
+    assert_eq!(listed(&x), [1, 2]);
+}
+
+#[test]
+fn exported_memory_stays_put_and_is_read_at_the_call() {
+    let x = Buffer::new(Tensor::zeros([100_000], DType::I32).unwrap()).unwrap();
+    let before = x.read();
+    // SAFETY: the pointer is used only between operations.
+    let export = unsafe { x.export() }.unwrap();
+    let (during, copy) = ((x.read() + 1).unwrap(), Buffer::new(x.read()).unwrap());
+    let outer = (x.read().slice(s![..200, NewAxis]).unwrap() + x.read().slice(s![..200])).unwrap();
+    // SAFETY: as above.
+    unsafe { export.as_ptr().cast::<i32>().write(7) };
+    x.write(x.read() + 1).unwrap();
+
+    // SAFETY: as above.
+    assert_eq!(unsafe { export.as_ptr().cast::<[i32; 2]>().read() }, [8, 1]);
+    assert_eq!([before, during, copy.read(), outer].map(|x| x.max(..).item::<i32>().unwrap()), [0, 1, 0, 0]);
+}
+
+#[test]
+fn foreign_memory_is_written_through_a_buffer_and_released_once() {
+    let (mut values, release) = (vec![1, 2, 3, 4], Arc::new(()));
+    let first = values.as_mut_ptr().cast::<u8>();
+    // SAFETY: the vector outlives the tensors, and is not used while they live.
+    let import = || {
+        unsafe { Tensor::from_foreign(first, DType::I32, &[4], &[1], Access::Shared, Arc::clone(&release)) }.unwrap()
+    };
+    let tail = Buffer::adopt(import()).slice(s![1..]).unwrap();
+    tail.write(import().slice(s![..3])).unwrap();
+    import().slice_assign(s![0], 9).unwrap();
+    assert_eq!(Arc::strong_count(&release), 2);
+    drop(tail);
+    assert_eq!((Arc::strong_count(&release), values), (1, vec![1, 1, 2, 3]));
+}

@@ -1,0 +1,178 @@
+//! What deferral promises about memory, old values, long runs and threads.
+
+use strida::prelude::*;
+use strida::{Context, ErrorKind};
+
+use crate::random::with_threads;
+
+const MILLION: usize = 1 << 20;
+
+fn ramp(shape: &[usize], dtype: DType, context: &Context) -> Tensor {
+    let values = Tensor::arange(0, shape.iter().product::<usize>(), 1, DType::I64).remainder(1009).cast(dtype);
+    values.reshape(shape).unwrap().to_context(context).unwrap()
+}
+
+/// What `work` returns, and the most bytes that it had in use at once.
+fn with_peak<T>(context: &Context, work: impl FnOnce() -> strida::Result<T>) -> (T, usize) {
+    context.release_memory();
+    let before = context.memory_use().live;
+    (work().unwrap(), context.memory_use().peak - before)
+}
+
+#[test]
+fn a_mean_squared_error_stores_no_intermediate() {
+    let context = with_threads(2);
+    let a = ramp(&[4 * MILLION], DType::F32, &context);
+    let b = (&a + 3).eval().unwrap();
+    let (error, peak) = with_peak(&context, || (&a - &b).pow(2).mean(..).item::<f32>());
+    assert_eq!(error, 9.0);
+    assert!(peak < a.len() * 4 / 50, "{peak} bytes");
+}
+
+#[test]
+fn a_nearest_centre_search_stores_only_the_distances() {
+    let context = with_threads(2);
+    let centres = ramp(&[32, 16], DType::F64, &context);
+    let wanted = Tensor::arange(0, 20_000, 1, DType::I64).remainder(32).unwrap();
+    let points = centres.take(&wanted, 0).add(0.25).eval().unwrap();
+    let search =
+        || (points.slice(s![.., NewAxis])? - centres.slice(s![NewAxis])).pow(2).sum(-1).argmin(1).to_vec::<i64>();
+    let (nearest, peak) = with_peak(&context, search);
+    assert_eq!(nearest, wanted.to_vec::<i64>().unwrap());
+    assert!(peak < 20_000 * 32 * 16 * 8 / 10, "{peak} bytes");
+}
+
+#[test]
+fn a_chain_stores_only_its_result() {
+    let context = with_threads(2);
+    let x = ramp(&[MILLION], DType::F32, &context);
+    let (_, peak) = with_peak(&context, || {
+        let doubled = (&x * 2)?;
+        (&doubled + 1).tanh().multiply(&x).cast(DType::F64).cast(DType::F32).eval()
+    });
+    assert!(peak < 5 * MILLION, "{peak} bytes");
+}
+
+#[test]
+fn an_operand_that_nothing_else_holds_takes_the_result() {
+    let context = with_threads(2);
+    let mut x = ramp(&[MILLION], DType::F32, &context);
+    let (_, peak) = with_peak(&context, || {
+        x = (&x + 1).sqrt()?;
+        x.eval()
+    });
+    assert!(peak < MILLION, "{peak} bytes");
+    assert_eq!(x.slice(s![8]).item::<f32>().unwrap(), 3.0);
+}
+
+#[test]
+fn an_optimiser_step_updates_its_state_in_one_pass_and_in_place() {
+    let context = with_threads(2);
+    let [mut weights, gradient, mut momentum] = [(); 3].map(|()| ramp(&[MILLION], DType::F32, &context));
+    let (_, peak) = with_peak(&context, || {
+        momentum = ((0.5 * &momentum)? + &gradient)?;
+        weights = (&weights - &momentum)?;
+        weights.eval()
+    });
+    assert!(!momentum.is_pending() && peak < MILLION, "{peak} bytes");
+    assert_eq!([weights, momentum].map(|x| x.slice(s![10]).item::<f32>().unwrap()), [-5.0, 15.0]);
+}
+
+#[test]
+fn work_that_is_used_again_is_stored() {
+    let x = ramp(&[MILLION], DType::F32, strida::default_context());
+    let waves = x.sin().unwrap();
+    let first = waves.sum(..).item::<f32>().unwrap();
+    assert!(waves.is_pending());
+    assert_eq!(waves.sum(..).item::<f32>().unwrap(), first);
+    assert!(!waves.is_pending());
+}
+
+#[test]
+fn a_result_never_sees_a_later_write() {
+    let mut x = Tensor::zeros([MILLION], DType::F32).unwrap();
+    let (y, address) = ((&x + 1).unwrap(), x.as_bytes().unwrap().as_ptr());
+    x.slice_assign(s![..], 5).unwrap();
+    assert_eq!([y.max(..), x.min(..)].map(|value| value.item::<f32>().unwrap()), [1.0, 5.0]);
+    assert_eq!(x.as_bytes().unwrap().as_ptr(), address, "the reader ran, so the write needed no copy");
+}
+
+#[test]
+fn a_long_run_stays_flat_in_memory_and_stack() {
+    let context = with_threads(1);
+    let start = Tensor::zeros([10_000], DType::F32).unwrap().to_context(&context).unwrap();
+    let run = || (0..200_000).try_fold(start.clone(), |x, _| x + 1);
+    let (end, peak) = with_peak(&context, || run().min(..).item::<f32>());
+    assert!(end == 200_000.0 && peak < 200_000, "{peak} bytes");
+    drop(run());
+}
+
+#[test]
+fn an_expression_lets_go_of_operands_that_were_dropped() {
+    let context = with_threads(2);
+    let x = ramp(&[4 * MILLION], DType::F32, &context);
+    let (_, peak) = with_peak(&context, || (0..30).try_fold(x.clone(), |total, _| total + x.copy()).eval());
+    assert!(peak <= 8 * 16 * MILLION, "{peak} bytes");
+}
+
+#[test]
+fn changing_shapes_leave_a_bounded_pool() {
+    let context = strida::cpu(strida::CpuOptions { threads: 1, pool_limit: 2 * MILLION });
+    let x = ramp(&[200_000], DType::F32, &context);
+    for len in (10_000..200_000).step_by(997) {
+        x.slice(s![..len]).add(1).eval().unwrap();
+    }
+    drop(x);
+    let used = context.memory_use();
+    assert!(used.live == 0 && (1..=2 * MILLION).contains(&used.pooled), "{used:?}");
+    context.release_memory();
+    assert_eq!(context.memory_use(), strida::MemoryUse::default());
+}
+
+#[test]
+fn refused_memory_leaves_a_tensor_pending() {
+    let column = Tensor::ones([1], DType::F32).broadcast_to([1 << 24, 1 << 24]).unwrap();
+    let huge = (&column + 1).unwrap();
+    for _ in 0..2 {
+        assert_eq!(huge.eval().unwrap_err().kind(), ErrorKind::Memory);
+        assert!(huge.is_pending());
+    }
+}
+
+#[test]
+fn threads_can_share_pending_tensors() {
+    for _ in 0..100 {
+        let shared = (Tensor::ones([20_000], DType::F64).unwrap() + 1).unwrap();
+        let left = (&shared * 3).unwrap();
+        let sums = std::thread::scope(|scope| {
+            let (own, other) = (shared.clone(), left.clone());
+            let threads = [
+                scope.spawn(move || (own + 1).eval().sum(..)),
+                scope.spawn(move || (other + 1).sum(..)),
+                scope.spawn(move || (shared + left).eval().sum(..)),
+            ];
+            threads.map(|thread| thread.join().unwrap().item::<f64>().unwrap())
+        });
+        assert_eq!(sums, [60_000.0, 140_000.0, 160_000.0]);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn threaded_work_finishes_in_a_forked_child() {
+    let x = ramp(&[MILLION], DType::F64, &with_threads(2));
+    let work = || x.sin().sum(..).item::<f64>().unwrap();
+    let expected = work();
+    // SAFETY: the child only computes and exits. The parent waits for it, and the alarm bounds that wait.
+    let status = unsafe {
+        let child = libc::fork();
+        if child == 0 {
+            libc::alarm(60);
+            libc::_exit(i32::from(work() != expected));
+        }
+        let mut status = -1;
+        libc::waitpid(child, &mut status, 0);
+        status
+    };
+    assert_eq!(status, 0);
+}

@@ -1,0 +1,212 @@
+//! Random programs on random views. Run unfused, each step is checked against the reference; then every other way of
+//! running the same program must give the same bits.
+
+use fastrand::Rng;
+use strida::prelude::*;
+use strida::{BinaryOp, Context, Index, Kind, Scalar, UnaryOp};
+
+use crate::naive::{self, Reduction, assert_matches, elements, identical, spread};
+use crate::random::{self, fusing_from, pick, with_threads};
+
+const DTYPES: [DType; 12] = {
+    use DType::*;
+    [F32, F32, F32, F64, F64, F64, F16, BF16, I32, I64, U8, C64]
+};
+const UNARY: [UnaryOp; 9] = {
+    use UnaryOp::*;
+    [Negative, Abs, Square, Sqrt, Relu, Floor, Exp, Sin, IsNan]
+};
+const BINARY: [BinaryOp; 12] = {
+    use BinaryOp::*;
+    [Add, Add, Subtract, Subtract, Multiply, Multiply, Divide, Maximum, Minimum, Less, Equal, BitwiseXor]
+};
+
+struct Run<'a> {
+    rng: Rng,
+    seed: u64,
+    context: &'a Context,
+    checks_steps: bool,
+    dtype: DType,
+    /// The handles that the program holds.
+    held: Vec<Tensor>,
+}
+
+impl Run<'_> {
+    /// One of the latest values, which the program often lets go of, as it would a temporary.
+    fn operand(&mut self) -> Tensor {
+        let index = self.held.len() - 1 - self.rng.usize(..self.held.len()).min(self.rng.usize(..3));
+        if self.held.len() > 1 && self.rng.usize(..3) > 0 { self.held.remove(index) } else { self.held[index].clone() }
+    }
+
+    /// Something that broadcasts to `x`: a value that is held, `x` itself, or a new one.
+    fn partner(&mut self, x: &Tensor) -> Tensor {
+        let fitting: Vec<_> =
+            (0..self.held.len()).filter(|&index| self.held[index].broadcast_to(x.shape()).is_ok()).collect();
+        match self.rng.usize(..8) {
+            0 => x.clone(),
+            1..3 if !fitting.is_empty() => self.held[pick(&mut self.rng, &fitting)].clone(),
+            3..5 if !fitting.is_empty() => self.held.remove(pick(&mut self.rng, &fitting)),
+            _ => random::partner(&mut self.rng, x.shape(), self.dtype, self.context),
+        }
+    }
+
+    fn check(&self, what: &str, result: &Tensor, expected: impl FnOnce() -> Vec<naive::Expected>) {
+        // The reference knows nothing of C99's complex infinities.
+        if self.checks_steps && result.dtype().kind() != Kind::Complex {
+            assert_matches(result, expected().into_iter(), |_| format!("seed {}, {what}", self.seed));
+        }
+    }
+
+    fn step(&mut self) {
+        let x = self.operand();
+        let result = match self.rng.usize(..20) {
+            0..3 => self.unary(&x),
+            3..12 => self.binary(&x),
+            12 => self.select(&x),
+            13 => self.cast(&x),
+            14..17 => Some(self.view(&x)),
+            17 => return self.assign(x),
+            _ => return self.reduce(x),
+        };
+        self.held.push(result.unwrap_or(x));
+    }
+
+    fn unary(&mut self, x: &Tensor) -> Option<Tensor> {
+        let op = pick(&mut self.rng, &UNARY);
+        let dtype = op.domain().admit(x.dtype()).filter(|dtype| dtype.kind() != Kind::Complex || op != UnaryOp::Abs)?;
+        let result = x.unary(op).unwrap();
+        self.check(op.name(), &result, || {
+            spread(x, x.shape(), dtype).into_iter().map(|x| naive::unary(op, x)).collect()
+        });
+        Some(result)
+    }
+
+    fn binary(&mut self, x: &Tensor) -> Option<Tensor> {
+        let (op, swapped) = (pick(&mut self.rng, &BINARY), self.rng.bool());
+        let y = match self.rng.usize(..3) {
+            0 => Tensor::full([], 3, x.dtype()).unwrap().to_context(self.context).unwrap(),
+            _ => self.partner(x),
+        };
+        let dtype = op.domain().admit(x.dtype().promote(y.dtype())?)?;
+        let (a, b) = if swapped { (&y, x) } else { (x, &y) };
+        let result = strida::binary(op, a, b).unwrap();
+        let pairs = || spread(a, x.shape(), dtype).into_iter().zip(spread(b, x.shape(), dtype));
+        self.check(op.name(), &result, || pairs().map(|(a, b)| naive::binary(op, a, b, dtype)).collect());
+        Some(result)
+    }
+
+    fn select(&mut self, x: &Tensor) -> Option<Tensor> {
+        let (condition, y) = (self.partner(x).cast(DType::Bool).unwrap(), self.partner(x));
+        let dtype = x.dtype().promote(y.dtype())?;
+        let result = condition.select(x, &y).unwrap();
+        self.check("select", &result, || {
+            let choices = spread(x, x.shape(), dtype).into_iter().zip(spread(&y, x.shape(), dtype));
+            let choose = |(condition, (x, y))| (if condition == Scalar::Bool(true) { x } else { y }, 0.0);
+            spread(&condition, x.shape(), DType::Bool).into_iter().zip(choices).map(choose).collect()
+        });
+        Some(result)
+    }
+
+    fn cast(&mut self, x: &Tensor) -> Option<Tensor> {
+        let dtype = pick(&mut self.rng, &DTYPES);
+        let result = x.cast(dtype).ok()?;
+        self.check("cast", &result, || spread(x, x.shape(), dtype).into_iter().map(|x| (x, 0.0)).collect());
+        Some(result)
+    }
+
+    fn view(&mut self, x: &Tensor) -> Tensor {
+        let mut axes: Vec<_> = (0..x.rank() as isize).collect();
+        self.rng.shuffle(&mut axes);
+        match self.rng.usize(..6) {
+            0 | 1 => x.permute(axes),
+            2 => x.flip(&axes[..axes.len().min(1)]),
+            3 => x.reshape(axes.iter().map(|&axis| x.shape()[axis as usize]).collect::<Vec<_>>()),
+            4 if self.rng.bool() => x.reshape([-1]),
+            4 => x.unsqueeze(0),
+            _ => x.slice(self.indices(x)),
+        }
+        .unwrap()
+    }
+
+    fn indices(&mut self, x: &Tensor) -> Vec<Index> {
+        let mut range = |len: usize| Index::stepped(self.rng.usize(..len.min(2)).., pick(&mut self.rng, &[1, 1, 2]));
+        x.shape().iter().map(|&len| range(len)).collect()
+    }
+
+    fn assign(&mut self, mut x: Tensor) {
+        let indices = self.indices(&x);
+        let value = self.partner(&x.slice(&indices).unwrap());
+        let value = if value.dtype().kind() == Kind::Complex { value.real().unwrap() } else { value };
+        let expected = self.checks_steps.then(|| {
+            let places = Tensor::arange(0, x.len(), 1, DType::I64).reshape(x.shape()).slice(&indices).unwrap();
+            let mut expected: Vec<_> = elements(&x).into_iter().map(|x| (x, 0.0)).collect();
+            for (place, value) in places.iter::<i64>().unwrap().zip(spread(&value, places.shape(), x.dtype())) {
+                expected[place as usize].0 = value;
+            }
+            expected
+        });
+        x.slice_assign(&indices, value).unwrap();
+        self.check("assign", &x, || expected.unwrap());
+        self.held.push(x);
+    }
+
+    fn reduce(&mut self, x: Tensor) {
+        let reduction = pick(&mut self.rng, &Reduction::ALL);
+        let axes: Vec<_> = (0..x.rank() as isize).filter(|_| self.rng.bool()).collect();
+        if reduction.takes(x.dtype()) {
+            let result = reduction.run(&x, keepdims(&axes[..])).unwrap();
+            if self.checks_steps {
+                reduction.check(&x, &axes, &result, &format!("seed {}", self.seed));
+            }
+            self.held.insert(0, result);
+        }
+        self.held.push(x);
+    }
+}
+
+fn run(seed: u64, most: usize, context: &Context, checks_steps: bool) -> Vec<Tensor> {
+    let mut rng = Rng::with_seed(seed);
+    let (shape, dtype) = (random::shape(&mut rng, most), pick(&mut rng, &DTYPES));
+    let held = vec![random::view(&mut rng, &shape, dtype, context)];
+    let mut run = Run { rng, seed, context, checks_steps, dtype, held };
+    for _ in 0..run.rng.usize(1..20) {
+        run.step();
+    }
+    run.held.reverse();
+    run.held
+}
+
+fn compare(seeds: std::ops::Range<u64>, most: usize) {
+    let unfused = fusing_from(usize::MAX, 1);
+    let others =
+        [("always fused", fusing_from(0, 1)), ("one thread", with_threads(1)), ("three threads", with_threads(3))];
+    for seed in seeds {
+        let expected = run(seed, most, &unfused, true);
+        for (name, context) in &others {
+            for (index, (got, expected)) in run(seed, most, context, false).into_iter().zip(&expected).enumerate() {
+                assert_eq!(
+                    (got.dtype(), got.layout()),
+                    (expected.dtype(), expected.layout()),
+                    "seed {seed}, {name}, value {index}"
+                );
+                let differs = elements(&got).into_iter().zip(elements(expected)).position(|(a, b)| !identical(a, b));
+                assert_eq!(differs, None, "seed {seed}, {name}, value {index}");
+            }
+        }
+    }
+}
+
+/// `STRIDA_TEST_EFFORT` multiplies the number of programs, for a longer search.
+fn effort() -> u64 {
+    std::env::var("STRIDA_TEST_EFFORT").map_or(1, |effort| effort.parse().unwrap())
+}
+
+#[test]
+fn small_programs_are_right_and_give_the_same_bits_however_they_run() {
+    compare(0..1500 * effort(), 600);
+}
+
+#[test]
+fn large_programs_are_right_and_give_the_same_bits_however_they_run() {
+    compare(1 << 32..(1 << 32) + 120 * effort(), 120_000);
+}
