@@ -142,12 +142,9 @@ pub(super) fn tanh([x, y]: [f64; 2]) -> [f64; 2] {
         return [x.signum(), 0.0_f64.copysign(y)];
     }
     let (sin, cos) = sincos(y);
-    if x.abs() > 20.0 && y.is_finite() {
-        return [x.signum(), 4.0 * sin * cos * libm::exp(-2.0 * x.abs())];
-    }
-    let sinh = libm::sinh(x);
-    let norm = sinh * sinh + cos * cos;
-    [if x == 0.0 { x } else { sinh * libm::cosh(x) / norm }, sin * cos / norm]
+    let (drop, weight) = (libm::expm1(-2.0 * x.abs()), 4.0 * libm::exp(-2.0 * x.abs()) * cos);
+    let norm = libm::fma(drop, drop, weight * cos);
+    [if x == 0.0 { x } else { (libm::fma(drop, drop, 2.0 * drop) / norm).copysign(x) }, weight * sin / norm]
 }
 
 pub(super) fn pow([x, y, c, d]: [f64; 4]) -> [f64; 2] {

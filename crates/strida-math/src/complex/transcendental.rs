@@ -96,12 +96,13 @@ pub(crate) fn cosh<V: Lanes>(z: Complex<V>) -> Complex<V> {
 
 #[inline(always)]
 pub(crate) fn tanh<V: Lanes>(z: Complex<V>) -> Complex<V> {
-    let ((sinh, cosh), (sin, cos)) = (sinh_cosh(z.re), sin_cos(z.im));
-    // Half of cosh(2x) + cos(2y), as a sum that cannot cancel.
-    let norm = sinh.mul_add(sinh, cos * cos);
-    let re = (sinh * cosh / norm).unless(z.re.eq(0.0), z.re);
-    let im = (sin * cos / norm).unless(z.im.eq(0.0), z.im);
-    Complex::new(re, im).patched(is_far(Complex::new(z.re + z.re, z.im)), z, scalar::tanh)
+    // (sinh(x) cosh(x) + i sin(y) cos(y)) / (sinh(x)^2 + cos(y)^2), with both sides scaled by 4 exp(-2|x|).
+    let (exponent, (sin, cos)) = (z.re.abs() * -2.0, sin_cos(z.im));
+    let (drop, weight) = (real::expm1_moderate(exponent), real::exp_nonpositive(exponent) * 4.0 * cos);
+    let norm = drop.fused(drop, weight * cos);
+    let re = (drop.fused(drop, drop + drop).abs() / norm) | z.re.sign();
+    let tanh = Complex::new(re.unless(z.re.eq(0.0), z.re), (weight * sin / norm).unless(z.im.eq(0.0), z.im));
+    tanh.patched(z.re.abs().eq(f64::INFINITY) | is_huge_angle(z.im), z, scalar::tanh)
 }
 
 #[inline(always)]

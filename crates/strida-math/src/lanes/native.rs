@@ -6,6 +6,9 @@ use strida_simd::fearless_simd::{prelude::*, u8x16};
 
 use super::{Lanes, Mask, Pair, Splat, has_fma};
 
+/// Only x86's maximum and minimum are sure to give their second operand on a tie or a NaN.
+const X86: bool = cfg!(target_arch = "x86_64");
+
 /// Keeps the long emulation of a fused multiply-add out of its callers.
 #[inline(never)]
 fn emulate_fused<S: Simd, V: SimdFloat<S>>(x: V, a: V, b: V) -> V {
@@ -198,17 +201,16 @@ macro_rules! register {
                 Self(if const { has_fma::<S>() } { self.0.mul_add_precise(a, b) } else { emulate_fused(self.0, a, b) })
             }
 
-            // x86's maximum and minimum give their second operand on a tie or a NaN.
             #[inline(always)]
             fn at_least(self, bound: impl Splat<Self>) -> Self {
                 let bound = bound.like(self);
-                if cfg!(target_arch = "x86_64") { Self(bound.0.max(self.0)) } else { self.unless(self.lt(bound), bound) }
+                if X86 { Self(bound.0.max(self.0)) } else { self.unless(self.lt(bound), bound) }
             }
 
             #[inline(always)]
             fn at_most(self, bound: impl Splat<Self>) -> Self {
                 let bound = bound.like(self);
-                if cfg!(target_arch = "x86_64") { Self(bound.0.min(self.0)) } else { self.unless(self.gt(bound), bound) }
+                if X86 { Self(bound.0.min(self.0)) } else { self.unless(self.gt(bound), bound) }
             }
 
             #[inline(always)]
