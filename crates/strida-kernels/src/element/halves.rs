@@ -7,10 +7,9 @@ use std::arch::{aarch64::*, asm};
 
 use half::f16;
 use strida_core::DType;
-use strida_simd::dispatch;
+use strida_simd::{Simd, SimdBase, dispatch};
 
 use super::map::{each_chunk, kernel, map_scalar};
-use crate::vector::width;
 use crate::{Kernel, Operand};
 
 /// The bits of the nearest `bf16`, ties to even. A NaN stays one.
@@ -50,59 +49,101 @@ fn odd_f32(x: f64) -> f32 {
     f64::from_bits((bits | ((bits & DROPPED) + DROPPED)) & !DROPPED) as f32
 }
 
-/// Whether an instruction set with registers of `width` bytes converts `f16` in hardware.
-const fn converts(width: usize) -> bool {
-    width > 16 || cfg!(target_arch = "aarch64")
+pub(super) unsafe fn f16_to_f32(out: *mut u8, operands: *const Operand, len: usize) {
+    // SAFETY: the contracts are the same.
+    unsafe { dispatch!(simd => convert::<_, f16>(simd, out, operands, len)) }
 }
 
-pub(super) unsafe fn f16_to_f32(out: *mut u8, operands: *const Operand, len: usize) {
-    // SAFETY: the contracts are the same. The token's width proves the instruction, and a chunk fills it.
+pub(super) unsafe fn f32_to_f16(out: *mut u8, operands: *const Operand, len: usize) {
+    // SAFETY: the contracts are the same.
+    unsafe { dispatch!(simd => convert::<_, f32>(simd, out, operands, len)) }
+}
+
+#[inline(always)]
+unsafe fn convert<S: Simd, T: Convert>(_: S, out: *mut u8, operands: *const Operand, len: usize) {
+    // SAFETY: the contracts are the same, and a chunk fills a register.
     unsafe {
-        dispatch!(simd => {
-            let width = width(simd);
-            if !converts(width) || len < width / 4 {
-                return map_scalar(out, operands, len, |x: f16, (), ()| x.to_f32());
-            }
-            each_chunk::<f16, (), (), f32>(width / 4, out, operands, len, #[inline(always)] |to, from, _, _| match width {
+        if len < S::f32s::LEN {
+            return map_scalar(out, operands, len, |x: T, (), ()| x.scalar());
+        }
+        each_chunk::<T, (), (), _>(
+            S::f32s::LEN,
+            out,
+            operands,
+            len,
+            #[inline(always)]
+            |to, from, _, _| T::register::<S>(to, from),
+        );
+    }
+}
+
+/// `f16` or `f32`, each of which converts to the other.
+trait Convert: Copy {
+    type Other: Copy;
+
+    fn scalar(self) -> Self::Other;
+    /// Converts as many elements as one of `S`'s registers holds of `f32`.
+    unsafe fn register<S: Simd>(to: *mut Self::Other, from: *const Self);
+}
+
+impl Convert for f16 {
+    type Other = f32;
+
+    #[inline(always)]
+    fn scalar(self) -> f32 {
+        self.to_f32()
+    }
+
+    #[inline(always)]
+    unsafe fn register<S: Simd>(to: *mut f32, from: *const f16) {
+        // SAFETY: the caller vouches for both pointers, and a register's width proves the instruction set.
+        unsafe {
+            match S::f32s::LEN {
                 #[cfg(target_arch = "x86_64")]
-                64 => _mm512_storeu_ps(to, _mm512_cvtph_ps(_mm256_loadu_si256(from.cast()))),
+                16 => _mm512_storeu_ps(to, _mm512_cvtph_ps(_mm256_loadu_si256(from.cast()))),
                 #[cfg(target_arch = "x86_64")]
-                32 => _mm256_storeu_ps(to, _mm256_cvtph_ps(_mm_loadu_si128(from.cast()))),
+                8 => _mm256_storeu_ps(to, _mm256_cvtph_ps(_mm_loadu_si128(from.cast()))),
                 #[cfg(target_arch = "aarch64")]
-                16 => {
+                4 => {
                     let wide: float32x4_t;
                     asm!("fcvtl {:v}.4s, {:v}.4h", lateout(vreg) wide, in(vreg) vld1_u16(from.cast()),
                         options(pure, nomem, nostack));
                     vst1q_f32(to, wide);
                 }
-                _ => unreachable!("{width}-byte registers have no conversion for {from:?} to {to:?}"),
-            });
-        });
+                lanes => (0..lanes).for_each(|lane| to.add(lane).write((*from.add(lane)).scalar())),
+            }
+        }
     }
 }
 
-pub(super) unsafe fn f32_to_f16(out: *mut u8, operands: *const Operand, len: usize) {
-    // SAFETY: the contracts are the same. The token's width proves the instruction, and a chunk fills it.
-    unsafe {
-        dispatch!(simd => {
-            let width = width(simd);
-            if !converts(width) || len < width / 4 {
-                return map_scalar(out, operands, len, |x: f32, (), ()| f16::from_f32(x));
-            }
-            each_chunk::<f32, (), (), f16>(width / 4, out, operands, len, #[inline(always)] |to, from, _, _| match width {
+impl Convert for f32 {
+    type Other = f16;
+
+    #[inline(always)]
+    fn scalar(self) -> f16 {
+        f16::from_f32(self)
+    }
+
+    #[inline(always)]
+    unsafe fn register<S: Simd>(to: *mut f16, from: *const f32) {
+        #[cfg(target_arch = "x86_64")]
+        const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT;
+        // SAFETY: the caller vouches for both pointers, and a register's width proves the instruction set.
+        unsafe {
+            match S::f32s::LEN {
                 #[cfg(target_arch = "x86_64")]
-                64 => _mm256_storeu_si256(to.cast(), _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm512_loadu_ps(from))),
+                16 => _mm256_storeu_si256(to.cast(), _mm512_cvtps_ph::<NEAREST>(_mm512_loadu_ps(from))),
                 #[cfg(target_arch = "x86_64")]
-                32 => _mm_storeu_si128(to.cast(), _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm256_loadu_ps(from))),
+                8 => _mm_storeu_si128(to.cast(), _mm256_cvtps_ph::<NEAREST>(_mm256_loadu_ps(from))),
                 #[cfg(target_arch = "aarch64")]
-                16 => {
+                4 => {
                     let narrow: uint16x4_t;
                     asm!("fcvtn {:v}.4h, {:v}.4s", lateout(vreg) narrow, in(vreg) vld1q_f32(from),
                         options(pure, nomem, nostack));
                     vst1_u16(to.cast(), narrow);
                 }
-                _ => unreachable!("{width}-byte registers have no conversion for {from:?} to {to:?}"),
-            });
-        });
+                lanes => (0..lanes).for_each(|lane| to.add(lane).write((*from.add(lane)).scalar())),
+            }
+        }
     }
 }

@@ -4,7 +4,7 @@
 //! can vectorise it although the output may be an operand. Repeating operands and the ragged end go through that same
 //! body, which is therefore compiled once per instruction set. An absent operand has type `()`.
 //!
-//! Every function here has a kernel's safety contract.
+//! A function that takes a kernel's arguments has a kernel's safety contract.
 
 use std::mem::MaybeUninit;
 

@@ -1,6 +1,7 @@
 //! Reductions along either axis of a block.
 //!
-//! The order in which a result's elements are combined never depends on where its row or column lies in the block.
+//! Every kernel needs its block to be readable from the lowest row to the highest, and room for its results. The order
+//! in which a result's elements are combined never depends on where its row or column lies in the block.
 
 mod arg;
 mod columns;

@@ -7,7 +7,7 @@ use crate::vector::{MAX_WIDTH, Scratch};
 /// Bytes in a tile: more spread the cost of the calls on it, fewer leave the first-level cache to the caller.
 const TILE_BYTES: usize = 8192;
 
-/// A block of short rows, cut into bands whose transposes fit a buffer.
+/// Room for the transpose of a band of short rows.
 pub(crate) struct Tiles {
     scratch: Scratch<TILE_BYTES>,
 }
