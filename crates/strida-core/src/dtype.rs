@@ -166,6 +166,14 @@ impl DType {
             _ => high,
         })
     }
+
+    /// The dtype that all of `dtypes` [`promote`](Self::promote) to, if there are any and they have one.
+    #[inline]
+    pub fn promote_all(mut dtypes: impl Iterator<Item = DType> + Clone) -> Option<DType> {
+        // Starting from the highest kind makes the answer the same in any order.
+        let highest = dtypes.clone().max_by_key(|dtype| dtype.kind())?;
+        dtypes.try_fold(highest, DType::promote)
+    }
 }
 
 impl fmt::Display for DType {

@@ -89,14 +89,10 @@ impl<'a> Arg<'a> {
 /// The dtype that `tensors`, of which there is at least one, promote to.
 #[inline]
 pub(crate) fn common_dtype(operation: &'static str, tensors: &[&Tensor]) -> Result<DType> {
-    // Starting from the highest kind makes the answer the same in any order.
-    let highest = tensors.iter().map(|tensor| tensor.dtype).max_by_key(|dtype| dtype.kind());
-    highest.and_then(|first| tensors.iter().try_fold(first, |common, tensor| common.promote(tensor.dtype))).ok_or_else(
-        || {
-            let problem = error!(DType, operation, "no dtype holds both u64 and a signed integer; cast one first");
-            problem.with(tensors.iter().map(|tensor| tensor.spec()))
-        },
-    )
+    DType::promote_all(tensors.iter().map(|tensor| tensor.dtype)).ok_or_else(|| {
+        let problem = error!(DType, operation, "no dtype holds both u64 and a signed integer; cast one first");
+        problem.with(tensors.iter().map(|tensor| tensor.spec()))
+    })
 }
 
 /// Lists the tensors among `args` in `error`.

@@ -68,6 +68,11 @@ impl Tensor {
         self.try_view(self.layout.swap_axes(a, b))
     }
 
+    /// Moves axis `from[i]` to the place `to[i]`. The other axes keep their order.
+    pub fn move_axes(&self, from: impl AsRef<[isize]>, to: impl AsRef<[isize]>) -> Result<Tensor> {
+        self.try_view(self.layout.move_axes(from.as_ref(), to.as_ref()))
+    }
+
     /// Reverses the order of all the axes.
     pub fn transpose(&self) -> Tensor {
         self.view(self.layout.transpose())

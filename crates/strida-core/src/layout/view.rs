@@ -19,6 +19,25 @@ impl Layout {
         Ok(self.pick_axes(order))
     }
 
+    /// Moves axis `from[i]` to the place `to[i]`. The other axes keep their order.
+    pub fn move_axes(&self, from: &[isize], to: &[isize]) -> Result<Layout> {
+        const NAME: &str = "move_axes";
+        let moved = AxisSet::resolve(NAME, from, self.rank())?;
+        let taken = AxisSet::resolve(NAME, to, self.rank())?;
+        if from.len() != to.len() {
+            return Err(error!(Value, NAME, "expected one place for each of {from:?}, not {to:?}"));
+        }
+        let outside = |set: AxisSet| (0..self.rank()).filter(move |&axis| !set.contains(axis));
+        let mut order = PerAxis::from_elem(0, self.rank());
+        for (axis, place) in outside(moved).zip(outside(taken)) {
+            order[place] = axis;
+        }
+        for (&axis, &place) in from.iter().zip(to) {
+            order[resolve_axis(NAME, place, self.rank())?] = resolve_axis(NAME, axis, self.rank())?;
+        }
+        Ok(self.pick_axes(order))
+    }
+
     /// Reverses the order of the axes.
     pub fn transpose(&self) -> Layout {
         self.pick_axes((0..self.rank()).rev())
