@@ -1,0 +1,83 @@
+//! Shapes and lists of axes as arguments: one integer, or a sequence of them.
+
+use std::ops::Deref;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyInt, PyTuple};
+use strida_core::PerAxis;
+use strida_core::layout::MAX_RANK;
+
+use crate::error::{Error, Result, refuse};
+
+/// Axes, strides, or lengths of which one may be −1.
+pub(crate) struct Integers(pub(crate) PerAxis<isize>);
+
+impl Integers {
+    /// The arguments of a method that takes both `f(2, 3)` and `f((2, 3))`.
+    pub(crate) fn spread(arguments: &Bound<'_, PyTuple>) -> Result<Integers> {
+        if let [only] = arguments.as_slice() { only.extract() } else { arguments.extract() }
+    }
+
+    /// The axes that were given, or else all `rank` of them.
+    pub(crate) fn or_all(given: Option<Integers>, rank: usize) -> Integers {
+        given.unwrap_or_else(|| Integers((0..rank as isize).collect()))
+    }
+}
+
+impl FromPyObject<'_, '_> for Integers {
+    type Error = Error;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> Result<Integers> {
+        if let Ok(tuple) = object.cast_exact::<PyTuple>() {
+            return tuple
+                .as_slice()
+                .iter()
+                .map(|item| Ok(item.extract::<isize>()?))
+                .collect::<Result<_>>()
+                .map(Integers);
+        }
+        match (!object.is_instance_of::<PyInt>()).then(|| object.try_iter()) {
+            // One too many is enough to be refused, and an iterator may never end.
+            Some(Ok(items)) => {
+                items.take(MAX_RANK + 1).map(|item| Ok(item?.extract::<isize>()?)).collect::<Result<_>>().map(Integers)
+            }
+            _ => Ok(Integers(PerAxis::from_slice(&[object.extract()?]))),
+        }
+    }
+}
+
+impl Deref for Integers {
+    type Target = [isize];
+
+    fn deref(&self) -> &[isize] {
+        &self.0
+    }
+}
+
+/// The lengths of axes.
+pub(crate) struct Shape(PerAxis<usize>);
+
+impl Shape {
+    pub(crate) fn new(lengths: &[isize]) -> Result<Shape> {
+        match lengths.iter().map(|&len| usize::try_from(len).ok()).collect() {
+            Some(shape) => Ok(Shape(shape)),
+            None => refuse!(Shape, "shape", "expected lengths that are not negative, not {lengths:?}"),
+        }
+    }
+}
+
+impl FromPyObject<'_, '_> for Shape {
+    type Error = Error;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> Result<Shape> {
+        Shape::new(&object.extract::<Integers>()?)
+    }
+}
+
+impl Deref for Shape {
+    type Target = [usize];
+
+    fn deref(&self) -> &[usize] {
+        &self.0
+    }
+}

@@ -1,0 +1,131 @@
+//! The array class and its attributes. Its other methods are with their families.
+
+use std::ops::Deref;
+
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use strida::{Buffer, Layout, Tensor};
+
+use crate::dtype::PyDType;
+use crate::error::{Result, refuse};
+use crate::gil::Work;
+use crate::operand::Operand;
+
+/// An array of any dtype and rank. Its views share its memory, and see each other's writes.
+///
+/// `asarray` and the other creation functions make one.
+#[pyclass(frozen, immutable_type, module = "strida")]
+pub(crate) struct Array(pub(crate) Buffer);
+
+impl Deref for Array {
+    type Target = Buffer;
+
+    #[inline]
+    fn deref(&self) -> &Buffer {
+        &self.0
+    }
+}
+
+impl Array {
+    /// A new array with the values that `job` gives.
+    #[inline]
+    pub(crate) fn compute(
+        py: Python<'_>,
+        work: Work,
+        job: impl FnOnce() -> strida::Result<Tensor> + Send,
+    ) -> Result<Array> {
+        Ok(Array(work.run(py, || Buffer::new(job()?))?))
+    }
+
+    /// A new array with the values that `job` makes from this one's.
+    #[inline]
+    pub(crate) fn map(
+        &self,
+        py: Python<'_>,
+        job: impl FnOnce(&Tensor) -> strida::Result<Tensor> + Send,
+    ) -> Result<Array> {
+        let x = self.read();
+        Array::compute(py, Work::reading(&x), || job(&x))
+    }
+
+    /// The view with the layout that `change` makes. An error names `operation`.
+    #[inline]
+    pub(crate) fn viewed(
+        &self,
+        operation: &'static str,
+        change: impl FnOnce(&Layout) -> strida::Result<Layout>,
+    ) -> Result<Array> {
+        Ok(Array(self.view(change).map_err(|error| error.during(operation))?))
+    }
+
+    /// Writes `value` over every element. It is taken by value, so that a snapshot does not count as an owner.
+    pub(crate) fn assign(&self, py: Python<'_>, value: Operand) -> Result<()> {
+        let before = self.read();
+        let work = Work::combining([Some(&before), value.tensor()]);
+        // Handing foreign memory back runs Python code, which must wait until the buffer is unlocked.
+        let _borrowed = (Some(before).filter(Tensor::is_borrowed), value.tensor().filter(|x| x.is_borrowed()).cloned());
+        Ok(work.run(py, || self.write(value))?)
+    }
+}
+
+#[pymethods]
+impl Array {
+    /// The type of the elements.
+    #[getter(dtype)]
+    fn dtype_object<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDType>> {
+        PyDType::of(py, self.dtype())
+    }
+
+    /// The length of each axis.
+    #[getter]
+    pub(crate) fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.layout().shape())
+    }
+
+    /// The distance between neighbours along each axis, in elements.
+    #[getter]
+    fn strides<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.layout().strides())
+    }
+
+    /// The number of axes.
+    #[getter]
+    pub(crate) fn ndim(&self) -> usize {
+        self.layout().rank()
+    }
+
+    /// The number of elements.
+    #[getter]
+    pub(crate) fn size(&self) -> usize {
+        self.layout().len()
+    }
+
+    /// The bytes in one element.
+    #[getter]
+    fn itemsize(&self) -> usize {
+        self.dtype().size()
+    }
+
+    /// The bytes in all the elements.
+    #[getter]
+    fn nbytes(&self) -> usize {
+        self.size() * self.itemsize()
+    }
+
+    pub(crate) fn __len__(&self) -> Result<usize> {
+        match self.layout().shape() {
+            [] => refuse!(DType, "len", "an array with no axes has no length, and cannot be iterated over"),
+            [first, ..] => Ok(*first),
+        }
+    }
+
+    /// The module `strida`, which follows the Array API standard.
+    #[pyo3(signature = (*, api_version=None))]
+    fn __array_namespace__<'py>(&self, py: Python<'py>, api_version: Option<&str>) -> Result<Bound<'py, PyModule>> {
+        const VERSIONS: [&str; 5] = ["2021.12", "2022.12", "2023.12", "2024.12", "2025.12"];
+        if let Some(version) = api_version.filter(|version| !VERSIONS.contains(version)) {
+            refuse!(Value, "__array_namespace__", "expected one of the versions {VERSIONS:?}, not {version:?}");
+        }
+        Ok(py.import("strida")?)
+    }
+}

@@ -1,0 +1,114 @@
+//! New arrays. The default dtypes are `bool`, `int64`, `float64` and `complex128`.
+
+use pyo3::prelude::*;
+use strida::{DType, Kind, Scalar, Tensor};
+
+use crate::arguments::Shape;
+use crate::array::Array;
+use crate::dtype::DTypeLike;
+use crate::error::Result;
+use crate::gil::Work;
+use crate::operand::ArrayLike;
+use crate::runtime::Device;
+use crate::{add_functions, number};
+
+macro_rules! constant_arrays {
+    ($($(#[$doc:meta])* $name:ident $like:ident,)*) => {$(
+        $(#[$doc])*
+        #[pyfunction(signature = (shape, *, dtype=None, device=None))]
+        fn $name(py: Python<'_>, shape: Shape, dtype: Option<DTypeLike>, device: Option<Device>) -> Result<Array> {
+            Device::accept(device);
+            Array::compute(py, Work::filling(&shape), || Tensor::$name(&*shape, DTypeLike::or(dtype, DType::F64)))
+        }
+
+        $(#[$doc])*
+        /// The shape is that of `x`, as is the default dtype.
+        #[pyfunction(signature = (x, /, *, dtype=None, device=None))]
+        fn $like(py: Python<'_>, x: ArrayLike<'_>, dtype: Option<DTypeLike>, device: Option<Device>) -> Result<Array> {
+            Device::accept(device);
+            let (shape, dtype) = (x.layout().shape(), DTypeLike::or(dtype, x.dtype()));
+            Array::compute(py, Work::filling(shape), || Tensor::$name(shape, dtype))
+        }
+    )*};
+}
+
+constant_arrays! {
+    /// An array to be written over.
+    empty empty_like,
+    /// An array of zeros.
+    zeros zeros_like,
+    /// An array of ones.
+    ones ones_like,
+}
+
+/// An array with `fill_value` everywhere.
+#[pyfunction(signature = (shape, fill_value, *, dtype=None, device=None))]
+fn full(
+    shape: Shape,
+    fill_value: &Bound<'_, PyAny>,
+    dtype: Option<DTypeLike>,
+    device: Option<Device>,
+) -> Result<Array> {
+    Device::accept(device);
+    filled(&shape, fill_value, dtype.map(|given| given.0))
+}
+
+/// An array with `fill_value` everywhere. The shape is that of `x`, as is the default dtype.
+#[pyfunction(signature = (x, /, fill_value, *, dtype=None, device=None))]
+fn full_like(
+    x: ArrayLike<'_>,
+    fill_value: &Bound<'_, PyAny>,
+    dtype: Option<DTypeLike>,
+    device: Option<Device>,
+) -> Result<Array> {
+    Device::accept(device);
+    filled(x.layout().shape(), fill_value, Some(DTypeLike::or(dtype, x.dtype())))
+}
+
+fn filled(shape: &[usize], fill_value: &Bound<'_, PyAny>, dtype: Option<DType>) -> Result<Array> {
+    let value = number::required("full", fill_value, dtype.is_some_and(|dtype| dtype.kind() >= Kind::Float))?;
+    let dtype = dtype.unwrap_or(value.default_dtype());
+    Array::compute(fill_value.py(), Work::filling(shape), || Tensor::full(shape, value, dtype))
+}
+
+/// The values from `start`, `step` apart, that come before `stop`. With no `stop`, they run from zero up to `start`.
+#[pyfunction(signature = (start, /, stop=None, step=None, *, dtype=None, device=None))]
+#[pyo3(text_signature = "(start, /, stop=None, step=1, *, dtype=None, device=None)")]
+fn arange<'py>(
+    start: &Bound<'py, PyAny>,
+    stop: Option<&Bound<'py, PyAny>>,
+    step: Option<&Bound<'py, PyAny>>,
+    dtype: Option<DTypeLike>,
+    device: Option<Device>,
+) -> Result<Array> {
+    Device::accept(device);
+    let py = start.py();
+    let read = |bound: Option<&Bound<'py, PyAny>>, default: u8| {
+        bound.map_or(Ok(Scalar::from(default)), |bound| number::required("arange", bound, false))
+    };
+    let (start, stop) = if stop.is_some() { (Some(start), stop) } else { (None, Some(start)) };
+    let bounds @ [start, stop, step] = [read(start, 0)?, read(stop, 0)?, read(step, 1)?];
+    let dtype = DTypeLike::or(dtype, bounds.iter().fold(DType::I64, |dtype, bound| bound.promote(dtype)));
+    let work = Work(((stop.to_f64() - start.to_f64()) / step.to_f64()) as usize);
+    Array::compute(py, work, || Tensor::arange(start, stop, step, dtype))
+}
+
+/// A matrix of zeros, with ones on the diagonal that is `k` places above the main one.
+#[pyfunction(signature = (n_rows, n_cols=None, /, *, k=0, dtype=None, device=None))]
+fn eye(
+    py: Python<'_>,
+    n_rows: isize,
+    n_cols: Option<isize>,
+    k: isize,
+    dtype: Option<DTypeLike>,
+    device: Option<Device>,
+) -> Result<Array> {
+    Device::accept(device);
+    let (shape, dtype) = (Shape::new(&[n_rows, n_cols.unwrap_or(n_rows)])?, DTypeLike::or(dtype, DType::F64));
+    Array::compute(py, Work::filling(&shape), || Tensor::shifted_eye([shape[0], shape[1]], k, dtype))
+}
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    add_functions!(module; arange, empty, empty_like, eye, full, full_like, ones, ones_like, zeros, zeros_like);
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! Elementwise functions: one for each row of the engine's table, with the row's documentation, and `where` and `clip`.
+
+use pyo3::prelude::*;
+use strida::{BinaryOp, DType, Kind, Scalar, UnaryOp};
+use strida_core::op::Yield;
+
+use crate::add_functions;
+use crate::array::Array;
+use crate::error::Result;
+use crate::gil::Work;
+use crate::operand::{ArrayLike, Operand, is_inexact};
+
+macro_rules! unary_functions {
+    ($($(#[$doc:meta])* $variant:ident $name:ident $domain:ident $yield:ident,)*) => {
+        $(
+            $(#[$doc])*
+            #[pyfunction(signature = (x, /))]
+            fn $name(py: Python<'_>, x: ArrayLike<'_>) -> Result<Array> {
+                x.unary(py, UnaryOp::$variant)
+            }
+        )*
+
+        fn register_unary(module: &Bound<'_, PyModule>) -> PyResult<()> {
+            add_functions!(module; $($name),*);
+            Ok(())
+        }
+    };
+}
+
+macro_rules! binary_functions {
+    ($($(#[$doc:meta])* $variant:ident $name:ident $domain:ident $yield:ident,)*) => {
+        $(
+            $(#[$doc])*
+            #[pyfunction(signature = (x, y, /))]
+            fn $name(x: &Bound<'_, PyAny>, y: &Bound<'_, PyAny>) -> Result<Array> {
+                binary(BinaryOp::$variant, x, y)
+            }
+        )*
+
+        fn register_binary(module: &Bound<'_, PyModule>) -> PyResult<()> {
+            add_functions!(module; $($name),*);
+            Ok(())
+        }
+    };
+}
+
+strida_core::unary_table!(unary_functions);
+strida_core::binary_table!(binary_functions);
+
+impl Array {
+    /// Applies any operation of one operand.
+    pub(crate) fn unary(&self, py: Python<'_>, op: UnaryOp) -> Result<Array> {
+        self.map(py, |x| x.unary(op))
+    }
+}
+
+/// Applies any operation of two operands, either of which may be a plain number.
+pub(crate) fn binary(op: BinaryOp, x: &Bound<'_, PyAny>, y: &Bound<'_, PyAny>) -> Result<Array> {
+    // An integer too large for any dtype compares as its rounding does.
+    let rounds =
+        |other| op.yields() == Yield::Bool || op.domain().admit(DType::I64) == Some(DType::F64) || is_inexact(other);
+    let (left, right) = (Operand::new(x, || rounds(y))?, Operand::new(y, || rounds(x))?);
+    Array::compute(x.py(), Work::combining([left.tensor(), right.tensor()]), || strida::binary(op, &left, &right))
+}
+
+/// `x` where `condition`, which holds bools, is true, and `y` elsewhere.
+#[pyfunction(name = "where", signature = (condition, x, y, /))]
+fn select(condition: &Bound<'_, PyAny>, x: &Bound<'_, PyAny>, y: &Bound<'_, PyAny>) -> Result<Array> {
+    let test = Operand::new(condition, || false)?;
+    let (on_true, on_false) = (Operand::new(x, || is_inexact(y))?, Operand::new(y, || is_inexact(x))?);
+    let work = Work::combining([test.tensor(), on_true.tensor(), on_false.tensor()]);
+    Array::compute(condition.py(), work, || strida::select(&test, &on_true, &on_false))
+}
+
+/// Limits each element to lie from `min` to `max`. NaN in any operand gives NaN, and `max` wins if it is below `min`.
+#[pyfunction(signature = (x, /, min=None, max=None))]
+fn clip(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    min: Option<&Bound<'_, PyAny>>,
+    max: Option<&Bound<'_, PyAny>>,
+) -> Result<Array> {
+    x.clip(py, min, max)
+}
+
+#[pymethods]
+impl Array {
+    /// See `strida.clip`.
+    #[pyo3(signature = (min=None, max=None))]
+    fn clip(&self, py: Python<'_>, min: Option<&Bound<'_, PyAny>>, max: Option<&Bound<'_, PyAny>>) -> Result<Array> {
+        let read = |bound: Option<&Bound<'_, PyAny>>, unlimited: Scalar| {
+            let becomes_float = || self.dtype().kind() >= Kind::Float;
+            bound.map_or(Ok(Operand::Scalar(unlimited)), |bound| Operand::new(bound, becomes_float))
+        };
+        let (lowest, highest) = match self.dtype().integer_range() {
+            Some(_) if self.dtype() == DType::Bool => (false.into(), true.into()),
+            Some((lowest, highest)) => (Scalar::Integer(lowest), Scalar::Integer(highest)),
+            None => (f64::NEG_INFINITY.into(), f64::INFINITY.into()),
+        };
+        let (x, low, high) = (self.read(), read(min, lowest)?, read(max, highest)?);
+        let work = Work::combining([Some(&x), low.tensor(), high.tensor()]);
+        Array::compute(py, work, || x.clamp(&low, &high).map_err(|error| error.during("clip")))
+    }
+
+    /// The real part, as a new array.
+    #[getter]
+    fn real(&self, py: Python<'_>) -> Result<Array> {
+        self.unary(py, UnaryOp::Real)
+    }
+
+    /// The imaginary part, as a new array.
+    #[getter]
+    fn imag(&self, py: Python<'_>) -> Result<Array> {
+        self.unary(py, UnaryOp::Imag)
+    }
+
+    /// The complex conjugate.
+    fn conj(&self, py: Python<'_>) -> Result<Array> {
+        self.unary(py, UnaryOp::Conj)
+    }
+}
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    add_functions!(module; clip, select);
+    register_unary(module)?;
+    register_binary(module)
+}

@@ -1,0 +1,98 @@
+//! Imports through the buffer protocol, which describes any strides and either byte order.
+
+use std::ffi::CStr;
+use std::mem::MaybeUninit;
+
+use pyo3::ffi;
+use pyo3::prelude::*;
+use pyo3::types::PyMemoryView;
+use strida::{Access, DType, Kind, Tensor};
+
+use crate::error::{Result, refuse};
+use crate::gil::Work;
+
+const NAME: &str = "asarray";
+
+/// Whether `object` has the protocol.
+pub(super) fn is_offered(object: &Bound<'_, PyAny>) -> bool {
+    // SAFETY: the object is alive.
+    unsafe { ffi::PyObject_CheckBuffer(object.as_ptr()) == 1 }
+}
+
+/// The elements of `object`, as its format describes them or as `dtype`, which has the same size.
+pub(super) fn import(object: &Bound<'_, PyAny>, dtype: Option<DType>) -> Result<Tensor> {
+    let view = PyMemoryView::from(object)?;
+    let Description { first, access, item_size, format, mut shape, mut strides } = Description::of(&view)?;
+    let (order, code) = format.split_at(usize::from(format.starts_with(['@', '=', '<', '>', '!', '^'])));
+    let Some(dtype) = dtype.or_else(|| dtype_of(code, item_size)).filter(|dtype| dtype.size() == item_size) else {
+        refuse!(DType, NAME, "no dtype matches the buffer format {format:?}");
+    };
+    let borrow = |first, dtype, shape: &[usize], strides: &[isize]| {
+        // SAFETY: the protocol keeps the memory in place while the view lives, and nothing else can release the view.
+        let tensor = unsafe { Tensor::from_foreign(first, dtype, shape, strides, access, view.unbind()) };
+        tensor.map_err(|error| error.during(NAME))
+    };
+    // Strida runs only on little-endian machines.
+    let is_swapped = matches!(order, ">" | "!") && item_size > 1;
+    let size = item_size as isize;
+    if !is_swapped && shape.iter().zip(&strides).all(|(&len, stride)| len <= 1 || stride % size == 0) {
+        strides.iter_mut().for_each(|stride| *stride /= size);
+        return Ok(borrow(first, dtype, &shape, &strides)?);
+    }
+    // Two more axes, over an element's parts and each part's bytes, let a plain copy put the bytes in order.
+    let (rank, part) = (shape.len(), dtype.real().size());
+    shape.extend([item_size / part, part]);
+    strides.extend([part as isize, if is_swapped { -1 } else { 1 }]);
+    let bytes = borrow(first.wrapping_add(if is_swapped { part - 1 } else { 0 }), DType::U8, &shape, &strides)?;
+    let gather = || Tensor::from_bytes(bytes.contiguous()?.as_bytes()?, dtype, &shape[..rank]);
+    Ok(Work::reading(&bytes).run(object.py(), gather)?)
+}
+
+/// What the protocol says of some memory.
+struct Description {
+    first: *const u8,
+    access: Access,
+    item_size: usize,
+    format: String,
+    shape: Vec<usize>,
+    /// In bytes.
+    strides: Vec<isize>,
+}
+
+impl Description {
+    fn of(view: &Bound<'_, PyMemoryView>) -> PyResult<Description> {
+        let mut buffer = MaybeUninit::uninit();
+        // SAFETY: a request that succeeds fills the buffer, with a format and, for each axis, a length and a stride.
+        unsafe {
+            if ffi::PyObject_GetBuffer(view.as_ptr(), buffer.as_mut_ptr(), ffi::PyBUF_RECORDS_RO) != 0 {
+                return Err(PyErr::fetch(view.py()));
+            }
+            let buffer = buffer.assume_init_mut();
+            let axes = 0..buffer.ndim as usize;
+            let description = Description {
+                first: buffer.buf.cast(),
+                access: if buffer.readonly == 0 { Access::Shared } else { Access::ReadOnly },
+                item_size: buffer.itemsize as usize,
+                format: CStr::from_ptr(buffer.format).to_string_lossy().into_owned(),
+                shape: axes.clone().map(|axis| *buffer.shape.add(axis) as usize).collect(),
+                strides: axes.map(|axis| *buffer.strides.add(axis)).collect(),
+            };
+            ffi::PyBuffer_Release(buffer);
+            Ok(description)
+        }
+    }
+}
+
+/// The dtype for a type code of the `struct` module. A code's size depends on the platform, so that is given too.
+fn dtype_of(code: &str, size: usize) -> Option<DType> {
+    let (kind, is_unsigned) = match code {
+        "?" => (Kind::Bool, false),
+        "b" | "h" | "i" | "l" | "q" | "n" => (Kind::Integer, false),
+        "B" | "H" | "I" | "L" | "Q" | "N" => (Kind::Integer, true),
+        "e" => return Some(DType::F16),
+        "f" | "d" => (Kind::Float, false),
+        "Zf" | "Zd" | "F" | "D" => (Kind::Complex, false),
+        _ => return None,
+    };
+    DType::ALL.into_iter().find(|dtype| (dtype.kind(), dtype.is_unsigned(), dtype.size()) == (kind, is_unsigned, size))
+}

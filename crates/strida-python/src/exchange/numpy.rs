@@ -1,0 +1,113 @@
+//! Exchange with NumPy, which is never imported just to recognise its objects: they exist only once it has been.
+
+use pyo3::exceptions::PyTypeError;
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{IntoPyDict, PyDict, PyTuple};
+use strida::{DType, Export, Kind, Tensor};
+
+use super::memoryview;
+use crate::array::Array;
+use crate::error::{Result, refuse};
+
+/// Whether `object` is a NumPy array.
+pub(crate) fn is_array(object: &Bound<'_, PyAny>) -> PyResult<bool> {
+    static CLASS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    is_instance(object, &CLASS, "ndarray")
+}
+
+/// Whether `object` is a NumPy scalar.
+pub(crate) fn is_scalar(object: &Bound<'_, PyAny>) -> PyResult<bool> {
+    static CLASS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    is_instance(object, &CLASS, "generic")
+}
+
+fn is_instance(object: &Bound<'_, PyAny>, class: &PyOnceLock<Py<PyAny>>, name: &str) -> PyResult<bool> {
+    let py = object.py();
+    if class.get(py).is_none() {
+        let numpy = py.import(intern!(py, "sys"))?.getattr("modules")?.call_method1("get", ("numpy",))?;
+        if let Some(found) = numpy.getattr_opt(name)? {
+            class.get_or_init(py, || found.unbind());
+        }
+    }
+    class.get(py).map_or(Ok(false), |class| object.is_instance(class.bind(py)))
+}
+
+/// The elements of a NumPy array or scalar, or `None` for any other object.
+pub(super) fn import(object: &Bound<'_, PyAny>) -> Result<Option<Tensor>> {
+    let py = object.py();
+    // The buffer of a scalar that NumPy does not define itself is raw bytes, with no hint of their type.
+    let array = match (is_array(object)?, is_scalar(object)?) {
+        (true, _) => object.clone(),
+        (_, true) => object.call_method0(intern!(py, "__array__"))?,
+        _ => return Ok(None),
+    };
+    let dtype = array.getattr(intern!(py, "dtype"))?;
+    let kind = dtype.getattr(intern!(py, "kind"))?.extract::<char>()?;
+    let tensor = if "biufc".contains(kind) && dtype.getattr(intern!(py, "isbuiltin"))?.ne(USER_DEFINED)? {
+        memoryview::import(&array, None)?
+    } else if dtype.getattr("name")?.eq("bfloat16")? {
+        memoryview::import(&array.call_method1("view", ("uint16",))?, Some(DType::BF16))?
+    } else {
+        refuse!(DType, "asarray", "no dtype matches NumPy's {dtype}");
+    };
+    Ok(Some(tensor))
+}
+
+/// The `isbuiltin` of a dtype from another package, such as `ml_dtypes`.
+const USER_DEFINED: u8 = 2;
+
+/// The base of a NumPy array over a Strida array's memory.
+#[pyclass(frozen, module = "strida")]
+struct Loan {
+    _export: Export,
+    #[pyo3(get, name = "__array_interface__")]
+    interface: Py<PyDict>,
+}
+
+#[pymethods]
+impl Array {
+    /// Above NumPy's scalars, which then leave `scalar * x` to Strida, and below its arrays, so that `a += x` writes `a`.
+    #[classattr]
+    #[pyo3(name = "__array_priority__")]
+    const PRIORITY: f64 = -1.0;
+
+    /// A NumPy array over the same memory. `bfloat16` needs the package `ml_dtypes`.
+    #[pyo3(signature = (dtype=None, copy=None))]
+    fn __array__<'py>(
+        &self,
+        py: Python<'py>,
+        dtype: Option<Bound<'py, PyAny>>,
+        copy: Option<bool>,
+    ) -> Result<Bound<'py, PyAny>> {
+        let numpy = py.import(intern!(py, "numpy"))?;
+        let mut array = numpy.call_method1(intern!(py, "asarray"), (self.loan(py)?,))?;
+        if self.dtype() == DType::BF16 {
+            let missing = |_| PyTypeError::new_err("NumPy has no bfloat16: install ml_dtypes, or cast to float32");
+            array = array.call_method1("view", (py.import("ml_dtypes").map_err(missing)?.getattr("bfloat16")?,))?;
+        }
+        let options = copy.map(|copy| [("copy", copy)].into_py_dict(py)).transpose()?;
+        Ok(numpy.call_method(if copy.is_some() { "array" } else { "asarray" }, (array, dtype), options.as_ref())?)
+    }
+}
+
+impl Array {
+    fn loan(&self, py: Python<'_>) -> Result<Loan> {
+        let (export, dtype, interface) = (self.lend(py)?, self.dtype(), PyDict::new(py));
+        let code = match dtype.kind() {
+            Kind::Bool => 'b',
+            _ if dtype.is_unsigned() || dtype == DType::BF16 => 'u',
+            Kind::Integer => 'i',
+            Kind::Float => 'f',
+            Kind::Complex => 'c',
+        };
+        let strides = self.layout().strides().iter().map(|stride| stride * dtype.size() as isize);
+        interface.set_item("version", 3)?;
+        interface.set_item("typestr", format!("<{code}{}", dtype.size()))?;
+        interface.set_item("shape", self.shape(py)?)?;
+        interface.set_item("strides", PyTuple::new(py, strides)?)?;
+        interface.set_item("data", (export.as_ptr().expose_provenance(), !self.allows_writes(&export)))?;
+        Ok(Loan { _export: export, interface: interface.unbind() })
+    }
+}

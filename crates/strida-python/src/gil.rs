@@ -1,0 +1,54 @@
+//! When other Python threads may run: during large work, and never at a cost to small calls.
+//!
+//! A thread may wait for a buffer's lock while it holds the GIL. That cannot deadlock, because nothing waits for the
+//! GIL or runs Python code under such a lock: see [`crate::exchange`] for the one thing that could.
+
+use pyo3::prelude::*;
+use strida::Tensor;
+use strida_core::layout::broadcast_shapes;
+
+/// The fewest elements for which the GIL is released. Winning it back from a busy thread takes milliseconds, so fewer
+/// would slow the caller for the sake of a few microseconds; more would stall the other threads for longer.
+const LARGE: usize = 1 << 15;
+
+/// A rough size of a job, in elements that it reads or writes.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Work(pub(crate) usize);
+
+impl Work {
+    /// A job that may take any time.
+    pub(crate) const UNBOUNDED: Work = Work(usize::MAX);
+
+    /// Making an array of `shape`.
+    pub(crate) fn filling(shape: &[usize]) -> Work {
+        Work(shape.iter().copied().fold(1, usize::saturating_mul))
+    }
+
+    /// Reading `tensor`. Even a small view of a pending one runs the whole expression.
+    #[inline]
+    pub(crate) fn reading(tensor: &Tensor) -> Work {
+        if tensor.is_pending() { Work::UNBOUNDED } else { Work(tensor.len()) }
+    }
+
+    /// Reading each of `tensors`.
+    pub(crate) fn reading_all<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> Work {
+        Work(tensors.into_iter().map(|tensor| Work::reading(tensor).0).fold(0, usize::saturating_add))
+    }
+
+    /// Reading `tensors`, broadcast together.
+    #[inline]
+    pub(crate) fn combining<const N: usize>(tensors: [Option<&Tensor>; N]) -> Work {
+        let tensors = tensors.iter().flatten();
+        let bound = tensors.clone().map(|tensor| Work::reading(tensor).0).fold(1, usize::saturating_mul);
+        if bound < LARGE || bound == usize::MAX {
+            return Work(bound);
+        }
+        broadcast_shapes(tensors.map(|tensor| tensor.shape())).map_or(Work(0), |shape| Work::filling(&shape))
+    }
+
+    /// Runs `job`, without the GIL if it is large.
+    #[inline]
+    pub(crate) fn run<T: Send>(self, py: Python<'_>, job: impl FnOnce() -> T + Send) -> T {
+        if self.0 < LARGE { job() } else { py.detach(job) }
+    }
+}

@@ -1,0 +1,70 @@
+//! The extension module behind the Python package `strida`.
+//!
+//! It converts arguments, results and errors, and holds no numerics and no shape or indexing rules. Each family of
+//! operations is a file with its functions, its methods of [`array::Array`], and a `register` that adds them.
+//!
+//! A doc comment on anything that Python can see is also its docstring. Its types are in `python/strida/*.pyi`.
+
+mod arguments;
+mod array;
+mod convert;
+mod create;
+mod dtype;
+mod elementwise;
+mod error;
+mod exchange;
+mod gil;
+mod index;
+mod io;
+mod matmul;
+mod movement;
+mod nested;
+mod nn;
+mod number;
+mod operand;
+mod operators;
+mod read;
+mod reduce;
+mod runtime;
+mod view;
+
+use pyo3::prelude::*;
+
+/// Adds functions to a module.
+macro_rules! add_functions {
+    ($module:expr; $($function:ident),* $(,)?) => {
+        $($module.add_function(wrap_pyfunction!(self::$function, $module)?)?;)*
+    };
+}
+use add_functions;
+
+#[pymodule]
+fn _strida(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<array::Array>()?;
+    let families = [
+        convert::register,
+        create::register,
+        dtype::register,
+        elementwise::register,
+        error::register,
+        io::register,
+        matmul::register,
+        movement::register,
+        number::register,
+        reduce::register,
+        runtime::register,
+        view::register,
+    ];
+    families.iter().try_for_each(|register| register(module))?;
+    nn::register(&submodule(module, "nn")?, module)
+}
+
+/// A new module that is an attribute of the package, and that `import` finds.
+fn submodule<'py>(package: &Bound<'py, PyModule>, name: &str) -> PyResult<Bound<'py, PyModule>> {
+    let (py, path) = (package.py(), format!("strida.{name}"));
+    let module = PyModule::new(py, &path)?;
+    package.add(name, &module)?;
+    py.import("sys")?.getattr("modules")?.set_item(path, &module)?;
+    Ok(module)
+}

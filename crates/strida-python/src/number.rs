@@ -1,0 +1,82 @@
+//! Python's numbers as [`Scalar`]s and back, and the constants.
+
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt};
+use strida::{Complex, Scalar};
+
+use crate::array::Array;
+use crate::error::{Result, refuse, type_name};
+use crate::exchange::numpy;
+
+/// The value of a `bool`, `int`, `float` or `complex`, or `None` for any other object.
+///
+/// A scalar's integers have 128 bits. A larger one is rounded if it `becomes_float` anyway, and is otherwise an error.
+#[inline]
+pub(crate) fn builtin(object: &Bound<'_, PyAny>, becomes_float: impl FnOnce() -> bool) -> Result<Option<Scalar>> {
+    Ok(Some(if let Ok(float) = object.cast_exact::<PyFloat>() {
+        Scalar::Float(float.value())
+    } else if let Ok(truth) = object.cast_exact::<PyBool>() {
+        Scalar::Bool(truth.is_true())
+    } else if object.is_instance_of::<PyInt>() {
+        match object.extract::<i64>() {
+            Ok(value) => Scalar::Integer(value.into()),
+            Err(_) => wide(object, becomes_float())?,
+        }
+    } else if let Ok(float) = object.cast::<PyFloat>() {
+        Scalar::Float(float.value())
+    } else if let Ok(complex) = object.cast::<PyComplex>() {
+        Scalar::Complex(Complex::new(complex.real(), complex.imag()))
+    } else {
+        return Ok(None);
+    }))
+}
+
+#[cold]
+fn wide(integer: &Bound<'_, PyAny>, becomes_float: bool) -> Result<Scalar> {
+    match integer.extract::<i128>() {
+        Ok(value) => Ok(Scalar::Integer(value)),
+        Err(_) if becomes_float => Ok(Scalar::Float(integer.extract()?)),
+        Err(_) => refuse!(Overflow, "convert", "an integer of more than 127 bits fits no integer dtype"),
+    }
+}
+
+/// Like [`builtin`], and a NumPy scalar counts as the Python number with its value.
+#[inline]
+pub(crate) fn plain(object: &Bound<'_, PyAny>, becomes_float: impl FnOnce() -> bool) -> Result<Option<Scalar>> {
+    match builtin(object, becomes_float)? {
+        None if numpy::is_scalar(object)? => builtin(&object.call_method0("item")?, || false),
+        number => Ok(number),
+    }
+}
+
+/// Like [`plain`], for an argument of `operation` that must be a number. An array with no axes will do.
+pub(crate) fn required(operation: &'static str, object: &Bound<'_, PyAny>, becomes_float: bool) -> Result<Scalar> {
+    match (object.cast_exact::<Array>(), plain(object, || becomes_float)?) {
+        (Ok(array), _) if array.get().ndim() == 0 => array.get().scalar(object.py()),
+        (_, Some(number)) => Ok(number),
+        _ => refuse!(DType, operation, "expected a number, not {}", type_name(object)),
+    }
+}
+
+/// The Python number with `scalar`'s value.
+#[inline]
+pub(crate) fn to_python(py: Python<'_>, scalar: Scalar) -> PyResult<Bound<'_, PyAny>> {
+    match scalar {
+        Scalar::Bool(value) => value.into_bound_py_any(py),
+        Scalar::Integer(value) => match i64::try_from(value) {
+            Ok(narrow) => narrow.into_bound_py_any(py),
+            Err(_) => value.into_bound_py_any(py),
+        },
+        Scalar::Float(value) => value.into_bound_py_any(py),
+        Scalar::Complex(value) => Ok(PyComplex::from_doubles(py, value.re, value.im).into_any()),
+    }
+}
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    use std::f64::consts::{E, PI};
+    for (name, value) in [("e", E), ("inf", f64::INFINITY), ("nan", f64::NAN), ("pi", PI)] {
+        module.add(name, value)?;
+    }
+    module.add("newaxis", module.py().None())
+}

@@ -1,0 +1,91 @@
+//! Reductions. Each is a function with the standard's signature, and a method that also takes `axis` by position.
+
+use pyo3::prelude::*;
+use strida::Axes;
+
+use crate::add_functions;
+use crate::arguments::Integers;
+use crate::array::Array;
+use crate::dtype::DTypeLike;
+use crate::error::Result;
+use crate::operand::ArrayLike;
+
+/// A row is a reduction's documentation, its name, its option if it has one, and how it reduces `x` over `axes`.
+macro_rules! reductions {
+    ($(
+        $(#[$doc:meta])*
+        $name:ident($($option:ident: $type:ty = $default:tt)?) |$x:ident, $axes:ident| $reduce:expr;
+    )*) => {
+        $(
+            $(#[$doc])*
+            #[pyfunction(signature = (x, /, *, axis=None, $($option=$default,)? keepdims=false))]
+            fn $name(
+                py: Python<'_>,
+                x: ArrayLike<'_>,
+                axis: Option<Integers>,
+                $($option: $type,)?
+                keepdims: bool,
+            ) -> Result<Array> {
+                x.$name(py, axis, $($option,)? keepdims)
+            }
+        )*
+
+        #[pymethods]
+        impl Array {$(
+            $(#[$doc])*
+            #[pyo3(signature = (axis=None, *, $($option=$default,)? keepdims=false))]
+            pub(crate) fn $name(
+                &self,
+                py: Python<'_>,
+                axis: Option<Integers>,
+                $($option: $type,)?
+                keepdims: bool,
+            ) -> Result<Array> {
+                let $axes = axes(axis, keepdims);
+                self.map(py, |$x| $reduce)
+            }
+        )*}
+
+        pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+            add_functions!(module; $($name),*);
+            Ok(())
+        }
+    };
+}
+
+reductions! {
+    /// The sum, which is zero for no elements. Integers and bools widen to 64 bits, unless `dtype` is given.
+    sum(dtype: Option<DTypeLike> = None) |x, axes| match dtype {
+        Some(dtype) => x.sum_as(axes, dtype.0),
+        None => x.sum(axes),
+    };
+    /// The product, which is one for no elements. Integers and bools widen to 64 bits, unless `dtype` is given.
+    prod(dtype: Option<DTypeLike> = None) |x, axes| match dtype {
+        Some(dtype) => x.prod_as(axes, dtype.0),
+        None => x.prod(axes),
+    };
+    /// The smallest element, or NaN if there is one. No elements are an error.
+    min() |x, axes| x.min(axes);
+    /// The largest element, or NaN if there is one. No elements are an error.
+    max() |x, axes| x.max(axes);
+    /// The position of the first smallest element or the first NaN, in row-major order among the reduced axes.
+    argmin() |x, axes| x.argmin(axes);
+    /// The position of the first largest element or the first NaN, in row-major order among the reduced axes.
+    argmax() |x, axes| x.argmax(axes);
+    /// Whether any element is true or non-zero.
+    any() |x, axes| x.any(axes);
+    /// Whether every element is true or non-zero.
+    all() |x, axes| x.all(axes);
+    /// The mean, which is NaN for no elements. Integers and bools give `float64`.
+    mean() |x, axes| x.mean(axes);
+    /// The sum of squared distances from the mean, over the count less `correction`: 0 for a population, 1 for a sample.
+    var(correction: f64 = 0.0) |x, axes| x.var(axes, correction);
+    /// The square root of the variance. `correction` is 0 for a population and 1 for a sample.
+    std(correction: f64 = 0.0) |x, axes| x.std(axes, correction);
+}
+
+#[inline]
+fn axes(axis: Option<Integers>, keepdims: bool) -> Axes {
+    let axes = axis.map_or(Axes::from(..), |list| Axes::from(&*list));
+    if keepdims { strida::keepdims(axes) } else { axes }
+}
