@@ -11,13 +11,13 @@ use strida_threads::{Pool, SharedPtr};
 
 use crate::kernel::{DOT_ROWS, Dots, Kernels, Pack, Running, Scores, Softmax, Strip};
 use crate::layout::{Axis, Batch, Matrix, Panels, piece, pieces};
-use crate::plan::{Shape, tasks_for, threads_for};
-use crate::scratch::{self, Regions};
+use crate::plan::{Shape, step_within, tasks_for, threads_for};
+use crate::scratch::{self, LINE, Regions};
 
 /// Queries in a tile, unless a panel is wider. More reread the keys less often; fewer skip more under a causal mask.
 const TILE_QUERIES: usize = 32;
-/// Keys in a tile's block. More rescale the sums less often; fewer keep the scores in the first-level cache.
-const TILE_KEYS: usize = 96;
+/// The size of a tile's block of scores. More rescales the sums less often; less stays in the first-level cache.
+const SCORE_BYTES: usize = 16 << 10;
 /// Keys in a lone query's block. More have less overhead; fewer need less scratch.
 const ROW_KEYS: usize = 256;
 /// Values that a lone query reads side by side. More revisit the sums less often; fewer prefetch better.
@@ -136,10 +136,9 @@ impl Attention {
         let (lanes, panel) = kernels.widths();
         let goes_alone = 2 * queries.len <= lanes && depth.strides[1] == 1 && value_depth.strides[0] == 1;
         let (queries, keys, depth, value_depth) = (queries.len, keys.len, depth.len, value_depth.len);
-        let (tile_queries, block_keys) = match goes_alone {
-            true => (1, ROW_KEYS),
-            false => (queries.clamp(1, TILE_QUERIES.max(panel)).next_multiple_of(lanes), TILE_KEYS),
-        };
+        let most_queries = TILE_QUERIES.max(panel);
+        let tile_queries = if goes_alone { 1 } else { queries.clamp(1, most_queries).next_multiple_of(lanes) };
+        let block_keys = step_within(keys, if goes_alone { ROW_KEYS } else { SCORE_BYTES / (most_queries * size) }, 1);
         let tasks = if value_depth == 0 { 0 } else { batch.len().saturating_mul(queries.div_ceil(tile_queries)) };
         let task = Shape { m: tile_queries, n: keys, k: depth + value_depth, a: [0; 2], b: [0; 2], size };
         let cost = task.cost().saturating_mul(tasks);
@@ -148,12 +147,12 @@ impl Attention {
         let (mut regions, column) = (Regions::default(), tile_queries * size);
         let seat = SeatLayout {
             queries: regions.add(depth * column),
-            scores: regions.add(block_keys.min(keys) * column),
-            bias: regions.add(if mask.is_some() { block_keys.min(keys) * column } else { 0 }),
+            scores: regions.add(block_keys * column),
+            bias: regions.add(if mask.is_some() { block_keys * column } else { 0 }),
             peaks: regions.add(column),
             totals: regions.add(column),
             sums: regions.add(value_depth * column),
-            bytes: regions.bytes,
+            bytes: regions.seat_bytes(threads),
         };
         Attention {
             kernels,
@@ -221,16 +220,19 @@ impl Attention {
         let size = kernels.size;
         let goes_alone = self.tile_queries == 1;
         let width = if goes_alone { 1 } else { queries.len().next_multiple_of(kernels.widths().0) };
-        let [packed_q, weights, bias, peaks, totals, sums] =
-            [seat.queries, seat.scores, seat.bias, seat.peaks, seat.totals, seat.sums]
-                .map(|offset| Matrix::dense(memory.wrapping_add(offset), width, size));
-        let running =
-            Running { queries: width, value_depth, peaks: peaks.start, totals: totals.start, sums: sums.start };
+        let region = |offset| Matrix::dense(memory.wrapping_add(offset), width, size);
+        let (packed_q, bias, sums) = (region(seat.queries), region(seat.bias), region(seat.sums));
+        let (values, peaks, totals) = (region(seat.scores).start, region(seat.peaks).start, region(seat.totals).start);
+        let running = Running { queries: width, value_depth, peaks, totals, sums: sums.start };
+        let seen = self.visible(queries.end - 1).max(0) as usize;
         // SAFETY: the caller vouches for the operands, and the seat's regions were sized for a whole tile.
         unsafe {
+            if seen == 0 {
+                return queries.for_each(|query| out.at::<u8>(query, 0).write_bytes(0, value_depth * size));
+            }
             (softmax.start)(&running);
             self.pack_columns(kernels.pack, q.from(queries.start, 0), queries.len(), depth, packed_q);
-            for keys in pieces(0..self.visible(queries.end - 1).max(0) as usize, self.block_keys) {
+            for keys in pieces(0..seen, self.block_keys) {
                 let (k, v, mask) = (k.from(keys.start, 0), v.from(keys.start, 0), mask.from(queries.start, keys.start));
                 let bias = self.pack_mask.map(|pack| {
                     let is_shared = mask.down == 0;
@@ -239,7 +241,8 @@ impl Attention {
                     Matrix { across: if is_shared { 0 } else { bias.across }, ..bias }
                 });
                 let visible = self.visible(queries.start) - keys.start as isize;
-                let scores = Scores { keys: keys.len(), values: weights.start, scale: self.scale, bias, visible };
+                let scores =
+                    Scores { keys: keys.len(), values, scale: self.scale, bias, visible, is_first: keys.start == 0 };
                 if goes_alone {
                     self.take_in_alone(&running, &scores, packed_q, k, v);
                 } else {
@@ -270,21 +273,21 @@ impl Attention {
     unsafe fn take_in(&self, running: &Running, scores: &Scores, q: Matrix, k: Matrix, v: Matrix) {
         let (kernels, columns, panel) = (self.kernels, running.queries, self.kernels.widths().1);
         let [weights, sums] = [scores.values, running.sums].map(|start| Matrix { start, ..q });
-        // Each product prefetches the rows that the next one reads.
-        let rows_of = |matrix: Matrix| Matrix::new(matrix.start, [3 * matrix.down, 3 * matrix.across]);
+
         // SAFETY: the caller vouches for the block and the state.
         unsafe {
-            let (b, ahead) = (Panels::of(q, panel), rows_of(k.from(6, 0)));
-            kernels.outer(
+            let b = Panels::of(q, panel);
+            kernels.outer_reading_ahead(
                 scores.keys,
-                Strip { columns, depth: self.depth, a: k, b, c: weights, add: false, ahead },
-                k.down,
+                Strip { columns, depth: self.depth, a: k, b, c: weights, add: false, ahead: k },
             );
             (self.softmax.tile)(running, scores);
-            let (a, b, ahead) = (v.transposed(), Panels::of(weights, panel), Matrix::new(v.at(0, 16), [0, v.down]));
+            // The strips cross the rows of `v`, so each prefetches a cache line further along all of them.
+            let (a, b) = (v.transposed(), Panels::of(weights, panel));
+            let ahead = Matrix::new(v.at(0, LINE / kernels.size), [0, v.down]);
             kernels.outer(
                 self.value_depth,
-                Strip { columns, depth: scores.keys, a, b, c: sums, add: true, ahead },
+                Strip { columns, depth: scores.keys, a, b, c: sums, add: !scores.is_first, ahead },
                 v.across,
             );
         }
@@ -294,15 +297,16 @@ impl Attention {
     unsafe fn take_in_alone(&self, running: &Running, scores: &Scores, q: Matrix, k: Matrix, v: Matrix) {
         let (kernels, panel) = (self.kernels, self.kernels.widths().1);
         let [weights, c] = [scores.values, running.sums].map(|start| Matrix { start, ..q });
-        let ahead = 4 * DOT_ROWS as isize * k.down;
+        let ahead = 2 * DOT_ROWS as isize * k.down;
         // SAFETY: the caller vouches for the block and the state.
         unsafe {
             kernels.dots(1, Dots { rows: scores.keys, depth: self.depth, a: k, b: q, c: weights, add: false, ahead });
             (self.softmax.row)(running, scores);
             for keys in pieces(0..scores.keys, ROW_VALUES) {
                 let (a, b) = (weights.from(0, keys.start), Panels::of(v.from(keys.start, 0), panel));
-                let ahead = Matrix::new(v.at(keys.end, 0), [b.step, v.down]);
-                kernels.outer(1, Strip { columns: self.value_depth, depth: keys.len(), a, b, c, add: true, ahead }, 0);
+                let (ahead, add) =
+                    (Matrix::new(v.at(keys.end, 0), [b.step, v.down]), !scores.is_first || keys.start > 0);
+                kernels.outer(1, Strip { columns: self.value_depth, depth: keys.len(), a, b, c, add, ahead }, 0);
             }
         }
     }

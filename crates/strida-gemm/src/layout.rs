@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use crate::scratch::LINE;
+
 /// One axis of a problem, which `N` operands share.
 #[derive(Clone, Copy, Debug)]
 pub struct Axis<const N: usize> {
@@ -69,6 +71,11 @@ pub(crate) fn pieces(mut range: Range<usize>, step: usize) -> impl Iterator<Item
         range.start = range.end.min(start + step);
         (start < range.end).then_some(start..range.start)
     })
+}
+
+/// Room for `bytes` such that neighbours fall in different sets of a cache: under a line, or an odd number of them.
+pub(crate) fn staggered(bytes: usize) -> usize {
+    if bytes < LINE { bytes } else { (bytes.div_ceil(LINE) | 1) * LINE }
 }
 
 /// The address of a matrix's first element, and its steps in bytes. Its size and type are the user's to know.
@@ -138,6 +145,6 @@ impl Panels {
     /// Panels of `rows` rows, each dense, one after another.
     #[inline(always)]
     pub(crate) fn packed(start: *mut u8, rows: usize, width: usize, size: usize) -> Panels {
-        Panels { first: Matrix::dense(start, width, size), width, step: (rows * width * size) as isize }
+        Panels { first: Matrix::dense(start, width, size), width, step: staggered(rows * width * size) as isize }
     }
 }

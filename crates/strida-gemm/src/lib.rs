@@ -20,6 +20,7 @@
 
 mod attention;
 mod gemm;
+mod job;
 mod kernel;
 mod layout;
 mod plan;

@@ -7,10 +7,13 @@ pub(crate) const LINE: usize = 64;
 /// The most scratch that is taken from the stack. More spares more calls an allocation, and probes more pages in each.
 const STACK_BYTES: usize = 16 << 10;
 
-/// Lays out regions one after another.
+/// Unused bytes between the threads' seats. Prefetches run past the end of a seat, and would take another's lines.
+const SEAT_GAP: usize = 4 << 10;
+
+/// Lays out the regions of one thread's seat, one after another.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Regions {
-    pub(crate) bytes: usize,
+    bytes: usize,
 }
 
 impl Regions {
@@ -19,6 +22,11 @@ impl Regions {
         let offset = self.bytes;
         self.bytes += bytes.next_multiple_of(LINE);
         offset
+    }
+
+    /// The distance from one seat to the next.
+    pub(crate) fn seat_bytes(&self, threads: usize) -> usize {
+        if threads > 1 && self.bytes > 0 { self.bytes + SEAT_GAP } else { self.bytes }
     }
 }
 

@@ -3,6 +3,7 @@
 //! There are four lane types. Signed integers wrap like unsigned ones, narrow types are widened while they are packed,
 //! and a complex number is two neighbouring lanes.
 
+use std::ops::{Add, Mul};
 #[cfg(target_arch = "x86_64")]
 use std::{arch::x86_64::*, mem::transmute_copy};
 
@@ -18,10 +19,13 @@ pub(crate) trait Lane: SimdElement + 'static {
 
     /// `self + other`, wrapping for integers.
     fn plus(self, other: Self) -> Self;
+
+    /// `self * other`, wrapping for integers.
+    fn times(self, other: Self) -> Self;
 }
 
 macro_rules! lane {
-    ($type:ty, $vector:ident, |$a:ident, $b:ident, $c:ident| $mul_add:expr, $plus:path) => {
+    ($type:ty, $vector:ident, |$a:ident, $b:ident, $c:ident| $mul_add:expr, $plus:path, $times:path) => {
         impl Lane for $type {
             type Vector<S: Simd> = S::$vector;
 
@@ -34,14 +38,19 @@ macro_rules! lane {
             fn plus(self, other: Self) -> Self {
                 $plus(self, other)
             }
+
+            #[inline(always)]
+            fn times(self, other: Self) -> Self {
+                $times(self, other)
+            }
         }
     };
 }
 
-lane!(f32, f32s, |a, b, c| a.mul_add(b, c), std::ops::Add::add);
-lane!(f64, f64s, |a, b, c| a.mul_add(b, c), std::ops::Add::add);
-lane!(u32, u32s, |a, b, c| a * b + c, u32::wrapping_add);
-lane!(u64, u64s, |a, b, c| a * b + c, u64::wrapping_add);
+lane!(f32, f32s, |a, b, c| a.mul_add(b, c), Add::add, Mul::mul);
+lane!(f64, f64s, |a, b, c| a.mul_add(b, c), Add::add, Mul::mul);
+lane!(u32, u32s, |a, b, c| a * b + c, u32::wrapping_add, u32::wrapping_mul);
+lane!(u64, u64s, |a, b, c| a * b + c, u64::wrapping_add, u64::wrapping_mul);
 
 /// Whether `S` has 32 vector registers, and not 16.
 #[inline(always)]
@@ -123,6 +132,7 @@ pub(crate) unsafe fn load_first<S: Simd, V: SimdBase<S>>(simd: S, from: *const V
             _ if count == V::LEN => load(simd, from),
             _ => {
                 let mut vector: V = zero(simd);
+                // Volatile, or the compiler turns the loop into a call of `memcpy`.
                 for lane in 0..V::LEN - 1 {
                     if lane < count {
                         vector[lane] = from.add(lane).read_volatile();
@@ -141,20 +151,21 @@ pub(crate) unsafe fn load_first<S: Simd, V: SimdBase<S>>(simd: S, from: *const V
 /// As for [`load_first`].
 #[inline(always)]
 pub(crate) unsafe fn store_first<S: Simd, V: SimdBase<S>>(to: *mut V::Element, vector: V, count: usize) {
-    #[cfg(target_arch = "x86_64")]
-    let words = count * (size_of::<V::Element>() / 4);
+    let (bytes, lanes) = (count * size_of::<V::Element>(), vector.to_array());
     // SAFETY: only `count` lanes are touched. The token proves the instruction set that has the vector's width.
     unsafe {
         match size_of::<V::Array>() {
             #[cfg(target_arch = "x86_64")]
-            64 => _mm512_mask_storeu_ps(to.cast(), ((1u32 << words) - 1) as u16, transmute_copy(&vector.to_array())),
+            64 => _mm512_mask_storeu_ps(to.cast(), ((1u32 << (bytes / 4)) - 1) as u16, transmute_copy(&lanes)),
             _ if count == V::LEN => store(to, vector),
-            #[cfg(target_arch = "x86_64")]
-            32 => _mm256_maskstore_ps(to.cast(), leading_words(words), transmute_copy(&vector.to_array())),
-            _ => {
-                for lane in 0..V::LEN - 1 {
-                    if lane < count {
-                        to.add(lane).write_volatile(vector[lane]);
+            // AVX2 has a masked store too, but on AMD's processors it is slower than these pieces.
+            whole => {
+                for piece in [16, 8, 4] {
+                    if piece < whole && bytes & piece != 0 {
+                        let offset = bytes & !(2 * piece - 1);
+                        to.cast::<u8>()
+                            .add(offset)
+                            .copy_from_nonoverlapping((&raw const lanes).cast::<u8>().add(offset), piece);
                     }
                 }
             }

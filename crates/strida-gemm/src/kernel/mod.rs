@@ -78,7 +78,7 @@ const fn integer<T: Lane>() -> Kernels {
         size: size_of::<T>(),
         strips: &[strip::<T, 1, 1>, strip::<T, 1, 2>, strip::<T, 1, 3>, strip::<T, 1, 4>],
         dots: &[dots::<T, 1, 1>],
-        stacks: None,
+        stacks: Some(const { &stack_kernels::<T>() }),
         pack: pack::<T, T>,
         unpack: pack::<T, T>,
         add: add::<T>,
@@ -143,6 +143,20 @@ impl Kernels {
             strip.ahead = strip.ahead.shifted(count as isize * ahead_step);
             rows -= count;
         }
+    }
+
+    /// The same, but the panels of each strip share the prefetching of the next strip of `a`, by rows.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Kernels::outer`].
+    #[inline]
+    pub(crate) unsafe fn outer_reading_ahead(&self, rows: usize, strip: Strip) {
+        let Strip { a, b, columns, .. } = strip;
+        let rows_each = self.strip_rows().div_ceil(columns.div_ceil(b.width)) as isize;
+        let ahead = Matrix::new(a.at(self.strip_rows(), 0), [rows_each * a.down, rows_each * a.across]);
+        // SAFETY: the caller's promise is passed on.
+        unsafe { self.outer(rows, Strip { ahead, ..strip }, a.down) }
     }
 
     /// Computes `columns` columns, of which `dots` describes the first.

@@ -49,13 +49,19 @@ unsafe fn tiles<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize>(simd: S
     let lanes = T::Vector::<S>::LEN;
     let (mut b, mut c, mut ahead) = (strip.b.first.at::<T>(0, 0), strip.c.at::<T>(0, 0), strip.ahead.start);
     let mut left = strip.columns * PARTS;
+    let mut rows = [0; ROWS];
+    for row in 0..ROWS / PARTS {
+        rows[row] = row as isize * strip.a.down;
+    }
+    // Left to itself, the compiler finds each row of `a` from the one before, in a chain as slow as the whole step.
+    let rows = if ROWS / PARTS > 3 { std::hint::black_box(rows) } else { rows };
     // SAFETY: each tile lies within the `left` lanes that remain.
     unsafe {
         while left >= panel_vectors::<S>() * lanes {
             if const { panel_vectors::<S>() == 4 } {
-                tile::<S, T, PARTS, ROWS, 4>(simd, strip, b, c, ahead, lanes);
+                tile::<S, T, PARTS, ROWS, 4>(simd, strip, rows, b, c, ahead, lanes);
             } else {
-                tile::<S, T, PARTS, ROWS, 2>(simd, strip, b, c, ahead, lanes);
+                tile::<S, T, PARTS, ROWS, 2>(simd, strip, rows, b, c, ahead, lanes);
             }
             b = b.wrapping_byte_offset(strip.b.step);
             c = c.add(panel_vectors::<S>() * lanes);
@@ -63,22 +69,24 @@ unsafe fn tiles<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize>(simd: S
             left -= panel_vectors::<S>() * lanes;
         }
         if const { panel_vectors::<S>() == 4 } && left >= 2 * lanes {
-            tile::<S, T, PARTS, ROWS, 2>(simd, strip, b, c, ahead, lanes);
+            tile::<S, T, PARTS, ROWS, 2>(simd, strip, rows, b, c, ahead, lanes);
             (b, c, left) = (b.add(2 * lanes), c.add(2 * lanes), left - 2 * lanes);
         }
         while left > 0 {
             let count = left.min(lanes);
-            tile::<S, T, PARTS, ROWS, 1>(simd, strip, b, c, ahead, count);
+            tile::<S, T, PARTS, ROWS, 1>(simd, strip, rows, b, c, ahead, count);
             (b, c, left) = (b.add(count), c.add(count), left - count);
         }
     }
 }
 
 /// One tile of `ROWS` by `VECTORS` registers. If it is one vector wide, only `count` lanes of that exist.
+/// `rows` has the offset of each row of `a`.
 #[inline(always)]
 unsafe fn tile<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const VECTORS: usize>(
     simd: S,
     strip: &Strip,
+    rows: [isize; ROWS],
     mut b: *const T,
     c: *mut T,
     mut ahead: *const u8,
@@ -88,7 +96,7 @@ unsafe fn tile<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const VE
     let lines = (VECTORS * lanes * size_of::<T>()).div_ceil(LINE);
     let zero: T::Vector<S> = zero(simd);
     let mut sums = [[zero; VECTORS]; ROWS];
-    let mut a = strip.a;
+    let mut a = strip.a.at::<T>(0, 0);
     // SAFETY: the caller vouches for the tile's rows and lanes in all three matrices.
     unsafe {
         for row in 0..ROWS / PARTS {
@@ -105,12 +113,13 @@ unsafe fn tile<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const VE
                 factors[v] = if VECTORS == 1 { load_first(simd, b, count) } else { load(simd, b.add(v * lanes)) };
             }
             for row in 0..ROWS {
-                let element = T::Vector::<S>::splat(simd, *a.at::<T>(row / PARTS, 0).add(row % PARTS));
+                let from = if row < PARTS { a } else { a.byte_offset(rows[row / PARTS]) };
+                let element = T::Vector::<S>::splat(simd, *from.add(row % PARTS));
                 for v in 0..VECTORS {
                     sums[row][v] = T::mul_add(element, factors[v], sums[row][v]);
                 }
             }
-            a = a.from(0, 1);
+            a = a.wrapping_byte_offset(strip.a.across);
             b = b.wrapping_byte_offset(strip.b.first.down);
             ahead = ahead.wrapping_offset(strip.ahead.across);
         }

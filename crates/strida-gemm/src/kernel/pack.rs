@@ -9,14 +9,17 @@ use std::{arch::x86_64::*, mem::transmute};
 
 use half::{bf16, f16};
 use strida_simd::fearless_simd::u32x4;
-use strida_simd::{Simd, SimdBase, dispatch};
+use strida_simd::{Simd, SimdBase, dispatch, prefetch};
 
-use crate::layout::{Matrix, Panels};
+use crate::layout::{Matrix, Panels, pieces};
+use crate::scratch::LINE;
 
 /// Elements that are converted at once.
 const GROUP: usize = 8;
 /// Columns that are transposed at once.
 const QUAD: usize = 4;
+/// How many rows ahead to prefetch. More hide a longer wait for memory, and overshoot a block by more.
+const ROWS_AHEAD: isize = 4;
 
 /// A type that packing can turn into `To`.
 pub(crate) trait Convert<To: Copy + Default>: Copy + Default {
@@ -91,7 +94,13 @@ pub(crate) unsafe fn pack<From: Convert<To>, To: Copy + Default>(
 ) {
     // SAFETY: the caller's promise is passed on.
     dispatch!(simd => unsafe {
-        if from.down.abs() < from.across.abs() && from.across != size_of::<From>() as isize && rows >= GROUP {
+        // The dense cases repeat the last call with a stride that the compiler knows.
+        let size = size_of::<From>() as isize;
+        if from.across == size {
+            by_rows::<_, From, To>(simd, rows, columns, Matrix { across: size, ..from }, to);
+        } else if from.down == size && rows >= GROUP {
+            by_columns::<_, From, To>(simd, rows, columns, Matrix { down: size, ..from }, to);
+        } else if from.down.abs() < from.across.abs() && rows >= GROUP {
             by_columns::<_, From, To>(simd, rows, columns, from, to);
         } else {
             by_rows::<_, From, To>(simd, rows, columns, from, to);
@@ -103,14 +112,9 @@ pub(crate) unsafe fn pack<From: Convert<To>, To: Copy + Default>(
 #[inline(always)]
 unsafe fn read_group<S: Simd, From: Convert<To>, To: Copy + Default>(from: *const From, step: isize) -> [To; GROUP] {
     let mut group = [From::default(); GROUP];
-    // SAFETY: the caller vouches for the group.
-    unsafe {
-        if step == size_of::<From>() as isize {
-            return From::convert_group::<S>(from.cast::<[From; GROUP]>().read_unaligned());
-        }
-        for (lane, element) in group.iter_mut().enumerate() {
-            *element = from.byte_offset(lane as isize * step).read_unaligned();
-        }
+    for lane in 0..GROUP {
+        // SAFETY: the caller vouches for the group.
+        group[lane] = unsafe { from.byte_offset(lane as isize * step).read_unaligned() };
     }
     From::convert_group::<S>(group)
 }
@@ -123,28 +127,37 @@ unsafe fn by_rows<S: Simd, From: Convert<To>, To: Copy + Default>(
     from: Matrix,
     to: Panels,
 ) {
+    // A whole cache line at a time, except for the types whose groups are larger than that.
+    let run = (LINE / size_of::<To>()).max(GROUP);
+    let ahead = ROWS_AHEAD * from.down;
     for row in 0..rows {
         let (mut source, mut panel, mut left) = (from.at::<From>(row, 0), to.first.at::<To>(row, 0), columns);
         while left > 0 {
             let (count, mut done) = (left.min(to.width), 0);
-            // SAFETY: `count` elements remain in this row of the source and of the panel.
-            unsafe {
-                while done + GROUP <= count {
-                    let group = read_group::<S, From, To>(source, from.across);
-                    panel.add(done).cast::<[To; GROUP]>().write_unaligned(group);
-                    (source, done) = (source.wrapping_byte_offset(GROUP as isize * from.across), done + GROUP);
+            for length in [run, GROUP] {
+                while done + length <= count {
+                    prefetch(source.wrapping_byte_offset(ahead));
+                    for _ in 0..length / GROUP {
+                        // SAFETY: `count` elements remain in this row of the source and of the panel.
+                        unsafe {
+                            let group = read_group::<S, From, To>(source, from.across);
+                            panel.add(done).cast::<[To; GROUP]>().write_unaligned(group);
+                        }
+                        (source, done) = (source.wrapping_byte_offset(GROUP as isize * from.across), done + GROUP);
+                    }
                 }
-                for column in done..count.min(done + GROUP - 1) {
-                    panel.add(column).write_unaligned(source.read_unaligned().convert());
-                    source = source.wrapping_byte_offset(from.across);
-                }
+            }
+            for column in done..count.min(done + GROUP - 1) {
+                // SAFETY: as above.
+                unsafe { panel.add(column).write_unaligned(source.read_unaligned().convert()) };
+                source = source.wrapping_byte_offset(from.across);
             }
             (panel, left) = (panel.wrapping_byte_offset(to.step), left - count);
         }
     }
 }
 
-/// Reads down the columns, of which there are at least a group of rows, and transposes in registers.
+/// Reads down the columns, which have at least a group of rows, and transposes in registers.
 #[inline(always)]
 unsafe fn by_columns<S: Simd, From: Convert<To>, To: Copy + Default>(
     simd: S,
@@ -153,31 +166,35 @@ unsafe fn by_columns<S: Simd, From: Convert<To>, To: Copy + Default>(
     from: Matrix,
     to: Panels,
 ) {
-    let (mut panel, mut panel_start, mut column) = (to.first, 0, 0);
-    while column < columns {
-        if column == panel_start + to.width {
-            (panel, panel_start) = (panel.shifted(to.step), column);
-        }
-        let (source, target) = (from.from(0, column), panel.from(0, column - panel_start));
-        // SAFETY: the columns lie within one panel. The last group of rows overlaps the one before, to stay inside.
-        unsafe {
-            if column + QUAD > columns.min(panel_start + to.width) {
-                for row in 0..rows {
-                    target.at::<To>(row, 0).write_unaligned(source.at::<From>(row, 0).read_unaligned().convert());
+    let mut panel = to.first;
+    for columns in pieces(0..columns, to.width) {
+        for quad in pieces(0..columns.len(), QUAD) {
+            let (source, target) =
+                (from.from(0, columns.start + quad.start), panel.start.wrapping_add(quad.start * size_of::<To>()));
+            let target = Matrix::new(target, [panel.down, size_of::<To>() as isize]);
+            // SAFETY: the columns lie within one panel. The last group of rows overlaps the one before, to stay inside.
+            unsafe {
+                if quad.len() < QUAD {
+                    for column in 0..quad.len() {
+                        for row in 0..rows {
+                            let element = source.at::<From>(row, column).read_unaligned();
+                            target.at::<To>(row, column).write_unaligned(element.convert());
+                        }
+                    }
+                    continue;
                 }
-                column += 1;
-                continue;
-            }
-            for group in 0..rows.div_ceil(GROUP) {
-                let row = (group * GROUP).min(rows - GROUP);
-                let mut block = [[To::default(); GROUP]; QUAD];
-                for (column, elements) in block.iter_mut().enumerate() {
-                    *elements = read_group::<S, From, To>(source.at(row, column), from.down);
+                for group in 0..rows.div_ceil(GROUP) {
+                    let row = (group * GROUP).min(rows - GROUP);
+                    let mut block = [[To::default(); GROUP]; QUAD];
+                    for column in 0..QUAD {
+                        prefetch(source.at::<From>(row, column).wrapping_byte_offset(2 * ROWS_AHEAD * from.across));
+                        block[column] = read_group::<S, From, To>(source.at(row, column), from.down);
+                    }
+                    write_transposed(simd, block, target.from(row, 0));
                 }
-                write_transposed(simd, block, target.from(row, 0));
             }
         }
-        column += QUAD;
+        panel = panel.shifted(to.step);
     }
 }
 

@@ -5,7 +5,7 @@
 
 use strida_math::vector::exp_nonpositive;
 use strida_simd::fearless_simd::{ExtractToken, Select, SimdFloatElement};
-use strida_simd::{Simd, SimdBase, dispatch};
+use strida_simd::{Simd, SimdBase, SimdFloat, dispatch};
 
 use super::Pack;
 use super::lanes::{Lane, load, load_first, store, zero};
@@ -19,6 +19,8 @@ pub(crate) trait Float: Lane + SimdFloatElement {
 
     fn from_f64(value: f64) -> Self;
 
+    fn recip<S: Simd>(vector: Self::Vector<S>) -> Self::Vector<S>;
+
     /// Of lanes that are at most 0.
     fn exp<S: Simd>(vector: Self::Vector<S>) -> Self::Vector<S>;
 }
@@ -29,7 +31,7 @@ pub(crate) trait Float: Lane + SimdFloatElement {
 struct Keep(u8);
 
 macro_rules! float {
-    ($type:ty) => {
+    ($type:ty, $bits:ty) => {
         impl Float for $type {
             const HIDDEN: Self = Self::NEG_INFINITY;
             const LOWEST: Self = Self::MIN;
@@ -37,6 +39,11 @@ macro_rules! float {
             #[inline(always)]
             fn from_f64(value: f64) -> Self {
                 value as Self
+            }
+
+            #[inline(always)]
+            fn recip<S: Simd>(vector: Self::Vector<S>) -> Self::Vector<S> {
+                vector.recip()
             }
 
             #[inline(always)]
@@ -48,14 +55,15 @@ macro_rules! float {
         impl Convert<$type> for Keep {
             #[inline(always)]
             fn convert(self) -> $type {
-                if self.0 == 0 { <$type>::HIDDEN } else { 0.0 }
+                // In bits, because a choice between floats is compiled to a branch.
+                <$type>::from_bits(<$bits>::from(self.0 == 0).wrapping_neg() & <$type>::HIDDEN.to_bits())
             }
         }
     };
 }
 
-float!(f32);
-float!(f64);
+float!(f32, u32);
+float!(f64, u64);
 
 /// The state of some queries. Each part is dense.
 #[derive(Clone, Copy)]
@@ -67,7 +75,7 @@ pub(crate) struct Running {
     pub(crate) peaks: *mut u8,
     /// The sum of each query's weights.
     pub(crate) totals: *mut u8,
-    /// The sums of weighted values, with a column for each query.
+    /// The sums of weighted values, with a column for each query, and room for a whole last vector.
     pub(crate) sums: *mut u8,
 }
 
@@ -82,6 +90,8 @@ pub(crate) struct Scores {
     pub(crate) bias: Option<Matrix>,
     /// How many keys the first query sees. Each query sees one more than the one before.
     pub(crate) visible: isize,
+    /// Whether this is the first block, so that there are no sums of values yet.
+    pub(crate) is_first: bool,
 }
 
 /// The kernels for one float type.
@@ -114,7 +124,6 @@ unsafe fn start<T: Float>(running: &Running) {
         // The peak stays finite, so that a hidden score less the peak is never ∞ − ∞.
         (0..running.queries).for_each(|query| running.peaks.cast::<T>().add(query).write(T::LOWEST));
         running.totals.cast::<T>().write_bytes(0, running.queries);
-        running.sums.cast::<T>().write_bytes(0, running.queries * running.value_depth);
     }
 }
 
@@ -127,13 +136,25 @@ fn biased<S: Simd, T: Float>(score: T::Vector<S>, scale: T::Vector<S>, bias: T::
 /// Turns `count` vectors of scores, `step` lanes apart, into weights, and returns their sum.
 #[inline(always)]
 unsafe fn weigh<S: Simd, T: Float>(scores: *mut T, count: usize, step: usize, peak: T::Vector<S>) -> T::Vector<S> {
-    let mut total: T::Vector<S> = zero(peak.token());
-    for index in 0..count {
-        // SAFETY: the caller vouches for the vectors.
-        unsafe {
-            let weight = T::exp(load::<S, T::Vector<S>>(peak.token(), scores.add(index * step)) - peak);
-            store(scores.add(index * step), weight);
-            total += weight;
+    /// Exponentials in flight together. Each is a long chain; more fill its gaps, and need more registers.
+    const ABREAST: usize = 4;
+
+    let (simd, mut done) = (peak.token(), 0);
+    let mut total: T::Vector<S> = zero(simd);
+    for abreast in [ABREAST, 1] {
+        while done + abreast <= count {
+            let mut weights = [peak; ABREAST];
+            // SAFETY: the caller vouches for the vectors.
+            unsafe {
+                for index in 0..abreast {
+                    weights[index] = T::exp(load::<S, T::Vector<S>>(simd, scores.add((done + index) * step)) - peak);
+                }
+                for index in 0..abreast {
+                    store(scores.add((done + index) * step), weights[index]);
+                    total += weights[index];
+                }
+            }
+            done += abreast;
         }
     }
     total
@@ -146,41 +167,65 @@ unsafe fn tile<T: Float>(running: &Running, scores: &Scores) {
 
 #[inline(always)]
 unsafe fn tile_with<S: Simd, T: Float>(simd: S, running: Running, scores: Scores) {
-    let (lanes, step) = (T::Vector::<S>::LEN, running.queries);
-    let (scale, hidden) =
-        (T::Vector::<S>::splat(simd, T::from_f64(scores.scale)), T::Vector::<S>::splat(simd, T::HIDDEN));
-    let lane_numbers = T::Vector::<S>::from_fn(simd, |lane| T::from_f64(lane as f64));
-    for query in (0..running.queries).step_by(lanes) {
+    let step = running.queries;
+    for query in (0..running.queries).step_by(T::Vector::<S>::LEN) {
         // SAFETY: the caller vouches for these columns of the state and the scores.
         unsafe {
-            let [values, peaks, totals, sums] =
-                [scores.values, running.peaks, running.totals, running.sums].map(|start| start.cast::<T>().add(query));
+            let (peaks, totals) = (running.peaks.cast::<T>().add(query), running.totals.cast::<T>().add(query));
             let old_peak: T::Vector<S> = load(simd, peaks);
-            let mut peak = old_peak;
-            for key in 0..scores.keys {
-                let score: T::Vector<S> = load(simd, values.add(key * step));
-                let mut score = match scores.bias {
-                    None => score * scale,
-                    Some(bias) if bias.across == 0 => {
-                        biased::<S, T>(score, scale, SimdBase::splat(simd, *bias.at(key, 0)))
-                    }
-                    Some(bias) => biased::<S, T>(score, scale, load(simd, bias.at(key, query))),
-                };
-                let last_blind_lane = key as isize - scores.visible - query as isize;
-                if last_blind_lane >= 0 {
-                    score = lane_numbers.simd_le(T::from_f64(last_blind_lane as f64)).select(hidden, score);
-                }
-                store(values.add(key * step), score);
-                peak = score.max(peak);
-            }
+            // The usual cases repeat the last call with values that the compiler knows.
+            let peak = match (scores.bias, scores.visible + query as isize >= scores.keys as isize) {
+                (None, true) => adjust::<S, T>(&scores, None, false, query, step, old_peak),
+                (Some(bias), true) => adjust::<S, T>(&scores, Some(bias), false, query, step, old_peak),
+                (bias, _) => adjust::<S, T>(&scores, bias, true, query, step, old_peak),
+            };
             let decay = T::exp(old_peak - peak);
+            let total = weigh::<S, T>(scores.values.cast::<T>().add(query), scores.keys, step, peak);
             store(peaks, peak);
-            store(totals, T::mul_add(load(simd, totals), decay, weigh::<S, T>(values, scores.keys, step, peak)));
-            for row in 0..running.value_depth {
-                store(sums.add(row * step), decay * load::<S, T::Vector<S>>(simd, sums.add(row * step)));
+            store(totals, T::mul_add(load(simd, totals), decay, total));
+            for row in 0..if scores.is_first { 0 } else { running.value_depth } {
+                let sums = running.sums.cast::<T>().add(row * step + query);
+                store(sums, decay * load::<S, T::Vector<S>>(simd, sums));
             }
         }
     }
+}
+
+/// Scales and masks the scores of one vector of queries, and returns the largest of them and `peak`.
+#[inline(always)]
+unsafe fn adjust<S: Simd, T: Float>(
+    scores: &Scores,
+    bias: Option<Matrix>,
+    hides_later_keys: bool,
+    query: usize,
+    step: usize,
+    mut peak: T::Vector<S>,
+) -> T::Vector<S> {
+    let simd = peak.token();
+    let (scale, hidden) =
+        (T::Vector::<S>::splat(simd, T::from_f64(scores.scale)), T::Vector::<S>::splat(simd, T::HIDDEN));
+    // How many more keys each query sees. A count too large to be exact is also too large to reach 0 in one block.
+    let mut left = T::Vector::<S>::from_fn(simd, |lane| T::from_f64(lane as f64));
+    left += T::from_f64((scores.visible + query as isize) as f64);
+    for key in 0..scores.keys {
+        // SAFETY: the caller vouches for these columns of the scores and the bias.
+        unsafe {
+            let place = scores.values.cast::<T>().add(key * step + query);
+            let score: T::Vector<S> = load(simd, place);
+            let mut score = match bias {
+                None => score * scale,
+                Some(bias) if bias.across == 0 => biased::<S, T>(score, scale, SimdBase::splat(simd, *bias.at(key, 0))),
+                Some(bias) => biased::<S, T>(score, scale, load(simd, bias.at(key, query))),
+            };
+            if hides_later_keys {
+                score = left.simd_le(T::default()).select(hidden, score);
+                left -= T::from_f64(1.0);
+            }
+            store(place, score);
+            peak = score.max(peak);
+        }
+    }
+    peak
 }
 
 unsafe fn row<T: Float>(running: &Running, scores: &Scores) {
@@ -217,28 +262,34 @@ unsafe fn row_with<S: Simd, T: Float>(simd: S, running: Running, scores: Scores)
         let decay = T::exp(T::Vector::<S>::splat(simd, *peak) - peaks)[0];
         *peak = peaks[0];
         *total = *total * decay + weigh::<S, T>(values, vectors, lanes, peaks).reduce_sum();
-        for row in 0..running.value_depth {
+        for row in 0..if scores.is_first { 0 } else { running.value_depth } {
             *sums.add(row) *= decay;
         }
     }
 }
 
 unsafe fn finish<T: Float>(running: &Running) {
-    let Running { queries, value_depth, .. } = *running;
-    // SAFETY: the caller vouches for the state, whose parts are distinct.
-    let (totals, sums) = unsafe {
-        let totals = std::slice::from_raw_parts_mut(running.totals.cast::<T>(), queries);
-        (totals, std::slice::from_raw_parts_mut(running.sums.cast::<T>(), queries * value_depth))
-    };
-    let (zero, one) = (T::default(), T::from_f64(1.0));
-    dispatch!(_simd => {
-        for total in totals.iter_mut() {
-            *total = if *total == zero { zero } else { one / *total };
-        }
-        for row in sums.chunks_exact_mut(queries) {
-            for (sum, &factor) in row.iter_mut().zip(totals.iter()) {
-                *sum = if factor == zero { zero } else { *sum * factor };
+    // SAFETY: the caller's promise is passed on.
+    dispatch!(simd => unsafe { finish_with::<_, T>(simd, *running) })
+}
+
+#[inline(always)]
+unsafe fn finish_with<S: Simd, T: Float>(simd: S, running: Running) {
+    let Running { queries, value_depth, .. } = running;
+    let (totals, sums) = (running.totals.cast::<T>(), running.sums.cast::<T>());
+    let (lanes, zero) = (T::Vector::<S>::LEN, zero::<S, T::Vector<S>>(simd));
+    let (vectors, step) = if queries == 1 { (value_depth.div_ceil(lanes), lanes) } else { (value_depth, queries) };
+    for query in (0..queries).step_by(lanes) {
+        // SAFETY: the caller vouches for the state.
+        unsafe {
+            let total: T::Vector<S> =
+                if queries == 1 { SimdBase::splat(simd, *totals) } else { load(simd, totals.add(query)) };
+            let (factor, saw_nothing) = (T::recip(total), total.simd_eq(zero));
+            for vector in 0..vectors {
+                let place = sums.add(vector * step + query);
+                let count = if queries == 1 { lanes.min(value_depth - vector * lanes) } else { lanes };
+                store(place, saw_nothing.select(zero, factor * load_first::<S, T::Vector<S>>(simd, place, count)));
             }
         }
-    })
+    }
 }

@@ -34,8 +34,23 @@ pub(crate) const fn stack_kernels<T: Lane>() -> StackKernels {
 unsafe fn stack<T: Lane, const K: usize, const N: usize>(stack: &Stack) {
     // SAFETY: the caller vouches for the matrices.
     dispatch!(_simd => unsafe {
-        let Stack { count, rows, mut a, mut b, steps, c } = *stack;
-        let mut c = c.cast::<[T; N]>();
+        let (Stack { a, b, .. }, size) = (*stack, size_of::<T>());
+        let (dense_a, dense_b) = (Matrix { across: size as isize, ..a }, Matrix::dense(b.start, N, size));
+        // The same call, but with strides that the compiler knows, so that it loads whole rows.
+        if (a, b) == (dense_a, dense_b) {
+            products::<T, K, N>(stack, dense_a, dense_b);
+        } else {
+            products::<T, K, N>(stack, a, b);
+        }
+    })
+}
+
+#[inline(always)]
+unsafe fn products<T: Lane, const K: usize, const N: usize>(stack: &Stack, mut a: Matrix, mut b: Matrix) {
+    let Stack { count, rows, steps, c, .. } = *stack;
+    let mut c = c.cast::<[T; N]>();
+    // SAFETY: the caller vouches for the matrices.
+    unsafe {
         for _ in 0..count {
             let mut factors = [[T::default(); N]; K];
             for k in 0..K {
@@ -48,7 +63,7 @@ unsafe fn stack<T: Lane, const K: usize, const N: usize>(stack: &Stack) {
                 for k in 0..K {
                     let element = *a.at::<T>(row, k);
                     for n in 0..N {
-                        sums[n] += element * factors[k][n];
+                        sums[n] = sums[n].plus(element.times(factors[k][n]));
                     }
                 }
                 c.write(sums);
@@ -56,5 +71,5 @@ unsafe fn stack<T: Lane, const K: usize, const N: usize>(stack: &Stack) {
             }
             (a, b) = (a.shifted(steps[0]), b.shifted(steps[1]));
         }
-    })
+    }
 }

@@ -58,14 +58,16 @@ fn check(a: &Array, b: &Array) {
         BF16 => 0.5f64.powi(8),
         _ => 0.0,
     };
+    // Rounding errors mostly cancel, unless an operand repeats its elements along k.
+    let repeats = a.strides[a.shape.len() - 1] == 0 || b.strides[b.shape.len() - 2] == 0;
+    let roundings = if repeats { k as f64 + 2.0 } else { 8.0 };
     let (x, y) = (a.values(), b.values());
     for (index, got) in out.values().into_iter().enumerate() {
         let products = terms(index).map(|(i, j)| x[i] * y[j]);
         let (want, size) = products.fold((c128::ZERO, 0.0), |(sum, size), term| (sum + term, size + term.l1_norm()));
         if want.re.is_finite() {
-            // Repeated elements make every rounding error lean the same way, so this is the bound for the worst case.
             let bound =
-                (k + 2) as f64 * epsilon * size + last_rounding * want.norm().max(f64::from(half::f16::MIN_POSITIVE));
+                roundings * epsilon * size + last_rounding * want.norm().max(f64::from(half::f16::MIN_POSITIVE));
             assert!((got - want).norm() <= bound, "{case} at {index}: {got}, not {want}");
         } else {
             assert!(got.re == want.re || (got.re.is_nan() && want.re.is_nan()), "{case} at {index}: {got}, not {want}");

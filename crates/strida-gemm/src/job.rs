@@ -1,0 +1,210 @@
+//! Runs the tasks of a [`Plan`].
+//!
+//! Tasks are independent: each packs what it needs into its seat's scratch, so a product is one fork and one join.
+
+use strida_threads::{Pool, SharedPtr};
+
+use crate::kernel::{DOT_ROWS, Dots, Kernels, Strip};
+use crate::layout::{Batch, Matrix, Panels, piece, pieces, staggered};
+use crate::plan::{ALIAS_BYTES, Method, Plan, Shape};
+use crate::scratch::LINE;
+
+/// How many bytes ahead to prefetch along a row. More hide a longer wait, and leave more of a row's start uncovered.
+const ALONG_ROW: usize = 512;
+
+/// One run of a plan. The matrices are the first of the batch, as they were asked for.
+pub(crate) struct Job<'a> {
+    pub(crate) kernels: &'static Kernels,
+    pub(crate) batch: &'a Batch<2>,
+    pub(crate) plan: &'a Plan,
+    pub(crate) a: Matrix,
+    pub(crate) b: Matrix,
+    pub(crate) out: Matrix,
+    pub(crate) scratch: SharedPtr<u8>,
+}
+
+/// One thread's scratch memory.
+struct Seat {
+    memory: *mut u8,
+    /// The block of `b` that it holds, with its depth and width.
+    holds: Option<(Matrix, usize, usize)>,
+}
+
+impl Job<'_> {
+    /// # Safety
+    ///
+    /// As for [`Gemm::run`](crate::Gemm::run), with all of the plan's scratch.
+    pub(crate) unsafe fn run(&self, pool: &Pool) {
+        let plan = self.plan;
+        pool.run(plan.threads, plan.tasks.div_ceil(plan.tasks_per_chunk), |seat, chunks| {
+            let mut seat = Seat { memory: self.scratch.get().wrapping_add(seat * plan.seat_bytes), holds: None };
+            for task in chunks.flat_map(|chunk| piece(chunk, plan.tasks_per_chunk, plan.tasks)) {
+                // SAFETY: seats are distinct, and so are the tasks' parts of the result.
+                unsafe { self.run_task(task, &mut seat) };
+            }
+        });
+        if plan.partial_bytes > 0 {
+            // SAFETY: every task has finished.
+            (0..self.batch.len()).for_each(|index| unsafe { self.add_partials(index) });
+        }
+    }
+
+    /// The operands and result at `index` of the batch, transposed if the plan is.
+    fn matrices(&self, index: usize) -> [Matrix; 3] {
+        let Shape { m, n, size, .. } = self.plan.shape;
+        let [a_offset, b_offset] = self.batch.offsets(index);
+        let (a, b) = (self.a.shifted(a_offset), self.b.shifted(b_offset));
+        let out = self.out.shifted((index * m * n * size) as isize);
+        if self.plan.transposed { [b.transposed(), a.transposed(), out.transposed()] } else { [a, b, out] }
+    }
+
+    /// Where the result of one part of k goes.
+    fn partial(&self, index: usize, split: usize) -> Matrix {
+        let plan = self.plan;
+        let offset = plan.threads * plan.seat_bytes + (index * plan.grid[2] + split) * plan.partial_bytes;
+        Matrix::dense(self.scratch.get().wrapping_add(offset), plan.shape.n, self.kernels.size)
+    }
+
+    /// Adds up the parts of k in pairs, and writes the total.
+    unsafe fn add_partials(&self, index: usize) {
+        let (Shape { m, n, .. }, mut left) = (self.plan.shape, self.plan.grid[2]);
+        // SAFETY: the tasks wrote every partial result, and the caller vouches for the output.
+        unsafe {
+            while left > 1 {
+                let kept = left.div_ceil(2);
+                for split in kept..left {
+                    let (to, from) = (self.partial(index, split - kept), self.partial(index, split));
+                    (self.kernels.add)(to.start, from.start, m * n * self.kernels.size);
+                }
+                left = kept;
+            }
+            self.write(m, n, self.partial(index, 0), self.matrices(index)[2]);
+        }
+    }
+
+    /// Converts finished sums into a part of the output.
+    unsafe fn write(&self, rows: usize, columns: usize, sums: Matrix, out: Matrix) {
+        let Shape { m, n, .. } = self.plan.shape;
+        // SAFETY: the caller vouches for both. The output's rows are dense as it was asked for, and a vector is dense.
+        unsafe {
+            if n == 1 || (self.plan.transposed && m > 1) {
+                (self.kernels.unpack)(columns, rows, sums.transposed(), Panels::of(out.transposed(), rows));
+            } else {
+                (self.kernels.unpack)(rows, columns, sums, Panels::of(out, columns));
+            }
+        }
+    }
+
+    unsafe fn run_task(&self, task: usize, seat: &mut Seat) {
+        let Plan { shape, task: size, block, grid: [row_parts, column_parts, splits], .. } = *self.plan;
+        // Rows vary fastest, so that a thread's next task often needs the block of `b` that it holds.
+        let (rows, rest) = (piece(task % row_parts, size.rows, shape.m), task / row_parts);
+        let (columns, rest) = (piece(rest % column_parts, size.columns, shape.n), rest / column_parts);
+        let (split, index) = (rest % splits, rest / splits);
+        let depths = piece(split, size.depth, shape.k);
+
+        let [a, b, out] = self.matrices(index);
+        let (a, b, out) = (a.from(rows.start, 0), b.from(0, columns.start), out.from(rows.start, columns.start));
+        let c = match self.plan.stage {
+            Some(offset) => self.staggered_rows(seat, offset, columns.len()),
+            None if splits > 1 => self.partial(index, split).from(rows.start, columns.start),
+            None => out,
+        };
+        // SAFETY: the blocks lie within the task, and the plan sized the seat's regions for them.
+        unsafe {
+            for depth in pieces(depths.clone(), block.depth) {
+                for rows in pieces(0..rows.len(), block.rows) {
+                    let a = self.block_of_a(a.from(rows.start, depth.start), rows.len(), depth.len(), seat);
+                    for columns in pieces(0..columns.len(), block.columns) {
+                        let b = self.block_of_b(b.from(depth.start, columns.start), depth.len(), columns.len(), seat);
+                        let (c, add) = (c.from(rows.start, columns.start), depth.start > depths.start);
+                        self.multiply([rows.len(), columns.len(), depth.len()], a, b, c, add);
+                    }
+                }
+            }
+            if self.plan.stage.is_some() {
+                self.write(rows.len(), columns.len(), c, out);
+            }
+        }
+    }
+
+    /// A matrix in a seat's scratch.
+    fn staggered_rows(&self, seat: &Seat, offset: usize, columns: usize) -> Matrix {
+        let size = self.kernels.size;
+        Matrix::new(seat.memory.wrapping_add(offset), [staggered(columns * size) as isize, size as isize])
+    }
+
+    /// A block of `a` that the kernel can read.
+    unsafe fn block_of_a(&self, a: Matrix, rows: usize, depth: usize, seat: &Seat) -> Matrix {
+        let Some(offset) = self.plan.packed_a else { return a };
+        let packed = self.staggered_rows(seat, offset, depth);
+        // SAFETY: the caller vouches for the block and the seat.
+        unsafe { (self.kernels.pack)(rows, depth, a, Panels::of(packed, depth)) };
+        packed
+    }
+
+    /// A block of `b` that the kernel can read.
+    unsafe fn block_of_b(&self, b: Matrix, depth: usize, columns: usize, seat: &mut Seat) -> Panels {
+        let (plan, kernels) = (self.plan, self.kernels);
+        let Some(offset) = plan.packed_b else { return Panels::of(b, plan.panel) };
+        let is_new = seat.holds.replace((b, depth, columns)) != Some((b, depth, columns));
+        // SAFETY: the caller vouches for the block and the seat.
+        unsafe {
+            if plan.method == Method::Dots {
+                let packed = self.staggered_rows(seat, offset, depth);
+                if is_new {
+                    (kernels.pack)(columns, depth, b.transposed(), Panels::of(packed, depth));
+                }
+                return Panels::of(packed.transposed(), columns);
+            }
+            let packed = Panels::packed(seat.memory.wrapping_add(offset), depth, plan.panel, kernels.size);
+            if is_new {
+                (kernels.pack)(depth, columns, b, packed);
+            }
+            packed
+        }
+    }
+
+    /// Multiplies one block, and prefetches the operand that comes from furthest away.
+    unsafe fn multiply(&self, [rows, columns, depth]: [usize; 3], a: Matrix, b: Panels, c: Matrix, add: bool) {
+        let kernels = self.kernels;
+        let strip = Strip { columns, depth, a, b, c, add, ahead: Matrix::new(a.start, [0, 0]) };
+        // SAFETY: the caller vouches for the block.
+        unsafe {
+            match self.plan.method {
+                Method::Dots => {
+                    // Reading the next tile's rows as well keeps more of memory busy, unless they evict this tile's.
+                    let evicts = columns == 1 && a.down % ALIAS_BYTES == 0;
+                    let next_tile = rows >= DOT_ROWS && self.plan.packed_a.is_none() && !evicts;
+                    let ahead = ALONG_ROW as isize + if next_tile { DOT_ROWS as isize * a.down } else { 0 };
+                    kernels.dots(columns, Dots { rows, depth, a, b: b.first, c, add, ahead });
+                }
+                // The strips cross the lines of `a`, so each prefetches its own part of the next block.
+                Method::Blocks if a.down.abs() < a.across.abs() => {
+                    kernels.outer(rows, Strip { ahead: Matrix::new(a.at(0, depth), [0, a.across]), ..strip }, a.down);
+                }
+                Method::Blocks => kernels.outer_reading_ahead(rows, strip),
+                Method::Stream if self.plan.packed_b.is_some() => kernels.outer(rows, strip, 0),
+                // With little arithmetic, loads are scarce. So prefetch only as far as the first-level cache can hold:
+                // along the rows, and near their ends the starts of the next ones.
+                Method::Stream if rows <= 2 => {
+                    let along = |start| Matrix::new(start, [b.step, b.first.down]);
+                    let panels = (columns * kernels.size).saturating_sub(ALONG_ROW) / b.step as usize;
+                    let early = panels * b.width;
+                    let ahead = along(b.first.start.wrapping_add(ALONG_ROW));
+                    kernels.outer(rows, Strip { columns: early, ahead, ..strip }, 0);
+                    let (ahead, b) = (along(b.first.at(depth, 0)), Panels { first: b.first.from(0, early), ..b });
+                    kernels.outer(rows, Strip { columns: columns - early, b, c: c.from(0, early), ahead, ..strip }, 0);
+                }
+                // The strips share the next rows of `b` between them. They lag by a few lines, because rows that lie a
+                // power of two apart would otherwise evict the ones in use.
+                Method::Stream => {
+                    let strips = rows.div_ceil(kernels.strip_rows()) as isize;
+                    let ahead = Matrix::new(b.first.at(depth, 0), [b.step / strips, b.first.down]);
+                    let ahead = ahead.shifted(-4 * LINE as isize);
+                    kernels.outer(rows, Strip { ahead, ..strip }, (columns * kernels.size / rows) as isize);
+                }
+            }
+        }
+    }
+}
