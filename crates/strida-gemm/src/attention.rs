@@ -273,23 +273,15 @@ impl Attention {
     unsafe fn take_in(&self, running: &Running, scores: &Scores, q: Matrix, k: Matrix, v: Matrix) {
         let (kernels, columns, panel) = (self.kernels, running.queries, self.kernels.widths().1);
         let [weights, sums] = [scores.values, running.sums].map(|start| Matrix { start, ..q });
-
+        let score = Strip::new(columns, self.depth, k, Panels::of(q, panel), weights, false);
+        let sum = Strip::new(columns, scores.keys, v.transposed(), Panels::of(weights, panel), sums, !scores.is_first);
+        // The strips cross the rows of `v`, so each prefetches a cache line further along all of them.
+        let ahead = Matrix::new(v.at(0, LINE / kernels.size), [0, v.down]);
         // SAFETY: the caller vouches for the block and the state.
         unsafe {
-            let b = Panels::of(q, panel);
-            kernels.outer_reading_ahead(
-                scores.keys,
-                Strip { columns, depth: self.depth, a: k, b, c: weights, add: false, ahead: k },
-            );
+            kernels.outer_reading_ahead(scores.keys, score);
             (self.softmax.tile)(running, scores);
-            // The strips cross the rows of `v`, so each prefetches a cache line further along all of them.
-            let (a, b) = (v.transposed(), Panels::of(weights, panel));
-            let ahead = Matrix::new(v.at(0, LINE / kernels.size), [0, v.down]);
-            kernels.outer(
-                self.value_depth,
-                Strip { columns, depth: scores.keys, a, b, c: sums, add: !scores.is_first, ahead },
-                v.across,
-            );
+            kernels.outer(self.value_depth, Strip { ahead, ..sum }, v.across);
         }
     }
 
@@ -304,8 +296,8 @@ impl Attention {
             (self.softmax.row)(running, scores);
             for keys in pieces(0..scores.keys, ROW_VALUES) {
                 let (a, b) = (weights.from(0, keys.start), Panels::of(v.from(keys.start, 0), panel));
-                let (ahead, add) =
-                    (Matrix::new(v.at(keys.end, 0), [b.step, v.down]), !scores.is_first || keys.start > 0);
+                let ahead = Matrix::new(v.at(keys.end, 0), [b.step, v.down]);
+                let add = !scores.is_first || keys.start > 0;
                 kernels.outer(1, Strip { columns: self.value_depth, depth: keys.len(), a, b, c, add, ahead }, 0);
             }
         }

@@ -162,8 +162,8 @@ impl Gemm {
                     (kernels.pack)(k, n, b, Panels::of(packed, n));
                     b = packed;
                 }
-                let (b, ahead) = (Panels::of(b, panel), Matrix::new(a.start, [0, 0]));
-                kernels.outer(rows, Strip { columns: n, depth: k, a, b, c, add: false, ahead }, 0);
+
+                kernels.outer(rows, Strip::new(n, k, a, Panels::of(b, panel), c, false), 0);
             }
         }
     }

@@ -168,7 +168,7 @@ impl Job<'_> {
     /// Multiplies one block, and prefetches the operand that comes from furthest away.
     unsafe fn multiply(&self, [rows, columns, depth]: [usize; 3], a: Matrix, b: Panels, c: Matrix, add: bool) {
         let kernels = self.kernels;
-        let strip = Strip { columns, depth, a, b, c, add, ahead: Matrix::new(a.start, [0, 0]) };
+        let strip = Strip::new(columns, depth, a, b, c, add);
         // SAFETY: the caller vouches for the block.
         unsafe {
             match self.plan.method {

@@ -1,14 +1,14 @@
 //! Chooses how a product is computed: which kernel, what is packed, and the size of each task and block.
 //!
-//! Whatever sets the order of a sum (the method, and the depths of tasks and blocks) follows from the shape and strides.
-//! The number of threads only decides how rows and columns are divided.
+//! Whatever sets the order of a sum (the method, and the depths of tasks and blocks) follows from the shape and
+//! strides. The number of threads only decides how rows and columns are divided.
 
 use crate::kernel::{DOT_ROWS, Kernels};
 use crate::layout::staggered;
 use crate::scratch::{LINE, Regions};
 
-/// The size of a block of `b`, which stays in the second-level cache. Larger blocks reread `a` less often, until they no
-/// longer fit. Processors with vectors of 64 bytes have twice the cache, and get twice this.
+/// The size of a block of `b`, which stays in the second-level cache. Larger blocks reread `a` less often, until they
+/// no longer fit. Processors with vectors of 64 bytes have twice the cache, and get twice this.
 const BLOCK_BYTES: usize = 256 << 10;
 /// The usual depth of a block. Deeper blocks revisit the result less often; shallower ones are wider.
 const BLOCK_DEPTH: usize = 512;
@@ -332,7 +332,7 @@ impl Cutter {
         let Cutter { shape: Shape { m, n, .. }, size, panel, .. } = *self;
         let parts = n.div_ceil(STREAM_RESULT_BYTES / (m * size)).max(self.wanted.min(2 * self.threads));
         let columns = even_step(n, if self.wanted > 1 { parts.next_multiple_of(self.threads) } else { parts }, panel);
-        // More rows of `b` at once revisit the result less often; fewer stay in the first-level cache. Short rows all do.
+        // More rows of `b` at once revisit the result less often; fewer stay in the first-level cache.
         let side_by_side = if m <= CACHE_WAYS && !self.packs_b { CACHE_WAYS } else { 4 * CACHE_WAYS };
         let short_rows = RESIDENT_BYTES / 4 / (n.next_multiple_of(panel) * size);
         let depth = side_by_side.max(short_rows).min(self.task_depth);

@@ -28,6 +28,14 @@ pub(crate) struct Strip {
     pub(crate) ahead: Matrix,
 }
 
+impl Strip {
+    /// A strip that prefetches nothing new.
+    #[inline(always)]
+    pub(crate) fn new(columns: usize, depth: usize, a: Matrix, b: Panels, c: Matrix, add: bool) -> Strip {
+        Strip { columns, depth, a, b, c, add, ahead: Matrix::new(a.start, [0, 0]) }
+    }
+}
+
 /// The vectors in a row of the widest tile. Six such rows, one of `b` and an element of `a` fill the registers.
 #[inline(always)]
 pub(crate) const fn panel_vectors<S: Simd>() -> usize {
