@@ -52,7 +52,7 @@ pub(crate) fn import(object: &Bound<'_, PyAny>) -> Result<Tensor> {
 }
 
 /// Asks for a versioned capsule, and for any if the producer does not know the question; then consumes it.
-fn request(object: &Bound<'_, PyAny>) -> PyResult<ImportedDlpack> {
+fn request(object: &Bound<'_, PyAny>) -> Result<ImportedDlpack> {
     let py = object.py();
     let method = object.getattr(intern!(py, "__dlpack__"))?;
     let options = [(intern!(py, "max_version"), (DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION))].into_py_dict(py)?;
@@ -60,7 +60,7 @@ fn request(object: &Bound<'_, PyAny>) -> PyResult<ImportedDlpack> {
         Err(error) if error.is_instance_of::<PyTypeError>(py) => method.call0()?,
         capsule => capsule?,
     };
-    dlpark::python::from_dlpack(capsule.as_borrowed(), None, None)
+    dlpark::python::from_dlpack(capsule.as_borrowed(), None, None).map_err(|error| failure(error.value(py)))
 }
 
 #[pymethods]

@@ -1,0 +1,74 @@
+"""The stubs, the docstrings and the examples all describe the module as it is."""
+
+import ast
+import doctest
+import inspect
+from pathlib import Path
+
+import pytest
+
+import strida as sd
+
+PACKAGE = Path(sd.__file__).parent
+
+
+def declarations(body):
+    for node in body:
+        match node:
+            case ast.FunctionDef(name=name) | ast.ClassDef(name=name) | ast.AnnAssign(target=ast.Name(id=name)):
+                yield name, node
+            case ast.ImportFrom(names=aliases):
+                yield from ((alias.name, node) for alias in aliases if alias.asname)
+
+
+def stub(*path):
+    found = dict(declarations(ast.parse((PACKAGE / path[0]).read_text()).body))
+    return dict(declarations(found[path[1]].body)) if path[1:] else found
+
+
+SCOPES = {
+    "strida": (sd, stub("__init__.pyi")),
+    "nn": (sd.nn, stub("nn.pyi")),
+    "Array": (sd.Array, stub("__init__.pyi", "Array")),
+    "DType": (sd.DType, stub("__init__.pyi", "DType")),
+}
+
+
+def public(names):
+    return {name for name in names if not name.startswith("_")}
+
+
+@pytest.mark.parametrize("scope", SCOPES)
+def test_the_stubs_name_what_is_exported(scope):
+    real, declared = SCOPES[scope]
+    assert public(declared) == public(vars(real))
+
+
+def test_the_stubs_name_every_special_method():
+    real, declared = SCOPES["Array"]
+    assert (
+        vars(real).keys() - vars(object).keys() - {"__module__", "__delitem__"} <= declared.keys() <= vars(real).keys()
+    )
+
+
+@pytest.mark.parametrize("scope", SCOPES)
+def test_every_function_has_a_docstring_and_the_stub_s_parameters(scope):
+    real, declared = SCOPES[scope]
+    for name in public(declared):
+        function, node = getattr(real, name), declared[name]
+        assert function.__doc__ or not callable(function), name
+        if isinstance(node, ast.FunctionDef) and callable(function):
+            for argument in ast.walk(node.args):
+                argument.annotation = None
+            expected = inspect.signature(eval(f"lambda {ast.unparse(node.args)}: None"))
+            skip = inspect.isclass(real)
+            ours, theirs = (list(s.parameters.values())[skip:] for s in (inspect.signature(function), expected))
+            assert ours == theirs, name
+
+
+def test_the_examples_in_the_documentation_run():
+    page = (Path(__file__).parents[2] / "docs" / "python.md").read_text().replace("```", "")
+    examples = doctest.DocTestParser().get_doctest(page, {}, "python.md", "docs/python.md", 0)
+    outcome = doctest.DocTestRunner().run(examples)
+    assert outcome.attempted > 0
+    assert outcome.failed == 0
