@@ -1,0 +1,37 @@
+//! Continues a text with GPT-2, and prints each piece as it comes.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use clap::Parser;
+use strida_models::{Files, Gpt2};
+
+/// Continues a text with GPT-2, taking the likeliest token at each step.
+#[derive(Parser)]
+#[command(name = "generate")]
+struct Arguments {
+    /// A name on the Hugging Face hub, or a folder
+    #[arg(long, default_value = Gpt2::DEFAULT)]
+    model: String,
+    /// The most tokens to add
+    #[arg(long, default_value_t = 32)]
+    tokens: usize,
+    /// The text to continue
+    prompt: String,
+}
+
+fn main() -> Result<()> {
+    let Arguments { model, tokens, prompt } = Arguments::parse();
+    let model = Gpt2::load(&Files::open(&model)?)?;
+
+    let (mut out, mut has_begun) = (io::stdout(), false);
+    let outcome = model.generate(&prompt, tokens, |text| {
+        has_begun = true;
+        write!(out, "{text}")?;
+        Ok(out.flush()?)
+    });
+    if has_begun {
+        writeln!(out)?;
+    }
+    outcome
+}

@@ -1,0 +1,12 @@
+//! Two real models in plain Strida: [`Gpt2`] continues a text, and [`Bert`] embeds sentences.
+//!
+//! Each model is one file, meant to be read from top to bottom. [`Files`] finds their weights and tokenizers.
+
+mod bert;
+mod files;
+mod gpt2;
+mod layers;
+
+pub use bert::Bert;
+pub use files::Files;
+pub use gpt2::{Cache, Gpt2};
