@@ -6,7 +6,7 @@ use crate::op::Op;
 use crate::{Constant, Context, DType, Layout, Result, Storage, error};
 
 /// What is known of an operand without its data. It prints as `f32[3, 4]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Spec<'a> {
     /// The type of the elements.
     pub dtype: DType,
@@ -22,7 +22,7 @@ impl fmt::Display for Spec<'_> {
 
 impl Spec<'_> {
     /// Panics unless every element lies in `storage`, aligned.
-    #[inline]
+    #[inline(always)]
     fn assert_within(&self, storage: &Storage) {
         let fits = self.layout.end() * self.dtype.size() <= storage.size();
         assert!(fits && storage.as_ptr().addr() & (self.dtype.align() - 1) == 0, "a layout does not suit its storage");
@@ -51,7 +51,7 @@ impl<'a> Operand<'a> {
     /// # Panics
     ///
     /// An element lies outside the storage, or is not aligned.
-    #[inline]
+    #[inline(always)]
     pub fn stored(spec: Spec<'a>, storage: &'a Storage) -> Self {
         spec.assert_within(storage);
         Operand { spec, source: Source::Stored(storage) }
@@ -118,7 +118,7 @@ pub struct Array {
 }
 
 /// Runs `op`, which has one result, into new storage.
-#[inline]
+#[inline(always)]
 pub fn apply(context: &Context, op: &Op<'_>, inputs: &[Operand<'_>]) -> Result<Array> {
     check_devices(context, op, inputs)?;
     assert_eq!(op.results(), 1, "`apply_into` runs an operation with several results");
@@ -170,19 +170,19 @@ pub unsafe fn apply_into(context: &Context, op: &Op<'_>, inputs: &[Operand<'_>],
     unsafe { context.execute(context, op, inputs, outputs) }
 }
 
-#[inline]
+#[inline(always)]
 fn check_devices(context: &Context, op: &Op<'_>, inputs: &[Operand<'_>]) -> Result<()> {
-    inputs.iter().try_for_each(|input| match input.source {
-        Source::Stored(storage) => check_device(context, op, storage),
-        Source::Constant(_) => Ok(()),
-    })
+    for input in inputs {
+        if let Source::Stored(storage) = input.source
+            && storage.context() != context
+        {
+            check_device(context, op, storage)?;
+        }
+    }
+    Ok(())
 }
 
-#[inline]
 fn check_device(context: &Context, op: &Op<'_>, storage: &Storage) -> Result<()> {
-    let theirs = storage.context();
-    if theirs == context || theirs.device() == context.device() {
-        return Ok(());
-    }
-    Err(error!(Device, op.name(), "the operands are on {} and on {}", context.device(), theirs.device()))
+    let (ours, theirs) = (context.device(), storage.context().device());
+    if ours == theirs { Ok(()) } else { Err(error!(Device, op.name(), "the operands are on {ours} and on {theirs}")) }
 }

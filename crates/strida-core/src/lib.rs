@@ -6,7 +6,6 @@
 mod apply;
 mod backend;
 mod context;
-mod dtype;
 mod error;
 pub mod layout;
 mod nested;
@@ -17,21 +16,12 @@ mod storage;
 pub use apply::{Array, Operand, Output, Source, Spec, apply, apply_into};
 pub use backend::{Backend, Contents, MemoryUse, Plan};
 pub use context::Context;
-pub use dtype::{DType, Kind};
 pub use error::{Error, ErrorKind, Result};
-pub use half::{bf16, f16};
 pub use layout::Layout;
 pub use nested::Nested;
-pub use num_complex::Complex;
 pub use scalar::{Constant, Element, Scalar};
 pub use storage::{Access, Pin, Reader, Storage};
-
-/// A complex number with `f32` parts.
-#[expect(non_camel_case_types, reason = "named like the primitive number types")]
-pub type c64 = Complex<f32>;
-/// A complex number with `f64` parts.
-#[expect(non_camel_case_types, reason = "named like the primitive number types")]
-pub type c128 = Complex<f64>;
+pub use strida_element::{Complex, DType, Kind, bf16, binary_table, c64, c128, f16, unary_table, with_dtype};
 
 /// One value per axis, on the stack for the usual ranks.
 pub type PerAxis<T> = smallvec::SmallVec<[T; 6]>;

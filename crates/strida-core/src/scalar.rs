@@ -162,7 +162,7 @@ impl From<isize> for Scalar {
 }
 
 /// One element of a known dtype, held as the bytes that a kernel reads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Constant {
     bits: [u64; 2],
     dtype: DType,
@@ -174,8 +174,16 @@ impl Constant {
     /// # Errors
     ///
     /// An integer does not fit `dtype`, or a complex number would lose its imaginary part.
-    #[inline]
+    #[inline(always)]
     pub fn new(operation: &'static str, value: Scalar, dtype: DType) -> Result<Constant> {
+        match (value, dtype) {
+            (Scalar::Float(value), DType::F32) => Ok(Constant::of(value as f32)),
+            (Scalar::Float(value), DType::F64) => Ok(Constant::of(value)),
+            _ => Constant::convert(operation, value, dtype),
+        }
+    }
+
+    fn convert(operation: &'static str, value: Scalar, dtype: DType) -> Result<Constant> {
         match (value, dtype.kind()) {
             (Scalar::Integer(value), Kind::Integer) if !dtype.holds(value) => {
                 Err(error!(Overflow, operation, "the integer {value} does not fit {dtype}"))

@@ -14,7 +14,7 @@ pub(crate) struct Concat {
 
 impl Concat {
     pub(crate) fn new(inputs: &[Spec<'_>], output: Spec<'_>, axis: usize, threads: usize) -> Result<Concat> {
-        let step = output.layout.strides()[axis] as usize * output.dtype.size();
+        let step = output.layout.broadcast_stride(axis, output.layout.rank()) as usize * output.dtype.size();
         let (mut parts, mut start) = (Vec::with_capacity(inputs.len()), 0);
         for (number, &input) in inputs.iter().enumerate().filter(|(_, input)| !input.layout.is_empty()) {
             let layout = &Layout::new("concat", input.layout.shape(), output.layout.strides(), 0)?;

@@ -7,6 +7,7 @@ mod copy;
 mod fused;
 mod map;
 mod memory;
+mod plans;
 mod product;
 mod reduce;
 mod rows;
@@ -16,7 +17,6 @@ mod task;
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
 use strida_core::op::Op;
 use strida_core::{Backend, Contents, Context, DType, MemoryUse, Operand, Output, Plan, Result, Spec, Storage};
 pub use strida_simd::Isa;
@@ -25,7 +25,7 @@ use strida_threads::Pool;
 use crate::memory::BlockPool;
 
 /// The fewest elements that are deferred. Below it, intermediates stay in cache and recording them costs more than it saves.
-const FUSION_THRESHOLD: usize = 8 << 10;
+const FUSION_THRESHOLD: usize = 16 << 10;
 
 /// The resources of a [`Cpu`].
 #[derive(Clone, Copy, Debug)]
@@ -143,9 +143,7 @@ impl Cpu {
         inputs: &[Operand<'_>],
         outputs: &[Output<'_>],
     ) -> Result<()> {
-        let input_specs: SmallVec<[_; 8]> = inputs.iter().map(Operand::spec).collect();
-        let output_specs: SmallVec<[_; 4]> = outputs.iter().map(Output::spec).collect();
-        let task = task::plan(op, &input_specs, &output_specs, self.threads.threads())?;
+        let task = plans::find_or_plan(op, inputs, outputs, self.threads.threads())?;
         // SAFETY: a task writes its scratch before reading it, and this one was planned for these operands.
         unsafe {
             let scratch = match task.scratch_bytes() {

@@ -1,47 +1,85 @@
-//! Small dense operations go straight to their kernel, with nothing planned. The bits are those of the planned route.
+//! Small operations go straight to their kernel, with nothing planned. The bits are those of the planned route.
 
-use strida_core::op::{Op, Reduce};
-use strida_core::{Operand, Output};
+use std::mem::MaybeUninit;
+
+use strida_core::op::{ElementOp, Op, Reduce};
+use strida_core::{Layout, Operand, Output};
 use strida_kernels::{self as kernels, Block};
 
-use crate::task::{input_address, output_address};
+use crate::copy::{Edge, copy_box};
+use crate::task::{BYTE_COST, WORK_PER_THREAD, input_address, output_address};
 use crate::{FUSION_THRESHOLD, reduce};
 
-/// Runs `op` if it is small and dense, and says whether it did.
+/// The most bytes of an operand that are gathered on the stack. More would be slower than walking it by plan.
+const GATHER_BYTES: usize = 1024;
+
+#[repr(align(64))]
+struct Gathered(MaybeUninit<[u8; GATHER_BYTES]>);
+
+/// Runs `op` if it is small and simple, and says whether it did.
 ///
 /// # Safety
 ///
 /// As for [`Backend::execute`](strida_core::Backend::execute).
-#[inline]
+#[inline(always)]
 pub(crate) unsafe fn try_run(op: &Op<'_>, inputs: &[Operand<'_>], output: &Output<'_>) -> bool {
-    let (result, out) = (output.spec().layout, output_address(output).get());
-    match *op {
-        Op::Element(op) if result.len() < FUSION_THRESHOLD && result.is_contiguous() => {
-            let mut operands = [kernels::Operand { ptr: std::ptr::null(), repeats: false }; 3];
-            for (operand, input) in operands.iter_mut().zip(inputs) {
-                let layout = input.spec().layout;
-                let repeats = layout.len() != result.len();
-                if !layout.is_contiguous() || (repeats && layout.len() != 1) {
-                    return false;
-                }
-                *operand = kernels::Operand { ptr: input_address(input).get(), repeats };
-            }
-            let Some(kernel) = kernels::element(op, inputs[inputs.len() - 1].spec().dtype) else { return false };
-            // SAFETY: each operand is one element, or a dense run as long as the result.
-            unsafe { kernel(out, operands.as_ptr(), result.len()) };
-            true
+    // SAFETY: the caller's conditions are passed on.
+    unsafe {
+        match (op, inputs) {
+            (Op::Element(op), _) => map(*op, inputs, output),
+            (Op::Reduce(reduce @ Reduce { producer: None, .. }), [input]) => fold(reduce, input, output),
+            _ => false,
         }
-        Op::Reduce(Reduce { reduction, producer: None, .. }) if result.len() == 1 && !reduction.is_positional() => {
-            let input = inputs[0].spec();
-            if !input.layout.is_contiguous() || input.layout.len() > reduce::PIECE {
+    }
+}
+
+#[inline(always)]
+unsafe fn map(op: ElementOp, inputs: &[Operand<'_>], output: &Output<'_>) -> bool {
+    let (result, dtype) = (output.spec().layout, inputs[inputs.len() - 1].spec().dtype);
+    let earns_threads = || result.len() * op.cost(dtype) * dtype.size() * BYTE_COST / 2 >= 2 * WORK_PER_THREAD;
+    if !result.is_contiguous() || (result.len() > GATHER_BYTES && (result.len() >= FUSION_THRESHOLD || earns_threads())) {
+        return false;
+    }
+    let Some(kernel) = kernels::element(op, dtype) else { return false };
+    let mut buffers = [const { Gathered(MaybeUninit::uninit()) }; 3];
+    let mut operands = [kernels::Operand { ptr: std::ptr::null(), repeats: false }; 3];
+    for ((operand, input), buffer) in operands.iter_mut().zip(inputs).zip(&mut buffers) {
+        let (layout, ptr) = (input.spec().layout, input_address(input).get());
+        *operand = kernels::Operand { ptr, repeats: layout.len() == 1 };
+        if !(operand.repeats || (layout.is_contiguous() && layout.len() == result.len())) {
+            let size = input.spec().dtype.size();
+            if result.len() * size > GATHER_BYTES {
                 return false;
             }
-            let block =
-                Block { ptr: input_address(&inputs[0]).get(), rows: 1, cols: input.layout.len(), row_stride: 0 };
-            // SAFETY: the input is one dense row, and the result one element.
-            unsafe { (reduce::fold_kernels(reduction, input.dtype).rows)(out, block) };
-            true
+            operand.ptr = buffer.0.as_mut_ptr().cast();
+            // SAFETY: the input broadcasts to the result, which the buffer has room for.
+            unsafe { gather(size, ptr, layout, operand.ptr.cast_mut(), result) };
         }
-        _ => false,
     }
+    // SAFETY: each operand is one element, or a dense run as long as the result.
+    unsafe { kernel(output_address(output).get(), operands.as_ptr(), result.len()) };
+    true
+}
+
+#[inline(never)]
+unsafe fn gather(size: usize, from: *const u8, layout: &Layout, to: *mut u8, result: &Layout) {
+    let edge = |(axis, (len, to))| Edge { len, from: layout.broadcast_stride(axis, result.rank()), to };
+    // SAFETY: the caller vouches for both sides.
+    unsafe { copy_box(size, from, to, result.axes().enumerate().map(edge)) }
+}
+
+/// Folds a contiguous input whose reduced axes come last, if each result is one piece.
+#[inline(always)]
+unsafe fn fold(reduce: &Reduce<'_>, input: &Operand<'_>, output: &Output<'_>) -> bool {
+    let (layout, rows) = (input.spec().layout, output.spec().layout.len());
+    let trailing = layout.shape().iter().enumerate().rev().take_while(|&(axis, _)| reduce.axes.contains(axis));
+    let cols: usize = trailing.map(|(_, len)| len).product();
+    let is_simple = layout.is_contiguous() && rows * cols == layout.len() && !reduce.reduction.is_positional();
+    if !is_simple || !(2..=reduce::PIECE).contains(&cols) || layout.len() >= FUSION_THRESHOLD {
+        return false;
+    }
+    let block = Block { ptr: input_address(input).get(), rows, cols, row_stride: cols as isize };
+    // SAFETY: the input is one dense row for each element of the result.
+    unsafe { (reduce::fold_kernels(reduce.reduction, input.spec().dtype).rows)(output_address(output).get(), block) };
+    true
 }

@@ -14,7 +14,7 @@ pub(crate) type Address = SharedPtr<u8>;
 
 const CACHE_LINE: usize = 64;
 /// The least work, in picoseconds, that earns a thread. Less would lose to the cost of handing it over.
-const WORK_PER_THREAD: usize = 3_000_000;
+pub(crate) const WORK_PER_THREAD: usize = 3_000_000;
 /// The work, in picoseconds, that a thread claims at once. Less balances better; more claims less often.
 const WORK_PER_CHUNK: usize = 1_000_000;
 /// The picoseconds that it takes to move a byte within the cache.
@@ -142,12 +142,14 @@ pub(crate) unsafe fn run(
     outputs: &[Output<'_>],
     scratch: Option<&Storage>,
 ) -> Result<()> {
-    let inputs: SmallVec<[_; 8]> = inputs.iter().map(input_address).collect();
-    let outputs: SmallVec<[_; 4]> = outputs.iter().map(output_address).collect();
+    let mut addresses = SmallVec::<[_; 16]>::new();
+    inputs.iter().for_each(|input| addresses.push(input_address(input)));
+    outputs.iter().for_each(|output| addresses.push(output_address(output)));
+    let (inputs, outputs) = addresses.split_at(inputs.len());
     let scratch = scratch.map_or(std::ptr::dangling_mut(), Storage::as_ptr);
     let scratch = SharedPtr::new(scratch.map_addr(|address| address.next_multiple_of(CACHE_LINE)));
     // SAFETY: the caller's conditions are passed on.
-    unsafe { task.run(Job { pool, inputs: &inputs, outputs: &outputs, scratch }) }
+    unsafe { task.run(Job { pool, inputs, outputs, scratch }) }
 }
 
 /// A task that outlives the call that planned it.

@@ -65,9 +65,10 @@ scalars!(Scalar, bool, i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f16, 
 
 impl<'a> Arg<'a> {
     /// The dtype in which `operation` combines this operand with `other`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn promote(self, other: Arg<'_>, operation: &'static str) -> Result<DType> {
         match (self, other) {
+            (Arg::Tensor(a), Arg::Tensor(b)) if a.dtype == b.dtype => Ok(a.dtype),
             (Arg::Tensor(a), Arg::Tensor(b)) => common_dtype(operation, &[a, b]),
             (Arg::Tensor(tensor), Arg::Scalar(scalar)) | (Arg::Scalar(scalar), Arg::Tensor(tensor)) => {
                 Ok(scalar.promote(tensor.dtype))
@@ -76,18 +77,26 @@ impl<'a> Arg<'a> {
         }
     }
 
-    /// The operand, converted to `dtype`.
-    #[inline]
-    pub(crate) fn to_term(self, dtype: DType, operation: &'static str) -> Result<Term<'a>> {
+    /// The operand with `dtype`. If that takes a cast, `slot` holds its result.
+    #[inline(always)]
+    pub(crate) fn to_term(self, dtype: DType, operation: &'static str, slot: &'a mut Option<Held>) -> Result<Term<'a>> {
         match self {
-            Arg::Tensor(tensor) => tensor.converted(dtype, operation).map(Term::Tensor),
-            Arg::Scalar(scalar) => Constant::new(operation, scalar, dtype).map(Term::Constant),
+            Arg::Tensor(tensor) if tensor.dtype == dtype => Ok(Term::Tensor(tensor)),
+            _ => Ok(slot.insert(self.to_held(dtype, operation)?).term()),
+        }
+    }
+
+    /// An owned copy of the operand, with `dtype`.
+    #[inline(always)]
+    pub(crate) fn to_held(self, dtype: DType, operation: &'static str) -> Result<Held> {
+        match self {
+            Arg::Tensor(tensor) => tensor.cast(dtype).map(Held::Tensor).map_err(|error| error.during(operation)),
+            Arg::Scalar(scalar) => Constant::new(operation, scalar, dtype).map(Held::Constant),
         }
     }
 }
 
 /// The dtype that `tensors`, of which there is at least one, promote to.
-#[inline]
 pub(crate) fn common_dtype(operation: &'static str, tensors: &[&Tensor]) -> Result<DType> {
     DType::promote_all(tensors.iter().map(|tensor| tensor.dtype)).ok_or_else(|| {
         let problem = error!(DType, operation, "no dtype holds both u64 and a signed integer; cast one first");
@@ -113,46 +122,55 @@ impl Tensor {
 }
 
 /// An operand with the dtype that its operation takes.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(crate) enum Term<'a> {
-    Tensor(Cow<'a, Tensor>),
-    Constant(Constant),
+    Tensor(&'a Tensor),
+    Constant(&'a Constant),
 }
 
 impl<'a> Term<'a> {
-    #[inline]
-    pub(crate) fn of(tensor: &'a Tensor) -> Term<'a> {
-        Term::Tensor(Cow::Borrowed(tensor))
-    }
-
-    #[inline]
-    pub(crate) fn tensor(&self) -> Option<&Tensor> {
+    #[inline(always)]
+    pub(crate) fn tensor(self) -> Option<&'a Tensor> {
         if let Term::Tensor(tensor) = self { Some(tensor) } else { None }
     }
 
     /// The term as an input, computed if need be.
-    #[inline]
-    pub(crate) fn operand(&self) -> Result<Operand<'_>> {
+    #[inline(always)]
+    pub(crate) fn operand(self) -> Result<Operand<'a>> {
         match self {
             Term::Tensor(tensor) => tensor.operand(),
             Term::Constant(constant) => Ok(Operand::constant(constant)),
         }
     }
-
-    pub(crate) fn into_owned(self) -> Term<'static> {
-        match self {
-            Term::Tensor(tensor) => Term::Tensor(Cow::Owned(tensor.into_owned())),
-            Term::Constant(constant) => Term::Constant(constant),
-        }
-    }
 }
 
 impl HasSpec for Term<'_> {
-    #[inline]
+    #[inline(always)]
     fn spec(&self) -> Spec<'_> {
         match self {
             Term::Tensor(tensor) => Tensor::spec(tensor),
             Term::Constant(constant) => Operand::constant(constant).spec(),
         }
+    }
+}
+
+/// A [`Term`] that owns what it stands for.
+pub(crate) enum Held {
+    Tensor(Tensor),
+    Constant(Constant),
+}
+
+impl Held {
+    #[inline(always)]
+    pub(crate) fn term(&self) -> Term<'_> {
+        match self {
+            Held::Tensor(tensor) => Term::Tensor(tensor),
+            Held::Constant(constant) => Term::Constant(constant),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn tensor(&self) -> Option<&Tensor> {
+        self.term().tensor()
     }
 }

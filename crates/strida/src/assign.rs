@@ -2,13 +2,11 @@
 
 #![expect(unsafe_code, reason = "the backend writes through shared handles, and this module shows that none is in use")]
 
-use std::borrow::Cow;
-
 use strida_core::layout::Index;
 use strida_core::op::{ElementOp, HasSpec, Op};
-use strida_core::{Access, Array, Context, DType, Layout, Operand, Output, Result, Spec, Storage, apply_into, error};
+use strida_core::{Access, Array, Context, DType, Layout, Operand, Output, PerAxis, Result, Spec, Storage, apply_into, error};
 
-use crate::arg::Term;
+use crate::arg::{Held, Term};
 use crate::tensor::Data;
 use crate::{Arg, AsArg, Tensor, defer};
 
@@ -31,26 +29,26 @@ impl Tensor {
     /// ```
     pub fn slice_assign(&mut self, indices: impl AsRef<[Index]>, value: impl AsArg) -> Result<()> {
         let target = self.layout.slice(indices.as_ref()).map_err(|error| error.with([self.spec()]))?;
-        let term = Term::for_target(value.as_arg()?, Spec { dtype: self.dtype, layout: &target })?;
+        let term = Held::for_target(value.as_arg()?, Spec { dtype: self.dtype, layout: &target })?;
         // A view of this tensor that was passed by value must not count as another owner.
         drop(value);
         self.assign(indices.as_ref(), target, term)
     }
 
-    fn assign(&mut self, indices: &[Index], mut target: Layout, value: Term<'static>) -> Result<()> {
+    fn assign(&mut self, indices: &[Index], mut target: Layout, value: Held) -> Result<()> {
         let value = self.data.prepare_write(value)?;
         if !self.can_mut() {
             *self = self.copy()?;
             target = self.layout.slice(indices)?;
         }
-        self.data.write(self.dtype, &target, value)
+        self.data.write(self.dtype, &target, value.term())
     }
 
     /// A new tensor with `layout`, which is packed, that holds `value` broadcast to it.
     pub(crate) fn copy_of(
         operation: &'static str,
         context: &Context,
-        value: &Term<'_>,
+        value: Term<'_>,
         layout: Layout,
     ) -> Result<Tensor> {
         let dtype = value.spec().dtype;
@@ -65,19 +63,19 @@ impl Tensor {
     }
 }
 
-impl Term<'static> {
+impl Held {
     /// `value` with the dtype of `target`, checked to broadcast to its shape.
-    pub(crate) fn for_target(value: Arg<'_>, target: Spec<'_>) -> Result<Term<'static>> {
-        let Arg::Tensor(tensor) = value else { return value.to_term(target.dtype, NAME).map(Term::into_owned) };
+    pub(crate) fn for_target(value: Arg<'_>, target: Spec<'_>) -> Result<Held> {
+        let Arg::Tensor(tensor) = value else { return value.to_held(target.dtype, NAME) };
         // As in NumPy, leading axes of one element may be beyond the target's rank.
         let extra = tensor.rank().saturating_sub(target.layout.rank());
-        let layout = tensor.layout.squeeze(&(0..extra as isize).collect::<Vec<_>>()).ok();
+        let layout = tensor.layout.squeeze(&(0..extra as isize).collect::<PerAxis<_>>()).ok();
         let layout = layout.filter(|layout| layout.broadcasts_to(target.layout.shape())).ok_or_else(|| {
             error!(Shape, NAME, "the value does not broadcast to the target")
                 .with_joined(" into ", [tensor.spec(), target])
         })?;
         let converted = tensor.view(layout).into_dtype(target.dtype).map_err(|error| error.during(NAME))?;
-        Ok(Term::Tensor(Cow::Owned(converted)))
+        Ok(Held::Tensor(converted))
     }
 }
 
@@ -94,7 +92,7 @@ impl Data {
     }
 
     /// Like [`claim`](Self::claim), and gives `value` back in a form that does not read this storage.
-    pub(crate) fn prepare_write(&mut self, mut value: Term<'static>) -> Result<Term<'static>> {
+    pub(crate) fn prepare_write(&mut self, mut value: Held) -> Result<Held> {
         self.storage()?;
         self.settle();
         let storage = self.storage()?;
@@ -102,7 +100,7 @@ impl Data {
             // Evaluating the value first runs it as one fused pass, and not reader by reader.
             let stored = tensor.eval()?;
             let apart = if overlap(stored.data.storage()?, storage) { stored.unbroadcast().copy()? } else { stored };
-            value = Term::Tensor(Cow::Owned(apart));
+            value = Held::Tensor(apart);
         }
         self.claim()?;
         Ok(value)
@@ -116,7 +114,7 @@ impl Data {
         let storage = self.storage()?;
         assert!(storage.can_mut() || storage.is_shared_mutably(), "a write would be seen through another tensor");
         // SAFETY: no other handle exists, or those who share the memory have promised not to use it meanwhile.
-        unsafe { copy_into(Output::new(Spec { dtype, layout: target }, storage), &value) }
+        unsafe { copy_into(Output::new(Spec { dtype, layout: target }, storage), value) }
             .map_err(|error| error.during(NAME))
     }
 }
@@ -132,7 +130,7 @@ fn overlap(a: &Storage, b: &Storage) -> bool {
 /// # Safety
 ///
 /// Nothing else uses the output meanwhile, and `value` does not read it.
-unsafe fn copy_into(output: Output<'_>, value: &Term<'_>) -> Result<()> {
+unsafe fn copy_into(output: Output<'_>, value: Term<'_>) -> Result<()> {
     let (context, copy) = (output.storage().context(), Op::Element(ElementOp::Cast(output.spec().dtype)));
     // SAFETY: the caller's conditions are passed on.
     let run = |op: &Op<'_>, inputs: &[Operand<'_>]| unsafe { apply_into(context, op, inputs, &[output]) };

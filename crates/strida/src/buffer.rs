@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use strida_core::layout::{Index, resolve_shape};
 use strida_core::{Access, DType, Layout, Pin, Result, Spec, Storage, error};
 
-use crate::arg::Term;
+use crate::arg::Held;
 use crate::tensor::Data;
 use crate::{AsArg, Tensor};
 
@@ -80,13 +80,13 @@ impl Buffer {
 
     /// Writes `value`, cast and broadcast, over every element. A value that overlaps them is read first.
     pub fn write(&self, value: impl AsArg) -> Result<()> {
-        let term = Term::for_target(value.as_arg()?, self.spec())?;
+        let term = Held::for_target(value.as_arg()?, self.spec())?;
         // A snapshot of this buffer that was passed by value must not count as another owner.
         drop(value);
         self.assign(term)
     }
 
-    fn assign(&self, value: Term<'static>) -> Result<()> {
+    fn assign(&self, value: Held) -> Result<()> {
         if self.layout.may_overlap() {
             return Err(error!(Value, "assign", "the view repeats elements, so it cannot be written; copy it first")
                 .with([self.spec()]));
@@ -106,7 +106,7 @@ impl Buffer {
         }
         let value = cell.data.prepare_write(value)?;
         cell.unshare(self.dtype)?;
-        cell.data.write(self.dtype, &self.layout, value)
+        cell.data.write(self.dtype, &self.layout, value.term())
     }
 
     /// The view with the layout that `change` makes from this one, by any of [`Layout`]'s methods.

@@ -93,7 +93,7 @@ impl Tensor {
         let (row, column) = (shift.min(0).unsigned_abs().min(rows), shift.max(0).unsigned_abs().min(columns));
         let len = (rows - row).min(columns - column);
         let diagonal = Layout::new("eye", &[len], &[columns as isize + 1], row * columns + column)?;
-        matrix.data.write(dtype, &diagonal, Term::Constant(Constant::new("eye", 1.into(), dtype)?))?;
+        matrix.data.write(dtype, &diagonal, Term::Constant(&Constant::new("eye", 1.into(), dtype)?))?;
         Ok(matrix)
     }
 
@@ -120,8 +120,8 @@ impl Tensor {
         value: Scalar,
         dtype: DType,
     ) -> Result<Tensor> {
-        let value = Term::Constant(Constant::new(operation, value, dtype)?);
-        Tensor::copy_of(operation, context, &value, Layout::contiguous(operation, shape)?)
+        let value = Constant::new(operation, value, dtype)?;
+        Tensor::copy_of(operation, context, Term::Constant(&value), Layout::contiguous(operation, shape)?)
     }
 
     pub(crate) fn upload(

@@ -57,7 +57,7 @@ impl Data {
     }
 
     /// The storage, once any deferred operation has run.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn storage(&self) -> Result<&Storage> {
         match self {
             Data::Stored(storage) => Ok(storage),
@@ -183,7 +183,7 @@ impl Tensor {
     }
 
     /// The tensor as an input, computed if need be.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn operand(&self) -> Result<Operand<'_>> {
         Ok(Operand::stored(self.spec(), self.data.storage()?))
     }
@@ -199,7 +199,7 @@ impl Tensor {
 }
 
 impl From<Array> for Tensor {
-    #[inline]
+    #[inline(always)]
     fn from(Array { dtype, layout, storage }: Array) -> Tensor {
         Tensor { dtype, layout, data: Data::Stored(storage) }
     }

@@ -19,18 +19,19 @@ pub fn broadcast_shapes<'a>(shapes: impl Iterator<Item = &'a [usize]> + Clone) -
 }
 
 /// The layout of a new result of `operands`: packed in the axis order that they share, or row-major if they disagree.
-#[inline]
+#[inline(always)]
 pub fn elementwise_layout<'a>(
     operation: &'static str,
     operands: impl Iterator<Item = &'a Layout> + Clone,
 ) -> Result<Layout> {
-    let mut with_axes = operands.clone().filter(|layout| layout.rank > 0);
-    match with_axes.next() {
-        None => Ok(Layout::SCALAR),
-        Some(first) if first.contiguous && with_axes.all(|other| other.contiguous && other.same_shape(first)) => {
-            Ok(Layout { offset: 0, ..first.clone() })
-        }
-        Some(_) => broadcast_layout(operation, &operands.collect::<PerAxis<_>>()),
+    // Usually one operand has the result's shape, and is row-major like the rest.
+    let largest = operands.clone().reduce(|a, b| if (b.rank, b.len) > (a.rank, a.len) { b } else { a });
+    let fits = |other: &Layout, largest: &Layout| {
+        other.contiguous && (other.rank == 0 || other.same_shape(largest) || other.broadcasts_to(largest.shape()))
+    };
+    match largest {
+        Some(largest) if operands.clone().all(|other| fits(other, largest)) => Ok(Layout { offset: 0, ..largest.clone() }),
+        _ => broadcast_layout(operation, &operands.collect::<PerAxis<_>>()),
     }
 }
 

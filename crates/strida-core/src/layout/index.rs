@@ -2,7 +2,7 @@
 
 use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
-use super::{Layout, check_shape};
+use super::{Layout, MAX_RANK, too_many_axes};
 use crate::{PerAxis, Result, error};
 
 /// What to take from one axis. The [`s!`](crate::s) macro builds a list of these.
@@ -152,8 +152,10 @@ impl Layout {
                 Index::Ellipsis => axes.extend((named..self.rank()).map(|_| next().1)),
             }
         }
-        let (shape, strides): (PerAxis<_>, PerAxis<_>) = axes.into_iter().chain(old.map(|(_, axis)| axis)).unzip();
-        check_shape("slice", &shape)?;
-        Ok(Layout::assemble(&shape, &strides, offset as usize))
+        let rank = axes.len() + old.len();
+        if rank > MAX_RANK {
+            return Err(too_many_axes("slice", rank));
+        }
+        Ok(Layout::from_axes(axes.iter().copied().chain(old.map(|(_, axis)| axis)), offset as usize))
     }
 }

@@ -10,6 +10,7 @@ mod reshape;
 mod view;
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 pub use axes::{AxisSet, resolve_axis};
@@ -39,20 +40,21 @@ pub enum Order {
 /// A mapping from indices to positions in storage.
 #[derive(Clone)]
 pub struct Layout {
+    /// Ones beyond the rank.
     shape: [usize; INLINE_RANK],
     strides: [isize; INLINE_RANK],
     /// The shape and strides, when the rank is above `INLINE_RANK`.
     spilled: Option<Arc<(Vec<usize>, Vec<isize>)>>,
     offset: usize,
     len: usize,
-    rank: u8,
+    rank: u32,
     contiguous: bool,
 }
 
 impl Layout {
     /// The layout of a single element with no axes.
     pub const SCALAR: Layout = Layout {
-        shape: [0; INLINE_RANK],
+        shape: [1; INLINE_RANK],
         strides: [0; INLINE_RANK],
         spilled: None,
         offset: 0,
@@ -66,9 +68,16 @@ impl Layout {
     /// # Errors
     ///
     /// The shape has too many axes or elements.
-    #[inline]
+    #[inline(always)]
     pub fn contiguous(operation: &'static str, shape: &[usize]) -> Result<Layout> {
-        Layout::packed(operation, shape, 0..shape.len())
+        if shape.len() > INLINE_RANK {
+            return Layout::packed(operation, shape, 0..shape.len());
+        }
+        check_shape(operation, shape)?;
+        // Fixed-size arrays stay in registers, which matters since nearly every result comes through here.
+        let lengths: [usize; INLINE_RANK] = std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(1));
+        let strides = std::array::from_fn(|axis| lengths[axis + 1..].iter().map(|&len| len.max(1) as isize).product());
+        Ok(Layout { shape: lengths, strides, len: lengths.iter().product(), rank: shape.len() as u32, ..Layout::SCALAR })
     }
 
     /// Elements packed in `order`.
@@ -130,7 +139,7 @@ impl Layout {
     /// Builds a layout that is known to meet the module's invariant.
     #[inline]
     fn assemble(shape: &[usize], strides: &[isize], offset: usize) -> Layout {
-        let mut layout = Layout { offset, rank: shape.len() as u8, ..Layout::SCALAR };
+        let mut layout = Layout { offset, rank: shape.len() as u32, ..Layout::SCALAR };
         for (axis, (&len, &stride)) in shape.iter().zip(strides).enumerate().rev() {
             layout.contiguous &= len == 1 || stride == layout.len as isize;
             layout.len *= len;
@@ -149,7 +158,11 @@ impl Layout {
 
     /// Like `assemble`, from each axis's length and stride.
     fn from_axes(axes: impl IntoIterator<Item = (usize, isize)>, offset: usize) -> Layout {
-        let (shape, strides): (PerAxis<_>, PerAxis<_>) = axes.into_iter().unzip();
+        let (mut shape, mut strides) = (PerAxis::new(), PerAxis::new());
+        for (len, stride) in axes {
+            shape.push(len);
+            strides.push(stride);
+        }
         Layout::assemble(&shape, &strides, offset)
     }
 
@@ -180,7 +193,7 @@ impl Layout {
     /// The number of axes.
     #[inline]
     pub fn rank(&self) -> usize {
-        self.rank.into()
+        self.rank as usize
     }
 
     /// The number of elements.
@@ -210,6 +223,7 @@ impl Layout {
     }
 
     /// Whether the elements are adjacent in some order of the axes, each running in either direction.
+    #[inline]
     pub fn is_packed(&self) -> bool {
         self.contiguous || (!self.may_overlap() && self.end() - self.start() == self.len)
     }
@@ -237,7 +251,7 @@ impl Layout {
         if self.contiguous {
             self.offset + self.len
         } else {
-            self.offset + reach(self.shape(), self.strides()).1 as usize + 1
+self.axes().fold(self.offset + 1, |end, (len, stride)| end + (len - 1) * stride.max(0) as usize)
         }
     }
 
@@ -280,6 +294,7 @@ impl Layout {
 
 /// Layouts are equal when they have one shape and put each index at the same position.
 impl PartialEq for Layout {
+    #[inline]
     fn eq(&self, other: &Layout) -> bool {
         self.same_shape(other)
             && self.offset == other.offset
@@ -289,6 +304,20 @@ impl PartialEq for Layout {
 }
 
 impl Eq for Layout {}
+
+/// Covers the arrangement of the elements, and not where they start.
+impl Hash for Layout {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.rank, self.contiguous).hash(state);
+        for (len, stride) in self.axes() {
+            len.hash(state);
+            if !self.contiguous && len != 1 {
+                stride.hash(state);
+            }
+        }
+    }
+}
 
 impl fmt::Debug for Layout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -301,12 +330,17 @@ impl fmt::Debug for Layout {
 #[inline]
 fn check_shape(operation: &'static str, shape: &[usize]) -> Result<()> {
     if shape.len() > MAX_RANK {
-        return Err(error!(Shape, operation, "{} axes are more than the limit of {MAX_RANK}", shape.len()));
+        return Err(too_many_axes(operation, shape.len()));
     }
     match shape.iter().try_fold(1usize, |count, &len| count.checked_mul(len.max(1))) {
         Some(count) if count <= MAX_LEN => Ok(()),
         _ => Err(error!(Shape, operation, "the shape {shape:?} has too many elements to address")),
     }
+}
+
+#[cold]
+fn too_many_axes(operation: &'static str, rank: usize) -> crate::Error {
+    error!(Shape, operation, "{rank} axes are more than the limit of {MAX_RANK}")
 }
 
 /// How far before and after the element at index zero the others lie.

@@ -21,6 +21,9 @@ pub(super) fn infer(a: Spec<'_>, b: Spec<'_>) -> Result<(DType, Layout)> {
     if a_inner != b_inner {
         return Err(error!(Shape, "matmul", "inner sizes differ"));
     }
+    if let ([], [], Some(rows), Some(columns)) = (a_batch, b_batch, rows, columns) {
+        return Ok((a.dtype, Layout::contiguous("matmul", &[rows, columns])?));
+    }
     let mut shape = broadcast_shapes([a_batch, b_batch].into_iter())
         .ok_or_else(|| error!(Shape, "matmul", "the batch axes do not broadcast together"))?;
     for len in [rows, columns].into_iter().flatten() {

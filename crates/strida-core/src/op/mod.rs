@@ -10,10 +10,11 @@ mod movement;
 mod normalize;
 mod program;
 mod reduce;
-mod table;
+
+use std::hash::{Hash, Hasher};
 
 pub use attention::Attention;
-pub use element::{BinaryOp, Domain, ElementOp, UnaryOp, Yield};
+pub use strida_element::op::{BinaryOp, Domain, ElementOp, UnaryOp, Yield};
 pub use program::{Program, Step, Value};
 pub use reduce::{Reduce, Reduction};
 
@@ -47,6 +48,23 @@ pub enum Op<'a> {
     LayerNorm { axis: usize, epsilon: f64, weight: bool, bias: bool },
     /// A composite: scaled dot-product attention on queries, keys, values and perhaps a mask.
     Attention(Attention),
+}
+
+/// Feeds the hasher all that the operation means, so that a backend can recognise one that it has planned before.
+impl Hash for Op<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::mem::discriminant(self).hash(state);
+        match *self {
+            Op::Element(op) => op.hash(state),
+            Op::Fused(program) => program.hash(state),
+            Op::Reduce(reduce) => reduce.hash(state),
+            Op::Matmul => {}
+            Op::Take { axis } | Op::Concat { axis } | Op::Softmax { axis } => axis.hash(state),
+            Op::Arange { start, step, len, dtype } => (start, step, len, dtype).hash(state),
+            Op::LayerNorm { axis, epsilon, weight, bias } => (axis, epsilon.to_bits(), weight, bias).hash(state),
+            Op::Attention(Attention { causal, scale }) => (causal, scale.to_bits()).hash(state),
+        }
+    }
 }
 
 /// Something that has a [`Spec`]. Rules read operands through this, so that an eager call copies nothing.
@@ -93,14 +111,16 @@ impl Op<'_> {
     }
 
     /// Checks `inputs`, and gives the dtype and the packed layout of result number `result`.
-    #[inline]
+    #[inline(always)]
     pub fn infer(&self, inputs: &[impl HasSpec], result: usize) -> Result<(DType, Layout)> {
-        let specs = inputs.iter().map(HasSpec::spec);
-        let inferred = match *self {
-            Op::Element(op) => op.infer(specs.clone()),
-            _ => self.infer_structured(&specs.clone().collect::<crate::PerAxis<_>>(), result),
+        let inferred = match (self, inputs) {
+            (Op::Element(op), _) => element::infer(*op, inputs),
+            (_, [only]) => self.infer_structured(&[only.spec()], result),
+            (_, [first, second]) => self.infer_structured(&[first.spec(), second.spec()], result),
+            _ => self.infer_structured(&inputs.iter().map(HasSpec::spec).collect::<smallvec::SmallVec<[_; 16]>>(), result),
         };
-        inferred.map_err(|error| error.with_joined(if matches!(self, Op::Matmul) { " @ " } else { ", " }, specs))
+        let separator = if matches!(self, Op::Matmul) { " @ " } else { ", " };
+        inferred.map_err(|error| error.with_joined(separator, inputs.iter().map(HasSpec::spec)))
     }
 
     fn infer_structured(&self, inputs: &[Spec<'_>], result: usize) -> Result<(DType, Layout)> {

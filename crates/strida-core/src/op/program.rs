@@ -27,7 +27,7 @@ pub enum Step {
 }
 
 /// Well-typed elementwise steps over one shape, which the inputs broadcast to.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct Program {
     steps: Vec<(Step, DType)>,
     results: SmallVec<[(Value, Layout); 1]>,
@@ -48,7 +48,7 @@ impl Program {
 
     /// Adds `op` on `operands`, or finds the step that already computes it.
     pub fn apply(&mut self, op: ElementOp, operands: &[Value]) -> Result<Value> {
-        let dtype = op.check(operands.iter().map(|&value| self.dtype(value)))?;
+        let dtype = super::element::result_dtype(op, operands, |&value| self.dtype(value))?;
         let step = Step::Apply(op, SmallVec::from_slice(operands));
         let earliest = operands.iter().max().map_or(0, |value| value.index());
         let known = (earliest..self.steps.len()).find(|&index| self.steps[index].0 == step);

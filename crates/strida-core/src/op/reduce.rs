@@ -54,7 +54,7 @@ impl Reduction {
 /// A reduction of at least one element per result.
 ///
 /// The order in which elements combine depends only on the shape, dtype and layout of what is reduced.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub struct Reduce<'a> {
     /// How elements combine.
     pub reduction: Reduction,
@@ -83,11 +83,18 @@ impl<'a> Reduce<'a> {
         if !self.keepdims && self.axes == AxisSet::all(subject.rank()) {
             return Ok(Layout::SCALAR);
         }
-        let kept = (0..subject.rank()).filter(|&axis| self.keepdims || !self.axes.contains(axis));
-        let length = |axis| if self.axes.contains(axis) { 1 } else { subject.shape()[axis] };
-        let (shape, steps): (PerAxis<_>, PerAxis<_>) = kept.map(|axis| (length(axis), subject.step(axis))).unzip();
+        let (mut shape, mut steps) = (PerAxis::new(), PerAxis::new());
+        for (axis, &len) in subject.shape().iter().enumerate() {
+            if self.keepdims || !self.axes.contains(axis) {
+                shape.push(if self.axes.contains(axis) { 1 } else { len });
+                steps.push(std::cmp::Reverse(subject.step(axis)));
+            }
+        }
+        if subject.is_contiguous() {
+            return Layout::contiguous(self.reduction.name(), &shape);
+        }
         let mut order: PerAxis<usize> = (0..shape.len()).collect();
-        order.sort_by_key(|&axis| std::cmp::Reverse(steps[axis]));
+        order.sort_by_key(|&axis| steps[axis]);
         Layout::packed(self.reduction.name(), &shape, order.into_iter())
     }
 

@@ -6,8 +6,12 @@ use strida_core::DType;
 use strida_core::op::{BinaryOp, ElementOp, UnaryOp};
 use strida_simd::{Select, Simd, SimdFloat, SimdFloatElement, dispatch, stream};
 
-/// Vectors in the accumulator. More spread the cost of each dispatch; more than there are registers would spill.
-const UNROLL: usize = 8;
+/// Vectors in the accumulator, by their width. More spread the cost of each dispatch, until they run out of registers
+/// or a pass reads more cache lines of each operand than can be in flight.
+const UNROLL_WIDE: usize = 8;
+const UNROLL_NARROW: usize = 12;
+/// Vectors in the accumulator for what is left of a row after the whole passes.
+const UNROLL_END: usize = 4;
 
 /// What an instruction does with the accumulator, `a`, and its operand: dense elements `x`, or one repeated `s`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,15 +108,16 @@ pub(super) fn machine(dtype: DType) -> Machine {
 
 #[inline(always)]
 unsafe fn run<S: Simd, V: SimdFloat<S>>(simd: S, code: &mut [Instruction], len: usize, repeatable: bool) {
-    let width = UNROLL * V::LEN;
-    let mut at = 0;
-    // SAFETY: every pass stays below `len`, and only those that start on a multiple of the width stream.
+    let (mut at, width) = (0, UNROLL_END * V::LEN);
+    // SAFETY: every pass stays below `len`, and only those that start on a multiple of a cache line stream.
     unsafe {
+        if size_of::<V::Array>() == 64 {
+            passes::<S, V, UNROLL_WIDE>(simd, code, &mut at, len);
+        } else {
+            passes::<S, V, UNROLL_NARROW>(simd, code, &mut at, len);
+        }
         loop {
-            while at + width <= len {
-                pass::<S, V, UNROLL>(simd, code, at, V::LEN);
-                at += width;
-            }
+            passes::<S, V, UNROLL_END>(simd, code, &mut at, len);
             if at == len {
                 return;
             }
@@ -122,16 +127,22 @@ unsafe fn run<S: Simd, V: SimdFloat<S>>(simd: S, code: &mut [Instruction], len: 
             if !repeatable || len < width {
                 break;
             }
-            // The ragged end is cheapest as one more whole pass that overlaps the last.
+            // The ragged end is cheapest as one more pass that overlaps the last.
             at = len - width;
         }
-        while at + V::LEN <= len {
-            pass::<S, V, 1>(simd, code, at, V::LEN);
-            at += V::LEN;
+        for at in (at..len).step_by(V::LEN) {
+            pass::<S, V, 1>(simd, code, at, V::LEN.min(len - at));
         }
-        if at < len {
-            pass::<S, V, 1>(simd, code, at, len - at);
-        }
+    }
+}
+
+/// Runs as many whole passes of `N` vectors as fit between `at` and `len`.
+#[inline(always)]
+unsafe fn passes<S: Simd, V: SimdFloat<S>, const N: usize>(simd: S, code: &[Instruction], at: &mut usize, len: usize) {
+    while *at + N * V::LEN <= len {
+        // SAFETY: the pass stays below `len`.
+        unsafe { pass::<S, V, N>(simd, code, *at, V::LEN) };
+        *at += N * V::LEN;
     }
 }
 

@@ -21,7 +21,7 @@ use strida_core::{Access, Layout, Operand, Output, Result, Spec, Storage, apply_
 use super::node::{Expression, Node};
 use super::program::{Fusion, Unfusible};
 use crate::Tensor;
-use crate::arg::Term;
+use crate::arg::Held;
 
 /// The cost, in additions, from which storing an element is cheaper than the chance of computing it again.
 const COSTLY: usize = 20;
@@ -99,8 +99,8 @@ impl<'a> Graph<'a> {
             .flat_map(|guard| guard.iter_mut())
             .flat_map(|expression| &mut expression.operands)
         {
-            if let Term::Tensor(tensor) = operand {
-                tensor.to_mut().data.settle();
+            if let Held::Tensor(tensor) = operand {
+                tensor.data.settle();
             }
         }
         graph.expressions.iter().all(|expression| expression.is_some()).then_some(graph)
@@ -172,7 +172,7 @@ impl<'a> Graph<'a> {
                     && tensor.data.stored().is_some_and(|storage| self.owns(storage))
             };
             self.repeats_work(node)
-                || expression.op.cost(expression.operands[0].spec().dtype) >= COSTLY
+                || expression.op.cost(expression.operands[0].term().spec().dtype) >= COSTLY
                 || expression.tensors().any(frees_memory)
         };
         let is_wanted = |node| node == self.root || wanted.iter().any(|wanted| Arc::ptr_eq(wanted, &self.nodes[node]));

@@ -8,16 +8,16 @@ mod graph;
 mod node;
 mod program;
 
-use std::borrow::{Borrow, Cow};
+use std::borrow::Borrow;
 
 pub(crate) use graph::absorb;
 pub(crate) use node::Node;
 use smallvec::SmallVec;
 use strida_core::op::{ElementOp, Op};
-use strida_core::{Context, DType, Layout, Operand, Result};
+use strida_core::{Context, DType, Layout, Result};
 
 use self::node::Footprint;
-use crate::arg::Term;
+use crate::arg::{Held, Term};
 use crate::tensor::Data;
 use crate::{Tensor, default_context};
 
@@ -39,9 +39,9 @@ pub fn eval(tensors: &[impl Borrow<Tensor>]) -> Result<()> {
 }
 
 /// Runs or defers `op`.
-#[inline]
-pub(crate) fn step<const N: usize>(op: ElementOp, terms: &[Term<'_>; N]) -> Result<Tensor> {
-    let mut tensors = terms.iter().filter_map(Term::tensor);
+#[inline(never)]
+pub(crate) fn step<const N: usize>(op: ElementOp, terms: [Term<'_>; N]) -> Result<Tensor> {
+    let mut tensors = terms.iter().filter_map(|term| term.tensor());
     let (context, most_elements) = match tensors.next() {
         Some(first) => {
             let others = tensors.filter(|other| !other.layout.same_shape(&first.layout));
@@ -50,30 +50,26 @@ pub(crate) fn step<const N: usize>(op: ElementOp, terms: &[Term<'_>; N]) -> Resu
         None => (default_context(), 1),
     };
     if most_elements >= context.fusion_threshold()
-        && let Some(deferred) = defer(context, op, terms)?
+        && let Some(deferred) = defer(context, op, &terms)?
     {
         return Ok(deferred);
     }
     let mut operands = [terms[0].operand()?; N];
-    for (operand, term) in operands.iter_mut().zip(terms).skip(1) {
-        *operand = term.operand()?;
+    for index in 1..N {
+        operands[index] = terms[index].operand()?;
     }
-    run(context, op, &operands)
-}
-
-#[inline(never)]
-fn run(context: &Context, op: ElementOp, operands: &[Operand<'_>]) -> Result<Tensor> {
-    strida_core::apply(context, &Op::Element(op), operands).map(Tensor::from)
+    strida_core::apply(context, &Op::Element(op), &operands).map(Tensor::from)
 }
 
 /// Records `op`, or gives `None` if it is better run now.
 #[inline(never)]
 fn defer(context: &Context, op: ElementOp, terms: &[Term<'_>]) -> Result<Option<Tensor>> {
     let (dtype, layout) = Op::Element(op).infer(terms, 0)?;
-    let tensors = || terms.iter().filter_map(Term::tensor);
+    let tensors = || terms.iter().filter_map(|term| term.tensor());
+    let is_elsewhere = |tensor: &Tensor| tensor.context() != context && tensor.context().device() != context.device();
     // Operands on another device are an error, which running reports.
     if layout.len() < context.fusion_threshold()
-        || tensors().any(|tensor| tensor.context().device() != context.device())
+        || tensors().any(is_elsewhere)
     {
         return Ok(None);
     }
@@ -84,15 +80,18 @@ fn defer(context: &Context, op: ElementOp, terms: &[Term<'_>]) -> Result<Option<
     {
         return Ok(None);
     }
-    let mut operands = terms.iter().map(|term| hold(term, &layout)).collect::<Result<SmallVec<[_; 2]>>>()?;
+    let mut operands = Vec::with_capacity(terms.len());
+    for &term in terms {
+        operands.push(hold(term, &layout)?);
+    }
 
     let largest = tensors().map(|tensor| bytes(tensor.dtype, &tensor.layout)).fold(bytes(dtype, &layout), usize::max);
     let budget = MAX_HELD_BYTES.max(largest.saturating_mul(MAX_HELD_RATIO));
     let mut footprint = Footprint::of(op, &operands);
     if footprint.operations > MAX_OPERATIONS || footprint.held_bytes() > budget {
         for operand in &mut operands {
-            if let Term::Tensor(tensor) = operand {
-                *tensor = Cow::Owned(tensor.eval()?);
+            if let Held::Tensor(tensor) = operand {
+                *tensor = tensor.eval()?;
             }
         }
         footprint = Footprint::of(op, &operands);
@@ -104,8 +103,11 @@ fn defer(context: &Context, op: ElementOp, terms: &[Term<'_>]) -> Result<Option<
 }
 
 /// `term` as an expression with the result `layout` may hold it.
-fn hold(term: &Term<'_>, layout: &Layout) -> Result<Term<'static>> {
-    let Some(tensor) = term.tensor() else { return Ok(term.clone().into_owned()) };
+fn hold(term: Term<'_>, layout: &Layout) -> Result<Held> {
+    let tensor = match term {
+        Term::Tensor(tensor) => tensor,
+        Term::Constant(constant) => return Ok(Held::Constant(*constant)),
+    };
     let held = if tensor.data.is_volatile() {
         tensor.unbroadcast().copy()?.broadcast_to(tensor.shape())?
     } else if tensor.is_fusible() && tensor.len() == layout.len() {
@@ -114,7 +116,7 @@ fn hold(term: &Term<'_>, layout: &Layout) -> Result<Term<'static>> {
         // Fusing a broadcast or sliced expression would compute its elements over and over.
         tensor.eval()?
     };
-    Ok(Term::Tensor(Cow::Owned(held)))
+    Ok(Held::Tensor(held))
 }
 
 fn bytes(dtype: DType, layout: &Layout) -> usize {

@@ -6,7 +6,8 @@ use smallvec::SmallVec;
 use strida_core::op::{ElementOp, HasSpec};
 use strida_core::{Context, DType, Layout, Reader, Result, Storage};
 
-use crate::arg::Term;
+use crate::arg::Held;
+use crate::tensor::Data;
 
 /// The highest cost, in additions, at which computing an element again is as quick as reading it from memory.
 const CHEAP: usize = 4;
@@ -26,7 +27,7 @@ pub(crate) struct Node {
 pub(super) struct Expression {
     pub(super) op: ElementOp,
     /// A pending one shows each element of its node once, and is not broadcast.
-    pub(super) operands: SmallVec<[Term<'static>; 2]>,
+    pub(super) operands: Vec<Held>,
     /// Whether a pass has computed this without storing it.
     pub(super) has_run: bool,
     /// The nodes that have this one as an operand. They become readers of its storage.
@@ -43,11 +44,11 @@ pub(super) struct Footprint {
 }
 
 impl Footprint {
-    pub(super) fn of(op: ElementOp, operands: &[Term<'_>]) -> Footprint {
-        let cost = op.cost(operands[operands.len() - 1].spec().dtype);
+    pub(super) fn of(op: ElementOp, operands: &[Held]) -> Footprint {
+        let cost = op.cost(operands[operands.len() - 1].term().spec().dtype);
         let mut footprint = Footprint { operations: 1, cost, held: SmallVec::new() };
         let mut previous = None;
-        for tensor in operands.iter().filter_map(Term::tensor) {
+        for tensor in operands.iter().filter_map(Held::tensor) {
             // `x * x` computes `x` once.
             if let Some(node) =
                 tensor.data.pending().filter(|&node| previous.replace(Arc::as_ptr(node)) != Some(Arc::as_ptr(node)))
@@ -72,29 +73,18 @@ impl Node {
     pub(super) fn new(
         context: &Context,
         op: ElementOp,
-        operands: SmallVec<[Term<'static>; 2]>,
+        operands: Vec<Held>,
         dtype: DType,
         layout: Layout,
         footprint: Footprint,
     ) -> Arc<Node> {
-        let sources: SmallVec<[_; 3]> =
-            operands.iter().filter_map(Term::tensor).map(|tensor| tensor.data.clone()).collect();
-        let expression = Mutex::new(Some(Expression { op, operands, has_run: false, parents: SmallVec::new() }));
-        let node =
-            Arc::new(Node { context: context.clone(), dtype, layout, footprint, value: OnceLock::new(), expression });
-        for source in &sources {
-            if let Some(child) = source.pending()
-                && let Some(expression) = &mut *child.lock()
-            {
-                if expression.parents.len().is_power_of_two() {
-                    expression.parents.retain(|parent| parent.strong_count() > 0);
-                }
-                expression.parents.push(Arc::downgrade(&node));
-            } else if let Some(storage) = source.stored() {
-                storage.add_reader(Arc::<Node>::downgrade(&node));
+        Arc::new_cyclic(|node: &Weak<Node>| {
+            for tensor in operands.iter().filter_map(Held::tensor) {
+                register(node, &tensor.data);
             }
-        }
-        node
+            let expression = Mutex::new(Some(Expression { op, operands, has_run: false, parents: SmallVec::new() }));
+            Node { context: context.clone(), dtype, layout, footprint, value: OnceLock::new(), expression }
+        })
     }
 
     /// Gives the node its value, in exchange for its `expression`, which is locked.
@@ -138,9 +128,23 @@ impl Node {
     }
 }
 
+/// Lets a write to `data`, now or once it is stored, find the `reader` that holds it.
+fn register(reader: &Weak<Node>, data: &Data) {
+    if let Some(source) = data.pending()
+        && let Some(Expression { parents, .. }) = &mut *source.lock()
+    {
+        if parents.len().is_power_of_two() {
+            parents.retain(|parent| parent.strong_count() > 0);
+        }
+        parents.push(reader.clone());
+    } else if let Some(storage) = data.stored() {
+        storage.add_reader(reader.clone());
+    }
+}
+
 impl Expression {
     pub(super) fn tensors(&self) -> impl Iterator<Item = &crate::Tensor> {
-        self.operands.iter().filter_map(Term::tensor)
+        self.operands.iter().filter_map(Held::tensor)
     }
 }
 

@@ -5,7 +5,7 @@ use strida_core::op::{Program, Value};
 use strida_core::{Constant, DType, Layout, Operand, Spec, Storage};
 
 use super::graph::Graph;
-use crate::arg::Term;
+use crate::arg::Held;
 use crate::tensor::Data;
 
 /// A node that must be stored by a pass of its own first.
@@ -50,8 +50,8 @@ impl<'a> Fusion<'a> {
         let mut operands = SmallVec::<[Value; 3]>::new();
         for operand in &expression.operands {
             operands.push(match operand {
-                Term::Constant(constant) => self.leaf(Leaf::Constant(constant), constant.dtype()),
-                Term::Tensor(tensor) => {
+                Held::Constant(constant) => self.leaf(Leaf::Constant(constant), constant.dtype()),
+                Held::Tensor(tensor) => {
                     let layout = tensor.layout.through(&graph.nodes[node].layout, &view).ok_or(Unfusible(node))?;
                     match &tensor.data {
                         Data::Stored(storage) => self.leaf(Leaf::Stored(storage, tensor.dtype, layout), tensor.dtype),

@@ -185,7 +185,7 @@ impl fmt::Display for DType {
 /// Evaluates `$body` with the type name `$T` bound to the Rust type of `$dtype`.
 ///
 /// ```
-/// use strida_core::{DType, with_dtype};
+/// use strida_element::{DType, with_dtype};
 /// assert_eq!(with_dtype!(DType::C64, T => size_of::<T>()), 8);
 /// ```
 #[macro_export]

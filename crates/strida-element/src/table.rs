@@ -1,7 +1,7 @@
 //! The table of elementwise operations.
 //!
-//! A row is an operation's documentation, its variant, its name in Rust and in Python, the [`Domain`](super::Domain)
-//! of its operands and the [`Yield`](super::Yield) of its result. The enums, the methods, the bindings and the test
+//! A row is an operation's documentation, its variant, its name in Rust and in Python, the [`Domain`](crate::op::Domain)
+//! of its operands and the [`Yield`](crate::op::Yield) of its result. The enums, the methods, the bindings and the test
 //! matrix are all generated from these rows: each macro passes them to the macro that it is given.
 
 /// Calls `$with!` on the rows of the operations with one operand.
