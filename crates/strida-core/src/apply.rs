@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::op::Op;
+use crate::op::{Op, element};
 use crate::{Constant, Context, DType, Layout, Result, Storage, error};
 
 /// What is known of an operand without its data. It prints as `f32[3, 4]`.
@@ -118,22 +118,40 @@ pub struct Array {
 }
 
 /// Runs `op`, which has one result, into new storage.
+///
+/// A layout is large enough that moving it about would dominate a small operation. So it stays where the rule left it
+/// until the end, and the caller's own type is built in place.
 #[inline(always)]
-pub fn apply(context: &Context, op: &Op<'_>, inputs: &[Operand<'_>]) -> Result<Array> {
+pub fn apply<T: From<Array>>(context: &Context, op: &Op<'_>, inputs: &[Operand<'_>]) -> Result<T> {
     check_devices(context, op, inputs)?;
+    if let Op::Element(step) = op
+        && let Some(spec) = element::like_operand(*step, inputs)
+    {
+        let storage = run_into_new(context, op, inputs, spec)?;
+        return Ok(Array { dtype: spec.dtype, layout: spec.layout.clone(), storage }.into());
+    }
     assert_eq!(op.results(), 1, "`apply_into` runs an operation with several results");
-    let (dtype, layout) = op.infer(inputs, 0)?;
-    let spec = Spec { dtype, layout: &layout };
+    match &op.apply_rule(inputs, 0) {
+        &Ok((dtype, ref layout)) => {
+            let storage = run_into_new(context, op, inputs, Spec { dtype, layout })?;
+            Ok(Array { dtype, layout: layout.clone(), storage }.into())
+        }
+        Err(error) => Err(op.blame(error.clone(), inputs)),
+    }
+}
+
+/// `spec` is what `op` infers from `inputs`.
+#[inline(always)]
+fn run_into_new(context: &Context, op: &Op<'_>, inputs: &[Operand<'_>], spec: Spec<'_>) -> Result<Storage> {
     // SAFETY: an inferred layout is packed, so the run writes every byte, and nothing else has seen the storage.
-    let storage = unsafe {
-        let storage = context.allocate(context, layout.len() * dtype.size());
+    unsafe {
+        let storage = context.allocate(context, spec.layout.len() * spec.dtype.size());
         let storage = storage.map_err(|error| error.during(op.name()).with([spec]))?;
-        if !layout.is_empty() {
+        if !spec.layout.is_empty() {
             context.execute(context, op, inputs, &[Output { spec, storage: &storage }])?;
         }
-        storage
-    };
-    Ok(Array { dtype, layout, storage })
+        Ok(storage)
+    }
 }
 
 /// Runs `op` into `outputs`.

@@ -1,7 +1,10 @@
-//! Copies a box of any rank between any strides, as a loop of matrix copies.
+//! Copies: of a box of any rank between any strides, and of a run of bytes past the cache.
 
 use strida_core::PerAxis;
 use strida_kernels::copy_matrix;
+use strida_simd::{Simd, SimdBase, dispatch, stream};
+
+use crate::task::CACHE_LINE;
 
 /// One axis of a copy, with its strides in elements.
 #[derive(Clone, Copy, Debug)]
@@ -46,5 +49,30 @@ unsafe fn copy_matrices(size: usize, from: *const u8, to: *mut u8, loops: &[Edge
         for bytes in (0..outer.len).map(|index| (index * size) as isize) {
             copy_matrices(size, from.offset(bytes * outer.from), to.offset(bytes * outer.to), inner, rows, cols);
         }
+    }
+}
+
+/// Copies `len` bytes without bringing the destination into the cache.
+///
+/// # Safety
+///
+/// Both sides are valid and do not overlap, and the thread fences its streams before the destination is used.
+pub(crate) unsafe fn copy_streaming(from: *const u8, to: *mut u8, len: usize) {
+    #[inline(always)]
+    unsafe fn lines<S: Simd>(simd: S, from: *const u8, to: *mut u8, len: usize) {
+        for at in (0..len).step_by(S::u8s::LEN) {
+            // SAFETY: the caller vouches for whole, aligned cache lines.
+            unsafe {
+                stream(to.add(at), S::u8s::from_slice(simd, std::slice::from_raw_parts(from.add(at), S::u8s::LEN)))
+            };
+        }
+    }
+    let head = to.align_offset(CACHE_LINE).min(len);
+    let tail = head + (len - head) / CACHE_LINE * CACHE_LINE;
+    // SAFETY: the three parts are the caller's bytes, and the middle one is whole cache lines.
+    unsafe {
+        to.copy_from_nonoverlapping(from, head);
+        dispatch!(simd => lines(simd, from.add(head), to.add(head), tail - head));
+        to.add(tail).copy_from_nonoverlapping(from.add(tail), len - tail);
     }
 }

@@ -4,9 +4,9 @@ use strida_core::op::{ElementOp, Program};
 use strida_core::{Result, Spec};
 
 use crate::axes::{self, Axes, Axis};
-use crate::copy::copy_box;
-use crate::fused::{Graph, MIN_ROW, Pass, Results, Tiling, Worker, first_column};
-use crate::task::{BYTE_COST, Job, Split, Task};
+use crate::copy::{copy_box, copy_streaming};
+use crate::fused::{Graph, MIN_ROW, Pass, Results, Tile, Tiling, Worker, Writes, first_column};
+use crate::task::{Address, BYTE_COST, Job, Split, Task};
 
 /// Elements in a tile when no operand needs a buffer. Fewer share out better; more are bound less often.
 const DIRECT_TILE: usize = 4096;
@@ -48,14 +48,17 @@ impl Map {
             bytes.saturating_add(spec.layout.len().min(spec.layout.end()) * spec.dtype.size())
         });
 
+        let stream = touched >= STREAM_FROM
+            && (inputs.len()..inputs.len() + outputs.len()).all(|output| tiling.is_dense(output));
+
         let (cost, method) = if graph.is_copy() {
             let size = outputs[0].dtype.size();
             (2 * size * BYTE_COST, Method::Copy(tiling, size))
         } else {
-            let pass = Pass::new(graph, tiling, Results::Stored);
+            let pass = Pass::new(graph, tiling, if stream { Results::Streamed } else { Results::Stored });
             (pass.cost, Method::Compute(pass))
         };
-        Map { method, split: Split::new(tiles, tile_len * cost, threads), stream: touched >= STREAM_FROM }
+        Map { method, split: Split::new(tiles, tile_len * cost, threads), stream }
     }
 }
 
@@ -96,32 +99,40 @@ impl Task for Map {
 
     unsafe fn run(&self, Job { pool, inputs, outputs, scratch }: Job<'_>) -> Result<()> {
         let apart = outputs.iter().all(|output| inputs.iter().all(|input| input.get() != output.get()));
-        match &self.method {
-            Method::Copy(..) if !apart => {}
-            Method::Copy(tiling, size) => self.split.run(pool, |_, claims| {
-                for numbers in claims {
-                    tiling.for_each(numbers, |tile| {
-                        let at = |operand: usize| tiling.offset(tile, operand) * *size as isize;
-                        // SAFETY: the tile lies within both operands, and is this thread's alone.
-                        unsafe {
-                            let (from, to) = (inputs[0].get().offset(at(0)), outputs[0].get().offset(at(1)));
-                            copy_box(*size, from, to, tiling.copy_edges(tile, 0, 1));
-                        }
-                    });
-                }
-            }),
-            Method::Compute(pass) => self.split.run(pool, |seat, claims| {
-                let mut worker = Worker::new(pass, inputs, scratch, seat);
-                let stream = self.stream && apart && worker.stores_directly();
-                for numbers in claims {
-                    // SAFETY: the tile is this thread's alone, and the fence follows.
-                    pass.tiling.for_each(numbers, |tile| unsafe { worker.store(tile, outputs, apart, stream) });
-                }
-                if stream {
-                    strida_simd::fence_streams();
-                }
-            }),
+        if !apart && matches!(self.method, Method::Copy(..)) {
+            return Ok(());
         }
+        // A result that overwrites an input is in the cache already.
+        let stream = self.stream && apart;
+        self.split.run(pool, |seat, claims| {
+            // SAFETY: each tile lies within the operands and is this thread's alone, and the fence follows.
+            unsafe {
+                match &self.method {
+                    Method::Copy(tiling, size) => {
+                        tiling.for_each(claims, |tile| copy(tiling, tile, *size, inputs[0], outputs[0], stream));
+                    }
+                    Method::Compute(pass) => {
+                        let mut worker = Worker::new(pass, inputs, scratch, seat);
+                        pass.tiling.for_each(claims, |tile| worker.store(tile, outputs, Writes { apart, stream }));
+                    }
+                }
+            }
+            if stream {
+                strida_simd::fence_streams();
+            }
+        });
         Ok(())
+    }
+}
+
+unsafe fn copy(tiling: &Tiling, tile: &Tile, size: usize, from: Address, to: Address, stream: bool) {
+    // SAFETY: the caller vouches for the tile on both sides.
+    unsafe {
+        let at = |operand, origin: Address| origin.get().offset(tiling.offset(tile, operand) * size as isize);
+        if stream && tile.rows == 1 && tiling.is_dense(0) {
+            copy_streaming(at(0, from), at(1, to), tile.span * tiling.inner * size);
+        } else {
+            copy_box(size, at(0, from), at(1, to), tiling.copy_edges(tile, 0, 1));
+        }
     }
 }

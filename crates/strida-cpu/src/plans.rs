@@ -64,7 +64,12 @@ thread_local! {
     static PLANS: RefCell<Plans> = RefCell::new(Plans { key: Key::default(), slots: vec![None; SLOTS] });
 }
 
-pub(crate) fn find_or_plan(op: &Op<'_>, inputs: &[Operand<'_>], outputs: &[Output<'_>], threads: usize) -> Result<Rc<dyn Task>> {
+pub(crate) fn find_or_plan(
+    op: &Op<'_>,
+    inputs: &[Operand<'_>],
+    outputs: &[Output<'_>],
+    threads: usize,
+) -> Result<Rc<dyn Task>> {
     let plan = || {
         let inputs: Vec<_> = inputs.iter().map(Operand::spec).collect();
         task::plan(op, &inputs, &outputs.iter().map(Output::spec).collect::<Vec<_>>(), threads).map(Rc::from)

@@ -12,7 +12,9 @@ const ROW_BYTE_COST: usize = 8 * BYTE_COST;
 /// Whether each input's elements are adjacent along `axis`, or for the affine vectors along their only one.
 pub(crate) fn are_dense(inputs: &[Spec<'_>], axis: usize) -> bool {
     let x = inputs[0].layout;
-    (x.shape()[axis] == 1 || x.strides()[axis] == 1) && !x.may_overlap() && inputs[1..].iter().all(|vector| vector.layout.is_contiguous())
+    (x.shape()[axis] == 1 || x.strides()[axis] == 1)
+        && !x.may_overlap()
+        && inputs[1..].iter().all(|vector| vector.layout.is_contiguous())
 }
 
 enum Kernel {

@@ -37,7 +37,8 @@ pub(crate) unsafe fn try_run(op: &Op<'_>, inputs: &[Operand<'_>], output: &Outpu
 unsafe fn map(op: ElementOp, inputs: &[Operand<'_>], output: &Output<'_>) -> bool {
     let (result, dtype) = (output.spec().layout, inputs[inputs.len() - 1].spec().dtype);
     let earns_threads = || result.len() * op.cost(dtype) * dtype.size() * BYTE_COST / 2 >= 2 * WORK_PER_THREAD;
-    if !result.is_contiguous() || (result.len() > GATHER_BYTES && (result.len() >= FUSION_THRESHOLD || earns_threads())) {
+    if !result.is_contiguous() || (result.len() > GATHER_BYTES && (result.len() >= FUSION_THRESHOLD || earns_threads()))
+    {
         return false;
     }
     let Some(kernel) = kernels::element(op, dtype) else { return false };

@@ -12,7 +12,7 @@ use crate::{arange, concat, map, product, reduce, rows, take};
 /// Where an operand's element at index zero is.
 pub(crate) type Address = SharedPtr<u8>;
 
-const CACHE_LINE: usize = 64;
+pub(crate) const CACHE_LINE: usize = 64;
 /// The least work, in picoseconds, that earns a thread. Less would lose to the cost of handing it over.
 pub(crate) const WORK_PER_THREAD: usize = 3_000_000;
 /// The work, in picoseconds, that a thread claims at once. Less balances better; more claims less often.

@@ -2,6 +2,23 @@
 
 use crate::{DType, Kind};
 
+/// Tabulates `$rule` for each of `$rows` and each dtype. Every small operation consults these rules, and a lookup is
+/// several times quicker than their branches.
+macro_rules! by_dtype {
+    ($rows:ident, $rule:path) => {
+        &const {
+            let mut table = [[$rule($rows[0], DType::Bool); DType::ALL.len()]; $rows.len()];
+            let mut cell = 0;
+            while cell < $rows.len() * DType::ALL.len() {
+                let (row, dtype) = ($rows[cell / DType::ALL.len()], DType::ALL[cell % DType::ALL.len()]);
+                table[row as usize][dtype as usize] = $rule(row, dtype);
+                cell += 1;
+            }
+            table
+        }
+    };
+}
+
 /// The dtypes that an operation takes, and what it converts the others to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Domain {
@@ -27,19 +44,21 @@ pub enum Domain {
 
 impl Domain {
     /// The dtype that operands of `dtype` are converted to, or `None` if they are refused.
-    #[inline]
+    #[inline(always)]
     pub fn admit(self, dtype: DType) -> Option<DType> {
-        let kind = dtype.kind();
-        match self {
-            Domain::Any => Some(dtype),
-            Domain::Number => (kind != Kind::Bool).then_some(dtype),
-            Domain::Ordered => (kind != Kind::Complex).then_some(dtype),
-            Domain::Real => matches!(kind, Kind::Integer | Kind::Float).then_some(dtype),
-            Domain::Inexact => Some(dtype.inexact()),
-            Domain::Float => (kind != Kind::Complex).then_some(dtype.inexact()),
-            Domain::Integer => (kind == Kind::Integer).then_some(dtype),
-            Domain::Bits => (kind <= Kind::Integer).then_some(dtype),
-            Domain::Truth => Some(DType::Bool),
+        use Domain::*;
+        const DOMAINS: [Domain; 9] = [Any, Number, Ordered, Real, Inexact, Float, Integer, Bits, Truth];
+        by_dtype!(DOMAINS, Domain::rule)[self as usize][dtype as usize]
+    }
+
+    const fn rule(self, dtype: DType) -> Option<DType> {
+        match (self, dtype.kind()) {
+            (Domain::Number | Domain::Real | Domain::Integer, Kind::Bool)
+            | (Domain::Integer | Domain::Bits, Kind::Float | Kind::Complex)
+            | (Domain::Ordered | Domain::Real | Domain::Float, Kind::Complex) => None,
+            (Domain::Inexact | Domain::Float, _) => Some(dtype.inexact()),
+            (Domain::Truth, _) => Some(DType::Bool),
+            _ => Some(dtype),
         }
     }
 
@@ -70,8 +89,13 @@ pub enum Yield {
 }
 
 impl Yield {
-    #[inline]
+    #[inline(always)]
     fn of(self, operand: DType) -> DType {
+        const YIELDS: [Yield; 4] = [Yield::Same, Yield::Bool, Yield::RealPart, Yield::Complex];
+        by_dtype!(YIELDS, Yield::rule)[self as usize][operand as usize]
+    }
+
+    const fn rule(self, operand: DType) -> DType {
         match self {
             Yield::Same => operand,
             Yield::Bool => DType::Bool,
@@ -96,25 +120,19 @@ macro_rules! define {
             /// The operation's name in Rust and Python.
             #[inline]
             pub const fn name(self) -> &'static str {
-                match self {
-                    $($Op::$variant => stringify!($name),)*
-                }
+                [$(stringify!($name)),*][self as usize]
             }
 
             /// The dtypes that the operation takes.
             #[inline]
             pub const fn domain(self) -> Domain {
-                match self {
-                    $($Op::$variant => Domain::$domain,)*
-                }
+                [$(Domain::$domain),*][self as usize]
             }
 
             /// How the result's dtype follows from the operands'.
             #[inline]
             pub const fn yields(self) -> Yield {
-                match self {
-                    $($Op::$variant => Yield::$yield,)*
-                }
+                [$(Yield::$yield),*][self as usize]
             }
         }
     };

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use strida_core::DType;
+use strida_element::DType;
 use strida_threads::{Pool, SharedPtr};
 
 use crate::kernel::{DOT_ROWS, Dots, Kernels, Pack, Running, Scores, Softmax, Strip};

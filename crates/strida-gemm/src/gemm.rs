@@ -5,7 +5,7 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use strida_core::{DType, c128};
+use strida_element::{DType, c128};
 use strida_threads::{Pool, SharedPtr};
 
 use crate::job::Job;

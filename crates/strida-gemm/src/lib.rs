@@ -5,7 +5,7 @@
 //! and instruction sets. On one instruction set, a result's bits depend on nothing but values, shape and strides.
 //!
 //! ```
-//! use strida_core::DType;
+//! use strida_element::DType;
 //! use strida_gemm::{Axis, Gemm, Product};
 //!
 //! let (a, b, mut out) = ([1f32, 2., 3., 4.], [1f32, 10.], [0f32; 2]);

@@ -23,10 +23,10 @@ macro_rules! families {
     };
     (@half $($rest:tt)*) => { families!(@match [F16 => half::f16, BF16 => half::bf16] $($rest)*) };
     (@float $($rest:tt)*) => { families!(@match [F32 => f32, F64 => f64] $($rest)*) };
-    (@complex $($rest:tt)*) => { families!(@match [C64 => strida_core::c64, C128 => strida_core::c128] $($rest)*) };
+    (@complex $($rest:tt)*) => { families!(@match [C64 => strida_element::c64, C128 => strida_element::c128] $($rest)*) };
     (@match [$($($variant:ident)|+ => $type:ty),+] $found:lifetime, $dtype:expr, $T:ident, $kernel:expr) => {
         match $dtype {
-            $($(strida_core::DType::$variant)|+ => {
+            $($(strida_element::DType::$variant)|+ => {
                 #[allow(dead_code, reason = "some kernels are the same for the whole family")]
                 type $T = $type;
                 break $found Some($kernel);

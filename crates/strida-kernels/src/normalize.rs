@@ -4,7 +4,7 @@
 //! sums, and long rows get the folds' accuracy. A band of short rows is transposed first, which gives each row a lane.
 //! Either way, a row's bits depend only on its values.
 
-use strida_core::DType;
+use strida_element::DType;
 use strida_math::vector::exp_nonpositive;
 use strida_simd::{Simd, SimdBase, dispatch, prefetch};
 

@@ -4,7 +4,9 @@
 
 use strida_core::layout::Index;
 use strida_core::op::{ElementOp, HasSpec, Op};
-use strida_core::{Access, Array, Context, DType, Layout, Operand, Output, PerAxis, Result, Spec, Storage, apply_into, error};
+use strida_core::{
+    Access, Array, Context, DType, Layout, Operand, Output, PerAxis, Result, Spec, Storage, apply_into, error,
+};
 
 use crate::arg::{Held, Term};
 use crate::tensor::Data;

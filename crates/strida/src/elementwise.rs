@@ -1,7 +1,7 @@
 //! Elementwise operations: promotion, the checks that depend on values, and the methods that the table generates.
 
 use strida_core::op::{BinaryOp, Domain, ElementOp, UnaryOp, Yield};
-use strida_core::{DType, Error, Kind, Result, Scalar, error};
+use strida_core::{Constant, DType, Error, Kind, Result, Scalar, error};
 
 use crate::arg::{Term, blame};
 use crate::defer::step;
@@ -48,7 +48,7 @@ impl Tensor {
     pub fn unary(&self, op: UnaryOp) -> Result<Tensor> {
         let dtype =
             op.domain().admit(self.dtype).ok_or_else(|| refusal(op.name(), op.domain(), &[Arg::Tensor(self)]))?;
-        step(ElementOp::Unary(op), [Arg::Tensor(self).to_term(dtype, op.name(), &mut None)?])
+        step(ElementOp::Unary(op), &[Arg::Tensor(self).to_term(dtype, op.name(), &mut None)?])
     }
 
     /// Converts to `dtype`.
@@ -56,7 +56,7 @@ impl Tensor {
     /// Floats round to the nearest. They become integers by truncating and saturating, with NaN as zero. Integers wrap.
     /// A complex number becomes a bool or another complex number, and nothing else: take [`real`](Self::real) first.
     pub fn cast(&self, dtype: DType) -> Result<Tensor> {
-        if dtype == self.dtype { Ok(self.clone()) } else { step(ElementOp::Cast(dtype), [Term::Tensor(self)]) }
+        if dtype == self.dtype { Ok(self.clone()) } else { step(ElementOp::Cast(dtype), &[Term::Tensor(self)]) }
     }
 
     /// `on_true` where this tensor of bools is true, and `on_false` elsewhere. NumPy calls it `where`.
@@ -101,40 +101,48 @@ fn choose(condition: Arg<'_>, on_true: Arg<'_>, on_false: Arg<'_>) -> Result<Ten
     };
     let [mut first, mut second, mut third] = [None, None, None];
     let condition_term = condition.to_term(own, NAME, &mut first)?;
-    let terms = [condition_term, on_true.to_term(dtype, NAME, &mut second)?, on_false.to_term(dtype, NAME, &mut third)?];
-    step(ElementOp::Select, terms).map_err(|error| blame(error, &[condition, on_true, on_false]))
+    let terms =
+        [condition_term, on_true.to_term(dtype, NAME, &mut second)?, on_false.to_term(dtype, NAME, &mut third)?];
+    step(ElementOp::Select, &terms).map_err(|error| blame(error, &[condition, on_true, on_false]))
 }
 
+#[inline]
 fn combine(op: BinaryOp, x: Arg<'_>, y: Arg<'_>) -> Result<Tensor> {
-    let (name, blamed) = (op.name(), |error| blame(error, &[x, y]));
+    // Floats of one dtype, the usual case, need no cast and no check of their values.
+    let is_plain =
+        |dtype: DType| dtype.kind() == Kind::Float && op.domain().admit(dtype) == Some(dtype) && op != BinaryOp::Pow;
+    let run = |x: Term<'_>, y: Term<'_>| step(ElementOp::Binary(op), &[x, y]);
+    match (x, y) {
+        (Arg::Tensor(x), Arg::Tensor(y)) if x.dtype == y.dtype && is_plain(x.dtype) => {
+            run(Term::Tensor(x), Term::Tensor(y))
+        }
+        (Arg::Tensor(x), Arg::Scalar(y @ Scalar::Float(_))) if is_plain(x.dtype) => {
+            run(Term::Tensor(x), Term::Constant(&Constant::new(op.name(), y, x.dtype)?))
+        }
+        (Arg::Scalar(x @ Scalar::Float(_)), Arg::Tensor(y)) if is_plain(y.dtype) => {
+            run(Term::Constant(&Constant::new(op.name(), x, y.dtype)?), Term::Tensor(y))
+        }
+        _ => promote_and_combine(op, x, y).map_err(|error| blame(error.during(op.name()), &[x, y])),
+    }
+}
+
+#[inline(never)]
+fn promote_and_combine(op: BinaryOp, x: Arg<'_>, y: Arg<'_>) -> Result<Tensor> {
+    let name = op.name();
     let promoted = if op.domain() == Domain::Truth { DType::Bool } else { x.promote(y, name)? };
     let dtype = op.domain().admit(promoted).ok_or_else(|| refusal(name, op.domain(), &[x, y]))?;
-    if (op == BinaryOp::Pow || dtype.kind() == Kind::Integer)
-        && let Some(result) = special_case(op, x, y, dtype)
-    {
-        return result.map_err(|error| blamed(error.during(name)));
-    }
-    let (mut x_slot, mut y_slot) = (None, None);
-    let terms = [x.to_term(dtype, name, &mut x_slot).map_err(blamed)?, y.to_term(dtype, name, &mut y_slot).map_err(blamed)?];
-    // Only a cast operand would be described wrongly by the step's own errors.
-    if [x, y].iter().all(|arg| !matches!(arg, Arg::Tensor(tensor) if tensor.dtype != dtype)) {
-        return step(ElementOp::Binary(op), terms);
-    }
-    step(ElementOp::Binary(op), terms).map_err(blamed)
-}
-
-/// The result or the error that the value of an operand decides, if it does.
-#[inline(never)]
-fn special_case(op: BinaryOp, x: Arg<'_>, y: Arg<'_>, dtype: DType) -> Option<Result<Tensor>> {
     if let (BinaryOp::Pow, Arg::Tensor(base), Arg::Scalar(exponent)) = (op, x, y)
-        && let Some(power) = base.converted(dtype, op.name()).map_or_else(|error| Some(Err(error)), |base| simple_power(&base, exponent))
+        && let Some(power) = simple_power(&*base.converted(dtype, name)?, exponent)
     {
-        return Some(power);
+        return power;
     }
-    if dtype.kind() != Kind::Integer {
-        return None;
+    if dtype.kind() == Kind::Integer {
+        if let Some(comparison) = compare_out_of_range(op, x, y) {
+            return comparison;
+        }
+        check_integer_operand(op, y)?;
     }
-    compare_out_of_range(op, x, y).or_else(|| check_integer_operand(op, y).err().map(Err))
+    step(ElementOp::Binary(op), &[x.to_term(dtype, name, &mut None)?, y.to_term(dtype, name, &mut None)?])
 }
 
 #[cold]

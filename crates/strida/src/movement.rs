@@ -25,7 +25,12 @@ impl Tensor {
         if self.layout.is_contiguous() {
             return Ok(self.clone());
         }
-        Tensor::copy_of("contiguous", self.context(), Term::Tensor(self), Layout::contiguous("contiguous", self.shape())?)
+        Tensor::copy_of(
+            "contiguous",
+            self.context(),
+            Term::Tensor(self),
+            Layout::contiguous("contiguous", self.shape())?,
+        )
     }
 
     /// The same values in memory of their own, packed in this tensor's order of axes.

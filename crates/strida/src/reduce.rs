@@ -3,8 +3,8 @@
 use std::ops::RangeFull;
 
 use strida_core::layout::AxisSet;
-use strida_core::op::{Op, Reduce, Reduction};
-use strida_core::{DType, Kind, PerAxis, Result, Scalar};
+use strida_core::op::{Op, Program, Reduce, Reduction};
+use strida_core::{DType, Kind, Operand, PerAxis, Result};
 
 use crate::{Tensor, TensorResult, defer};
 
@@ -114,12 +114,12 @@ impl Tensor {
 
     /// Whether any element is true or non-zero.
     pub fn any(&self, axes: impl Into<Axes>) -> Result<Tensor> {
-        self.cast(DType::Bool)?.fold(Reduction::Max, self.over("any", &axes.into())?, Some(false.into()))
+        self.cast(DType::Bool)?.fold(Reduction::Max, self.over("any", &axes.into())?, Some(0))
     }
 
     /// Whether every element is true or non-zero.
     pub fn all(&self, axes: impl Into<Axes>) -> Result<Tensor> {
-        self.cast(DType::Bool)?.fold(Reduction::Min, self.over("all", &axes.into())?, Some(true.into()))
+        self.cast(DType::Bool)?.fold(Reduction::Min, self.over("all", &axes.into())?, Some(1))
     }
 
     /// The mean, which is NaN for no elements. Integers and bools give `f64`.
@@ -151,7 +151,7 @@ impl Tensor {
 
     fn accumulate(&self, reduction: Reduction, axes: &Axes, dtype: Option<DType>) -> Result<Tensor> {
         let over = self.over(reduction.name(), axes)?;
-        let identity = Some(Scalar::from(u8::from(reduction == Reduction::Prod)));
+        let identity = Some(u8::from(reduction == Reduction::Prod));
         match dtype {
             None if self.dtype == self.dtype.compute() => self.fold(reduction, over, identity),
             _ => {
@@ -162,14 +162,17 @@ impl Tensor {
     }
 
     fn extreme(&self, reduction: Reduction, axes: &Axes) -> Result<Tensor> {
-        let result = self.fold(reduction, self.over(reduction.name(), axes)?, None)?;
-        if reduction.is_positional() { Ok(result) } else { result.into_dtype(self.dtype) }
+        let over = self.over(reduction.name(), axes)?;
+        if reduction.is_positional() || self.dtype == self.dtype.compute() {
+            return self.fold(reduction, over, None);
+        }
+        self.fold(reduction, over, None)?.cast(self.dtype)
     }
 
     /// The sum over the count less `correction`.
     fn average(&self, over: Over, correction: f64) -> Result<Tensor> {
         let count = over.axes.count(self.shape()) as f64 - correction;
-        self.fold(Reduction::Sum, over, Some(0.into()))?.divide(if count > 0.0 { count } else { f64::NAN })
+        self.fold(Reduction::Sum, over, Some(0))?.divide(if count > 0.0 { count } else { f64::NAN })
     }
 
     /// Two passes, the first for the mean, so that nothing cancels.
@@ -191,18 +194,26 @@ impl Tensor {
         &self,
         reduction: Reduction,
         Over { operation, axes, keepdims }: Over,
-        identity: Option<Scalar>,
+        identity: Option<u8>,
     ) -> Result<Tensor> {
         let reduce = Reduce { reduction, axes, keepdims, producer: None };
-        let subject = self.converted(reduction.accumulator(self.dtype), operation)?;
-        let context = subject.context();
+        let (context, accumulator) = (self.context(), reduction.accumulator(self.dtype));
+        let run = |producer: Option<&Program>, inputs: &[Operand<'_>]| {
+            strida_core::apply(context, &Op::Reduce(Reduce { producer, ..reduce }), inputs)
+        };
         let result = match identity {
-            Some(identity) if self.is_empty() => {
-                Tensor::filled(operation, context, reduce.result_layout(&self.layout)?.shape(), identity, subject.dtype)
+            // With nothing converted, the operation's own errors describe the operand.
+            _ if accumulator == self.dtype && !self.is_empty() && !self.is_pending() => {
+                return run(None, &[self.operand()?]);
             }
-            _ => defer::absorb(&subject, |producer, inputs| {
-                strida_core::apply(context, &Op::Reduce(Reduce { producer, ..reduce }), inputs).map(Tensor::from)
-            }),
+            Some(identity) if self.is_empty() => Tensor::filled(
+                operation,
+                context,
+                reduce.result_layout(&self.layout)?.shape(),
+                identity.into(),
+                accumulator,
+            ),
+            _ => defer::absorb(&*self.converted(accumulator, operation)?, run),
         };
         result.map_err(|error| error.during(operation).with([self.spec()]))
     }

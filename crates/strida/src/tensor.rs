@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use strida_core::op::{HasSpec, Op};
-use strida_core::{Access, Array, Context, DType, Layout, Operand, PerAxis, Result, Spec, Storage};
+use strida_core::{Access, Array, Context, DType, Layout, Operand, Result, Spec, Storage};
 
 use crate::defer::Node;
 
@@ -189,12 +189,13 @@ impl Tensor {
     }
 
     /// Runs `op` on `inputs`, of which there is at least one, in the first one's context.
+    #[inline]
     pub(crate) fn apply(op: &Op<'_>, inputs: &[&Tensor]) -> Result<Tensor> {
-        let mut operands = PerAxis::new();
+        let mut operands = smallvec::SmallVec::<[_; 4]>::new();
         for input in inputs {
             operands.push(input.operand()?);
         }
-        strida_core::apply(inputs[0].context(), op, &operands).map(Tensor::from)
+        strida_core::apply(inputs[0].context(), op, &operands)
     }
 }
 

@@ -19,27 +19,35 @@ pub fn broadcast_shapes<'a>(shapes: impl Iterator<Item = &'a [usize]> + Clone) -
 }
 
 /// The layout of a new result of `operands`: packed in the axis order that they share, or row-major if they disagree.
-#[inline(always)]
 pub fn elementwise_layout<'a>(
     operation: &'static str,
     operands: impl Iterator<Item = &'a Layout> + Clone,
 ) -> Result<Layout> {
-    // Usually one operand has the result's shape, and is row-major like the rest.
-    let largest = operands.clone().reduce(|a, b| if (b.rank, b.len) > (a.rank, a.len) { b } else { a });
-    let fits = |other: &Layout, largest: &Layout| {
-        other.contiguous && (other.rank == 0 || other.same_shape(largest) || other.broadcasts_to(largest.shape()))
-    };
-    match largest {
-        Some(largest) if operands.clone().all(|other| fits(other, largest)) => Ok(Layout { offset: 0, ..largest.clone() }),
-        _ => broadcast_layout(operation, &operands.collect::<PerAxis<_>>()),
+    match leading_layout(operands.clone()) {
+        Some(lead) => Ok(Layout { offset: 0, ..lead.clone() }),
+        None => broadcast_layout(operation, &operands.collect::<PerAxis<_>>()),
     }
+}
+
+/// The operand that has the result's shape, if there is one and all are contiguous.
+#[inline(always)]
+pub(crate) fn leading_layout<'a>(mut operands: impl Iterator<Item = &'a Layout>) -> Option<&'a Layout> {
+    let mut lead = operands.next().filter(|first| first.is_contiguous())?;
+    for other in operands {
+        if !other.is_contiguous() {
+            return None;
+        } else if !(other.rank() == 0 || other.same_shape(lead) || other.broadcasts_to(lead.shape())) {
+            lead = Some(other).filter(|other| lead.rank() == 0 || lead.broadcasts_to(other.shape()))?;
+        }
+    }
+    Some(lead)
 }
 
 fn broadcast_layout(operation: &'static str, operands: &[&Layout]) -> Result<Layout> {
     let shape = broadcast_shapes(operands.iter().map(|layout| layout.shape()))
         .ok_or_else(|| error!(Shape, operation, "the shapes do not broadcast together"))?;
     let rank = shape.len();
-    if operands.iter().all(|layout| layout.contiguous) {
+    if operands.iter().all(|layout| layout.is_contiguous()) {
         return Layout::contiguous(operation, &shape);
     }
     let steps_further = |outer: usize, inner: usize| {

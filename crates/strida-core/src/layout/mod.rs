@@ -14,6 +14,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 pub use axes::{AxisSet, resolve_axis};
+pub(crate) use broadcast::leading_layout;
 pub use broadcast::{broadcast_shapes, elementwise_layout};
 pub use index::Index;
 pub use reshape::resolve_shape;
@@ -26,6 +27,7 @@ pub const MAX_RANK: usize = 64;
 pub const MAX_LEN: usize = isize::MAX as usize / 16;
 /// The most axes held without an allocation. More would make every tensor slower to move.
 const INLINE_RANK: usize = 4;
+const CONTIGUOUS: usize = 1 << 8;
 
 /// Which end of a shape varies fastest in memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,8 +49,8 @@ pub struct Layout {
     spilled: Option<Arc<(Vec<usize>, Vec<isize>)>>,
     offset: usize,
     len: usize,
-    rank: u32,
-    contiguous: bool,
+    /// The rank, and the `CONTIGUOUS` bit. As one word, it moves without a stall.
+    form: usize,
 }
 
 impl Layout {
@@ -59,8 +61,7 @@ impl Layout {
         spilled: None,
         offset: 0,
         len: 1,
-        rank: 0,
-        contiguous: true,
+        form: CONTIGUOUS,
     };
 
     /// Elements packed in row-major order.
@@ -77,7 +78,13 @@ impl Layout {
         // Fixed-size arrays stay in registers, which matters since nearly every result comes through here.
         let lengths: [usize; INLINE_RANK] = std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(1));
         let strides = std::array::from_fn(|axis| lengths[axis + 1..].iter().map(|&len| len.max(1) as isize).product());
-        Ok(Layout { shape: lengths, strides, len: lengths.iter().product(), rank: shape.len() as u32, ..Layout::SCALAR })
+        Ok(Layout {
+            shape: lengths,
+            strides,
+            len: lengths.iter().product(),
+            form: shape.len() | CONTIGUOUS,
+            ..Layout::SCALAR
+        })
     }
 
     /// Elements packed in `order`.
@@ -139,16 +146,18 @@ impl Layout {
     /// Builds a layout that is known to meet the module's invariant.
     #[inline]
     fn assemble(shape: &[usize], strides: &[isize], offset: usize) -> Layout {
-        let mut layout = Layout { offset, rank: shape.len() as u32, ..Layout::SCALAR };
+        let mut layout = Layout { offset, form: shape.len() | CONTIGUOUS, ..Layout::SCALAR };
         for (axis, (&len, &stride)) in shape.iter().zip(strides).enumerate().rev() {
-            layout.contiguous &= len == 1 || stride == layout.len as isize;
+            if len != 1 && stride != layout.len as isize {
+                layout.form &= !CONTIGUOUS;
+            }
             layout.len *= len;
             if axis < INLINE_RANK {
                 (layout.shape[axis], layout.strides[axis]) = (len, stride);
             }
         }
         if layout.len == 0 {
-            (layout.contiguous, layout.offset) = (true, 0);
+            (layout.form, layout.offset) = (layout.form | CONTIGUOUS, 0);
         }
         if shape.len() > INLINE_RANK {
             layout.spilled = Some(Arc::new((shape.to_vec(), strides.to_vec())));
@@ -193,7 +202,7 @@ impl Layout {
     /// The number of axes.
     #[inline]
     pub fn rank(&self) -> usize {
-        self.rank as usize
+        self.form & !CONTIGUOUS
     }
 
     /// The number of elements.
@@ -211,7 +220,7 @@ impl Layout {
     /// Whether both have the same shape.
     #[inline]
     pub fn same_shape(&self, other: &Layout) -> bool {
-        self.rank == other.rank
+        self.rank() == other.rank()
             && self.shape == other.shape
             && (self.spilled.is_none() || self.shape() == other.shape())
     }
@@ -219,19 +228,19 @@ impl Layout {
     /// Whether the elements are adjacent, in row-major order.
     #[inline]
     pub fn is_contiguous(&self) -> bool {
-        self.contiguous
+        self.form & CONTIGUOUS != 0
     }
 
     /// Whether the elements are adjacent in some order of the axes, each running in either direction.
     #[inline]
     pub fn is_packed(&self) -> bool {
-        self.contiguous || (!self.may_overlap() && self.end() - self.start() == self.len)
+        self.is_contiguous() || (!self.may_overlap() && self.end() - self.start() == self.len)
     }
 
     /// Whether two indices might share a position. A few exotic layouts that interleave without overlap count too.
     pub fn may_overlap(&self) -> bool {
         let mut extent = 1;
-        !self.contiguous
+        !self.is_contiguous()
             && self.axis_order().iter().rev().any(|&axis| {
                 let (len, step) = (self.shape()[axis], self.strides()[axis].unsigned_abs());
                 let clashes = len > 1 && step < extent;
@@ -248,10 +257,10 @@ impl Layout {
     /// One past the highest position of any element: how many elements the storage must have.
     #[inline]
     pub fn end(&self) -> usize {
-        if self.contiguous {
+        if self.is_contiguous() {
             self.offset + self.len
         } else {
-self.axes().fold(self.offset + 1, |end, (len, stride)| end + (len - 1) * stride.max(0) as usize)
+            self.axes().fold(self.offset + 1, |end, (len, stride)| end + (len - 1) * stride.max(0) as usize)
         }
     }
 
@@ -267,7 +276,7 @@ self.axes().fold(self.offset + 1, |end, (len, stride)| end + (len - 1) * stride.
     /// The axes from outermost to innermost: those of stride zero, then by falling size of stride.
     pub fn axis_order(&self) -> PerAxis<usize> {
         let mut order: PerAxis<usize> = (0..self.rank()).collect();
-        if !self.contiguous {
+        if !self.is_contiguous() {
             order.sort_by_key(|&axis| std::cmp::Reverse(self.step(axis)));
         }
         order
@@ -298,7 +307,7 @@ impl PartialEq for Layout {
     fn eq(&self, other: &Layout) -> bool {
         self.same_shape(other)
             && self.offset == other.offset
-            && ((self.contiguous && other.contiguous)
+            && ((self.is_contiguous() && other.is_contiguous())
                 || self.axes().zip(other.strides()).all(|((len, ours), &theirs)| len == 1 || ours == theirs))
     }
 }
@@ -309,10 +318,10 @@ impl Eq for Layout {}
 impl Hash for Layout {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.rank, self.contiguous).hash(state);
+        self.form.hash(state);
         for (len, stride) in self.axes() {
             len.hash(state);
-            if !self.contiguous && len != 1 {
+            if !self.is_contiguous() && len != 1 {
                 stride.hash(state);
             }
         }

@@ -26,7 +26,7 @@ impl Layout {
     /// The same elements, in the same row-major order, as `shape`; or `None` if that needs a copy or the sizes differ.
     pub fn reshape(&self, shape: &[usize]) -> Option<Layout> {
         let packed = Layout::contiguous("reshape", shape).ok().filter(|packed| packed.len == self.len)?;
-        if self.contiguous {
+        if self.is_contiguous() {
             return Some(Layout { offset: self.offset, ..packed });
         }
         // From the innermost axis outwards, new axes are cut from a run of old ones that step evenly.

@@ -1,25 +1,37 @@
 //! The shape rule of elementwise operations.
 
-use super::{ElementOp, HasSpec};
-use crate::layout::elementwise_layout;
-use crate::{DType, Error, Layout, Result, error};
+use super::ElementOp;
+use crate::layout::{elementwise_layout, leading_layout};
+use crate::{DType, Error, Layout, Operand, Result, Spec, error};
 
+pub(super) fn infer(op: ElementOp, operands: &[Spec<'_>]) -> Result<(DType, Layout)> {
+    let dtype = result_dtype(op, operands, |operand| operand.dtype)?;
+    Ok((dtype, elementwise_layout(op.name(), operands.iter().map(|operand| operand.layout))?))
+}
+
+/// What [`infer`] gives, if that is the layout of one of the operands, as it usually is.
 #[inline(always)]
-pub(super) fn infer(op: ElementOp, operands: &[impl HasSpec]) -> Result<(DType, Layout)> {
-    let dtype = result_dtype(op, operands, |operand| operand.spec().dtype)?;
-    Ok((dtype, elementwise_layout(op.name(), operands.iter().map(|operand| operand.spec().layout))?))
+pub(crate) fn like_operand<'a>(op: ElementOp, operands: &[Operand<'a>]) -> Option<Spec<'a>> {
+    let layout =
+        leading_layout(operands.iter().map(|operand| operand.spec().layout)).filter(|lead| lead.offset() == 0)?;
+    Some(Spec { dtype: accepted(op, operands, |operand| operand.spec().dtype)?, layout })
 }
 
 /// The result's dtype, if `op` takes `operands` as they are.
-#[inline(always)]
 pub(super) fn result_dtype<T>(op: ElementOp, operands: &[T], dtype: impl Fn(&T) -> DType) -> Result<DType> {
-    let result = match (op, operands) {
+    accepted(op, operands, &dtype).ok_or_else(|| refusal(op, operands.len(), operands.first().map(dtype)))
+}
+
+#[inline(always)]
+fn accepted<T>(op: ElementOp, operands: &[T], dtype: impl Fn(&T) -> DType) -> Option<DType> {
+    match (op, operands) {
         (ElementOp::Unary(_) | ElementOp::Cast(_), [x]) => op.result(dtype(x)),
         (ElementOp::Binary(_), [x, y]) if dtype(x) == dtype(y) => op.result(dtype(y)),
-        (ElementOp::Select, [condition, x, y]) if dtype(condition) == DType::Bool && dtype(x) == dtype(y) => Some(dtype(y)),
+        (ElementOp::Select, [condition, x, y]) if dtype(condition) == DType::Bool && dtype(x) == dtype(y) => {
+            Some(dtype(y))
+        }
         _ => None,
-    };
-    result.ok_or_else(|| refusal(op, operands.len(), operands.first().map(dtype)))
+    }
 }
 
 #[cold]

@@ -4,7 +4,7 @@
 //! before an [`Op`] is built.
 
 mod attention;
-mod element;
+pub(crate) mod element;
 mod matmul;
 mod movement;
 mod normalize;
@@ -14,9 +14,9 @@ mod reduce;
 use std::hash::{Hash, Hasher};
 
 pub use attention::Attention;
-pub use strida_element::op::{BinaryOp, Domain, ElementOp, UnaryOp, Yield};
 pub use program::{Program, Step, Value};
 pub use reduce::{Reduce, Reduction};
+pub use strida_element::op::{BinaryOp, Domain, ElementOp, UnaryOp, Yield};
 
 use crate::{Constant, DType, Kind, Layout, Operand, Result, Spec, error};
 
@@ -111,20 +111,29 @@ impl Op<'_> {
     }
 
     /// Checks `inputs`, and gives the dtype and the packed layout of result number `result`.
-    #[inline(always)]
     pub fn infer(&self, inputs: &[impl HasSpec], result: usize) -> Result<(DType, Layout)> {
-        let inferred = match (self, inputs) {
-            (Op::Element(op), _) => element::infer(*op, inputs),
-            (_, [only]) => self.infer_structured(&[only.spec()], result),
-            (_, [first, second]) => self.infer_structured(&[first.spec(), second.spec()], result),
-            _ => self.infer_structured(&inputs.iter().map(HasSpec::spec).collect::<smallvec::SmallVec<[_; 16]>>(), result),
-        };
-        let separator = if matches!(self, Op::Matmul) { " @ " } else { ", " };
-        inferred.map_err(|error| error.with_joined(separator, inputs.iter().map(HasSpec::spec)))
+        self.apply_rule(inputs, result).map_err(|error| self.blame(error, inputs))
     }
 
-    fn infer_structured(&self, inputs: &[Spec<'_>], result: usize) -> Result<(DType, Layout)> {
+    /// Lists `inputs` in an error of this operation.
+    #[cold]
+    pub(crate) fn blame(&self, error: crate::Error, inputs: &[impl HasSpec]) -> crate::Error {
+        error.with_joined(if matches!(self, Op::Matmul) { " @ " } else { ", " }, inputs.iter().map(HasSpec::spec))
+    }
+
+    /// Like [`infer`](Self::infer), with errors that do not list the inputs yet.
+    #[inline(always)]
+    pub(crate) fn apply_rule(&self, inputs: &[impl HasSpec], result: usize) -> Result<(DType, Layout)> {
+        match inputs {
+            [only] => self.rule(&[only.spec()], result),
+            [first, second] => self.rule(&[first.spec(), second.spec()], result),
+            _ => self.rule(&inputs.iter().map(HasSpec::spec).collect::<smallvec::SmallVec<[_; 16]>>(), result),
+        }
+    }
+
+    fn rule(&self, inputs: &[Spec<'_>], result: usize) -> Result<(DType, Layout)> {
         match (*self, inputs) {
+            (Op::Element(op), _) => element::infer(op, inputs),
             (Op::Fused(program), _) => program.infer(inputs, result).map(|spec| (spec.dtype, spec.layout.clone())),
             (Op::Reduce(reduce), _) => reduce.infer(inputs),
             (Op::Matmul, &[a, b]) => matmul::infer(a, b),

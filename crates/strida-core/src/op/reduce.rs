@@ -78,11 +78,7 @@ impl<'a> Reduce<'a> {
     }
 
     /// The layout of the result of reducing `subject`: packed, in the same order of axes.
-    #[inline]
     pub fn result_layout(&self, subject: &Layout) -> Result<Layout> {
-        if !self.keepdims && self.axes == AxisSet::all(subject.rank()) {
-            return Ok(Layout::SCALAR);
-        }
         let (mut shape, mut steps) = (PerAxis::new(), PerAxis::new());
         for (axis, &len) in subject.shape().iter().enumerate() {
             if self.keepdims || !self.axes.contains(axis) {
@@ -110,6 +106,10 @@ impl<'a> Reduce<'a> {
         if layout.is_empty() && self.axes.count(layout.shape()) == 0 {
             return Err(error!(Value, name, "there are no elements to reduce"));
         }
-        Ok((if self.reduction.is_positional() { DType::I64 } else { dtype }, self.result_layout(layout)?))
+        let dtype = if self.reduction.is_positional() { DType::I64 } else { dtype };
+        if !self.keepdims && self.axes == AxisSet::all(layout.rank()) {
+            return Ok((dtype, Layout::SCALAR));
+        }
+        Ok((dtype, self.result_layout(layout)?))
     }
 }

@@ -12,6 +12,8 @@ use strida_kernels::{Kernel, Operand};
 
 use super::graph::{Graph, Node};
 use super::machine::{self, Form, Instruction, Machine, Opcode};
+use crate::copy::copy_streaming;
+use crate::task::CACHE_LINE;
 
 /// Bytes for all temporaries together: half of a small first-level cache, which the operands pass through as well.
 const TEMPORARY_BYTES: usize = 16 << 10;
@@ -19,8 +21,20 @@ const TEMPORARY_BYTES: usize = 16 << 10;
 const BLOCK: Range<usize> = 256..1024;
 
 enum Stage {
-    Call { kernel: Kernel, result: usize, operands: [usize; 3] },
-    Chain { machine: Machine, instructions: Range<usize> },
+    Call {
+        kernel: Kernel,
+        result: usize,
+        operands: [usize; 3],
+    },
+    Chain {
+        machine: Machine,
+        instructions: Range<usize>,
+    },
+    /// Moves a call's block from a temporary to a result that is too large for the cache.
+    Evict {
+        from: usize,
+        to: usize,
+    },
 }
 
 pub(super) struct Code {
@@ -44,17 +58,17 @@ pub(super) struct Slot {
 
 /// What a run may assume about its results.
 #[derive(Clone, Copy)]
-pub(super) struct Writes {
+pub(crate) struct Writes {
     /// None overwrites an input.
-    pub(super) apart: bool,
+    pub(crate) apart: bool,
     /// They are too large to stay in cache.
-    pub(super) stream: bool,
+    pub(crate) stream: bool,
 }
 
 impl Code {
-    /// `repeats` tells, for each input, whether it is one element for a whole row.
-    pub(super) fn compile(graph: &Graph, repeats: &[bool]) -> Code {
-        let mut compiler = Compiler::new(graph, repeats);
+    /// `repeats` tells, for each input, whether it is one element for a whole row. Results stream only if `may_stream`.
+    pub(super) fn compile(graph: &Graph, repeats: &[bool], may_stream: bool) -> Code {
+        let mut compiler = Compiler::new(graph, repeats, may_stream);
         for index in 0..graph.nodes.len() {
             compiler.step(index);
         }
@@ -87,11 +101,17 @@ impl Code {
                         // SAFETY: the slots hold `count` elements from here, and overlap only exactly.
                         unsafe { kernel(address(*result), operands.as_ptr(), count) };
                     }
+                    Stage::Evict { from, to } => {
+                        let copy = if writes.stream { copy_streaming } else { std::ptr::copy_nonoverlapping };
+                        // SAFETY: the temporary holds `count` elements of the result.
+                        unsafe { copy(address(*from), address(*to), count * slots[*to].step) };
+                    }
                     Stage::Chain { machine, instructions } => {
                         bound.clear();
                         bound.extend(self.instructions[instructions.clone()].iter().map(|&(opcode, slot)| {
                             let operand = address(slot as usize);
-                            let stays = opcode == Opcode::Stream && !(writes.stream && operand.addr() % 64 == 0);
+                            let stays =
+                                opcode == Opcode::Stream && !(writes.stream && operand.addr() % CACHE_LINE == 0);
                             Instruction { opcode: if stays { Opcode::Store } else { opcode }, operand }
                         }));
                         // SAFETY: as above. A chain overwrites no temporary that it was handed, so it can repeat.
@@ -107,6 +127,7 @@ impl Code {
 struct Compiler<'a> {
     graph: &'a Graph,
     repeats: &'a [bool],
+    may_stream: bool,
     code: Code,
     /// The slot of each value, or zero while it has none.
     homes: SmallVec<[usize; 32]>,
@@ -122,7 +143,7 @@ struct Compiler<'a> {
 }
 
 impl<'a> Compiler<'a> {
-    fn new(graph: &'a Graph, repeats: &'a [bool]) -> Self {
+    fn new(graph: &'a Graph, repeats: &'a [bool], may_stream: bool) -> Self {
         let mut last_reads = SmallVec::from_elem(0, graph.dtypes.len());
         for (index, node) in graph.nodes.iter().enumerate() {
             for operand in node.operands {
@@ -140,6 +161,7 @@ impl<'a> Compiler<'a> {
         Compiler {
             graph,
             repeats,
+            may_stream,
             code,
             homes,
             last_reads,
@@ -157,8 +179,12 @@ impl<'a> Compiler<'a> {
             self.close_chain();
             let kernel = strida_kernels::element(node.op, dtype).expect("every lowered step has a kernel");
             let operands = node.operands.map(|operand| self.homes[operand]);
-            self.homes[value] = self.result_slot(value).unwrap_or_else(|| self.temporary(value));
+            let result = self.result_slot(value);
+            self.homes[value] = result.filter(|_| !self.may_stream).unwrap_or_else(|| self.temporary(value));
             self.code.stages.push(Stage::Call { kernel, result: self.homes[value], operands });
+            self.code
+                .stages
+                .extend(result.filter(|_| self.may_stream).map(|to| Stage::Evict { from: self.homes[value], to }));
             return self.retire_operands(index);
         };
 
@@ -184,7 +210,7 @@ impl<'a> Compiler<'a> {
         let read_next =
             self.last_reads[value] == index + 1 && !matches!(self.handover(index), Some(Side::Left | Side::Right));
         if let Some(slot) = self.result_slot(value) {
-            self.emit(Opcode::Stream, slot);
+            self.emit(if self.may_stream { Opcode::Stream } else { Opcode::Store }, slot);
         }
         // Later steps read a temporary even when there is a result, since that may have left the cache.
         if read_later || read_next {

@@ -13,6 +13,7 @@ mod machine;
 mod tiling;
 mod worker;
 
+pub(crate) use code::Writes;
 pub(crate) use graph::Graph;
 pub(crate) use tiling::{MIN_ROW, Tile, Tiling, first_column};
 pub(crate) use worker::{Pass, Results, Worker};

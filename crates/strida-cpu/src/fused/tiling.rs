@@ -109,7 +109,7 @@ impl Tiling {
     }
 
     /// The tile with this `number`, counting along the rows first.
-    pub(crate) fn tile(&self, mut number: usize) -> Tile {
+    fn tile(&self, mut number: usize) -> Tile {
         let mut tile = Tile { origin: PerAxis::from_elem(0, self.row + 2), rows: 0, span: 0 };
         for (axis, origin) in tile.origin.iter_mut().enumerate().rev() {
             let extent = self.extent(axis);
@@ -121,7 +121,7 @@ impl Tiling {
 
     /// Moves to the tile with the next number.
     #[inline]
-    pub(crate) fn advance(&self, tile: &mut Tile) {
+    fn advance(&self, tile: &mut Tile) {
         for (axis, origin) in tile.origin.iter_mut().enumerate().rev() {
             *origin += self.extent(axis);
             if *origin < self.axes[axis].len {
@@ -132,13 +132,19 @@ impl Tiling {
         self.clip(tile);
     }
 
-    /// Calls `visit` on each tile with one of these `numbers`.
+    /// Calls `visit` on each tile whose number is in one of `claims`.
     #[inline]
-    pub(crate) fn for_each(&self, numbers: std::ops::Range<usize>, mut visit: impl FnMut(&Tile)) {
-        let mut tile = self.tile(numbers.start);
-        for _ in numbers {
-            visit(&tile);
-            self.advance(&mut tile);
+    pub(crate) fn for_each(&self, claims: impl Iterator<Item = std::ops::Range<usize>>, mut visit: impl FnMut(&Tile)) {
+        let (mut tile, mut number) = (self.tile(0), 0);
+        for claim in claims {
+            if claim.start != number {
+                tile = self.tile(claim.start);
+            }
+            number = claim.end;
+            for _ in claim {
+                visit(&tile);
+                self.advance(&mut tile);
+            }
         }
     }
 

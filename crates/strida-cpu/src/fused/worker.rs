@@ -24,6 +24,8 @@ enum Route {
 pub(crate) enum Results {
     /// They are written to the operands that follow the inputs.
     Stored,
+    /// Likewise, and they are too large to stay in cache.
+    Streamed,
     /// There is one, and each tile of it is only looked at, through [`Worker::produce`].
     Consumed,
 }
@@ -50,7 +52,7 @@ impl Pass {
         let mut scratch = Scratch::default();
         let route = |(operand, size): (usize, usize)| {
             let is_input = operand < graph.inputs;
-            let lies_in_memory = is_input || results == Results::Stored;
+            let lies_in_memory = is_input || results != Results::Consumed;
             if is_input && !is_input_itself && tiling.repeats(operand) {
                 (Route::Repeats, size)
             } else if lies_in_memory && tiling.is_dense(operand) {
@@ -64,7 +66,7 @@ impl Pass {
 
         let repeats: SmallVec<[_; 16]> =
             operands[..graph.inputs].iter().map(|&(route, _)| route == Route::Repeats).collect();
-        let code = (!is_input_itself).then(|| Code::compile(graph, &repeats));
+        let code = (!is_input_itself).then(|| Code::compile(graph, &repeats, results == Results::Streamed));
         let temporaries = scratch.reserve(code.as_ref().map_or(0, |code| code.temporaries * code.temporary_bytes));
         let traffic = |&(route, size): &(Route, usize)| match route {
             Route::Direct => size,
@@ -117,8 +119,8 @@ impl<'a> Worker<'a> {
     /// # Safety
     ///
     /// The addresses are those of the operands that the tiling describes, and no other thread has this tile. If
-    /// `stream`, the thread fences its streams before the results are used.
-    pub(crate) unsafe fn store(&mut self, tile: &Tile, outputs: &[Address], apart: bool, stream: bool) {
+    /// `writes.stream`, the thread fences its streams before the results are used.
+    pub(crate) unsafe fn store(&mut self, tile: &Tile, outputs: &[Address], writes: Writes) {
         let Pass { tiling, operands, inputs, .. } = self.pass;
         // SAFETY: the caller vouches for the operands, and the pass reserved the buffers.
         unsafe {
@@ -126,7 +128,7 @@ impl<'a> Worker<'a> {
             for (operand, output) in (*inputs..).zip(outputs) {
                 self.bind(operand, self.locate(tile, operand, *output), tile.span * tiling.inner);
             }
-            self.run_rows(tile, Writes { apart, stream });
+            self.run_rows(tile, writes);
             for (operand, output) in (*inputs..).zip(outputs) {
                 if let (Route::Buffer(buffer), size) = operands[operand] {
                     let edges = tiling.gather_edges(operand, tile.rows, tile.span);
@@ -154,11 +156,6 @@ impl<'a> Worker<'a> {
         // SAFETY: as above.
         unsafe { self.run_rows(tile, Writes { apart: true, stream: false }) };
         block
-    }
-
-    /// Whether every stored result is written where it lies.
-    pub(crate) fn stores_directly(&self) -> bool {
-        self.pass.operands[self.pass.inputs..].iter().all(|&(route, _)| route == Route::Direct)
     }
 
     fn locate(&self, tile: &Tile, operand: usize, origin: Address) -> *mut u8 {

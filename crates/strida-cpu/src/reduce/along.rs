@@ -90,10 +90,8 @@ impl Along {
     pub(super) unsafe fn run(&self, job: Job<'_>, partials: Partials) {
         self.split.run(job.pool, |seat, claims| {
             let mut worker = Worker::new(&self.pass, job.inputs, job.scratch, seat);
-            for numbers in claims {
-                // SAFETY: each piece is in one tile, which is this thread's alone.
-                self.pass.tiling.for_each(numbers, |tile| unsafe { self.fold(tile, worker.produce(tile), &partials) });
-            }
+            // SAFETY: each piece is in one tile, which is this thread's alone.
+            self.pass.tiling.for_each(claims, |tile| unsafe { self.fold(tile, worker.produce(tile), &partials) });
         });
     }
 

@@ -10,7 +10,7 @@ mod softmax;
 mod tiny;
 
 use half::{bf16, f16};
-use strida_core::DType;
+use strida_element::DType;
 use strida_simd::{Simd, SimdBase, dispatch};
 
 pub(crate) use self::dots::{DOT_ROWS, Dots};

@@ -1,6 +1,6 @@
 //! Seeded numbers, and strided arrays in memory that faults just beyond them.
 
-use strida_core::{DType, bf16, c64, c128, f16};
+use strida_element::{DType, bf16, c64, c128, f16};
 
 /// SplitMix64.
 pub(crate) struct Random(pub(crate) u64);

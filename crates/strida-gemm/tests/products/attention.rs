@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use strida_core::DType::{self, *};
+use strida_element::DType::{self, *};
 use strida_gemm::{Attention, AttentionProblem, Axis, MaskKind};
 use strida_threads::Pool;
 

@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use strida_core::DType::{self, *};
-use strida_core::c128;
+use strida_element::DType::{self, *};
+use strida_element::c128;
 use strida_gemm::{Axis, Gemm, Product};
 use strida_threads::Pool;
 

@@ -3,8 +3,8 @@
 //! Casts among integers, `f32` and `f64` are direct. The others take two steps through a small buffer, of which at most
 //! one rounds to nearest.
 
-use strida_core::DType::{self, *};
-use strida_core::{Kind, c64, c128};
+use strida_element::DType::{self, *};
+use strida_element::{Kind, c64, c128};
 
 use super::halves;
 use super::map::{kernel, map};

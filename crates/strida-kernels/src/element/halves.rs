@@ -6,7 +6,7 @@ use std::arch::x86_64::*;
 use std::arch::{aarch64::*, asm};
 
 use half::f16;
-use strida_core::DType;
+use strida_element::DType;
 use strida_simd::{Simd, SimdBase, dispatch};
 
 use super::map::{each_chunk, kernel, map_scalar};

@@ -11,8 +11,8 @@ mod map;
 use std::hint::{black_box, select_unpredictable as choose};
 
 use num_complex::Complex;
-use strida_core::DType;
-use strida_core::op::{BinaryOp, ElementOp, UnaryOp};
+use strida_element::DType;
+use strida_element::op::{BinaryOp, ElementOp, UnaryOp};
 use strida_simd::fearless_simd::SimdIntElement;
 
 use self::cast::{cast, copy, from_parts};
@@ -27,7 +27,7 @@ use crate::{Kernel, Operand};
 /// selection and `nextafter`. An integer divisor of zero and a negative integer exponent give 0.
 ///
 /// ```
-/// use strida_core::{DType, op::{BinaryOp, ElementOp}};
+/// use strida_element::{DType, op::{BinaryOp, ElementOp}};
 /// use strida_kernels::{Operand, element};
 ///
 /// let add = element(ElementOp::Binary(BinaryOp::Add), DType::F32).unwrap();

@@ -9,7 +9,7 @@ mod combine;
 mod rows;
 mod tile;
 
-use strida_core::{DType, c64, c128};
+use strida_element::{DType, c64, c128};
 
 pub(crate) use self::combine::{Combine, Peak, Ring, Sum, SumOfSquares};
 use self::combine::{ComplexProduct, Extreme, Product};

@@ -1,7 +1,7 @@
 //! Elementwise kernels against exact integer and double-precision arithmetic.
 
-use strida_core::op::{BinaryOp, ElementOp, UnaryOp};
-use strida_core::{DType, Kind};
+use strida_element::op::{BinaryOp, ElementOp, UnaryOp};
+use strida_element::{DType, Kind};
 use strida_kernels::{Operand, element};
 
 use crate::fenced::Fenced;

@@ -1,6 +1,6 @@
 //! Softmax and layer norm against their definitions in double precision.
 
-use strida_core::DType;
+use strida_element::DType;
 use strida_kernels::{Block, layer_norm, softmax};
 
 use crate::fenced::Fenced;

@@ -1,6 +1,6 @@
 //! Folds and searches against naive loops.
 
-use strida_core::{DType, Kind};
+use strida_element::{DType, Kind};
 use strida_kernels::{Block, Fold, arg_fold, fold};
 
 use crate::fenced::Fenced;

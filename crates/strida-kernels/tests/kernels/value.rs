@@ -1,6 +1,6 @@
 //! Elements of any dtype held exactly, and a seeded source of awkward ones.
 
-use strida_core::{DType, Kind, bf16, f16};
+use strida_element::{DType, Kind, bf16, f16};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Value {

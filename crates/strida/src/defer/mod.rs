@@ -40,17 +40,20 @@ pub fn eval(tensors: &[impl Borrow<Tensor>]) -> Result<()> {
 
 /// Runs or defers `op`.
 #[inline(never)]
-pub(crate) fn step<const N: usize>(op: ElementOp, terms: [Term<'_>; N]) -> Result<Tensor> {
-    let mut tensors = terms.iter().filter_map(|term| term.tensor());
-    let (context, most_elements) = match tensors.next() {
-        Some(first) => {
-            let others = tensors.filter(|other| !other.layout.same_shape(&first.layout));
-            (first.context(), others.fold(first.len(), |bound, other| bound.saturating_mul(other.len())))
+pub(crate) fn step<const N: usize>(op: ElementOp, terms: &[Term<'_>; N]) -> Result<Tensor> {
+    // Broadcasting gives at most the product of the sizes of the different shapes.
+    let (mut first, mut most_elements) = (None::<&Tensor>, 1usize);
+    for term in terms {
+        if let Term::Tensor(tensor) = *term {
+            if first.is_none_or(|first| !tensor.layout.same_shape(&first.layout)) {
+                most_elements = most_elements.saturating_mul(tensor.len());
+            }
+            first.get_or_insert(tensor);
         }
-        None => (default_context(), 1),
-    };
+    }
+    let context = first.map_or_else(|| default_context(), Tensor::context);
     if most_elements >= context.fusion_threshold()
-        && let Some(deferred) = defer(context, op, &terms)?
+        && let Some(deferred) = defer(context, op, terms)?
     {
         return Ok(deferred);
     }
@@ -58,7 +61,7 @@ pub(crate) fn step<const N: usize>(op: ElementOp, terms: [Term<'_>; N]) -> Resul
     for index in 1..N {
         operands[index] = terms[index].operand()?;
     }
-    strida_core::apply(context, &Op::Element(op), &operands).map(Tensor::from)
+    strida_core::apply(context, &Op::Element(op), &operands)
 }
 
 /// Records `op`, or gives `None` if it is better run now.
@@ -68,9 +71,7 @@ fn defer(context: &Context, op: ElementOp, terms: &[Term<'_>]) -> Result<Option<
     let tensors = || terms.iter().filter_map(|term| term.tensor());
     let is_elsewhere = |tensor: &Tensor| tensor.context() != context && tensor.context().device() != context.device();
     // Operands on another device are an error, which running reports.
-    if layout.len() < context.fusion_threshold()
-        || tensors().any(is_elsewhere)
-    {
+    if layout.len() < context.fusion_threshold() || tensors().any(is_elsewhere) {
         return Ok(None);
     }
     // Volatile memory must be read now: by the operation, or by a copy if that moves fewer bytes.

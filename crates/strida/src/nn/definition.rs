@@ -38,7 +38,11 @@ pub(super) fn attention(
         return scores.matmul(v);
     }
     if let Some(mask) = mask {
-        scores = if mask.dtype == DType::Bool { mask.select(&scores, HIDDEN) } else { &scores + mask }?;
+        scores = if mask.dtype == DType::Bool {
+            mask.select(&scores, HIDDEN)
+        } else {
+            mask.equal(HIDDEN).select(HIDDEN, &scores + mask)
+        }?;
     }
     if config.causal {
         let places = |count: usize| Tensor::arange(-(count as isize), 0, 1, DType::I64)?.to_context(q.context());
