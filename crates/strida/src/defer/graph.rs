@@ -178,6 +178,8 @@ impl<'a> Graph<'a> {
         let is_wanted = |node| node == self.root || wanted.iter().any(|wanted| Arc::ptr_eq(wanted, &self.nodes[node]));
         // Ownership is judged before liveness: an operand that only this expression holds cannot gain another holder.
         let mut donors: PerNode<&Storage> = fusion.storages().filter(|storage| self.owns(storage)).collect();
+        donors.sort_unstable_by_key(|storage| storage.id());
+        donors.dedup();
         let stored = self.choose(&fusion, has_debt, is_wanted);
 
         // The root goes first, since its order of axes is the pass's.

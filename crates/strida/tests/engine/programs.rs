@@ -189,8 +189,9 @@ fn compare(seeds: std::ops::Range<u64>, most: usize) {
                     (expected.dtype(), expected.layout()),
                     "seed {seed}, {name}, value {index}"
                 );
-                let differs = elements(&got).into_iter().zip(elements(expected)).position(|(a, b)| !identical(a, b));
-                assert_eq!(differs, None, "seed {seed}, {name}, value {index}");
+                let pairs = elements(&got).into_iter().zip(elements(expected));
+                let difference = pairs.enumerate().find(|&(_, (a, b))| !identical(a, b));
+                assert_eq!(difference, None, "seed {seed}, {name}, value {index}, {:?}", got.dtype());
             }
         }
     }
