@@ -42,13 +42,13 @@ impl Buffer {
     /// A buffer that starts with the values of `tensor`, and shares its writes with nothing else.
     ///
     /// A tensor that shows all of its storage is copied only when one of the two is written.
-    #[inline]
+    #[inline(always)]
     pub fn new(tensor: Tensor) -> Result<Buffer> {
-        Ok(Buffer::adopt(if tensor.is_whole() { tensor } else { tensor.copy()? }))
+        if tensor.is_whole() { Ok(Buffer::adopt(tensor)) } else { tensor.copy().map(Buffer::adopt) }
     }
 
     /// A buffer over the very memory and layout of `tensor`. If that is [`Access::Shared`], writes reach its owner.
-    #[inline]
+    #[inline(always)]
     pub fn adopt(Tensor { dtype, layout, data }: Tensor) -> Buffer {
         Buffer { dtype, layout, cell: Arc::new(Mutex::new(Cell { data, version: 0 })) }
     }
@@ -70,8 +70,14 @@ impl Buffer {
         self.lock().version
     }
 
-    /// The values now.
+    /// Whether the values have yet to be computed. See [`Tensor::is_pending`].
     #[inline]
+    pub fn is_pending(&self) -> bool {
+        self.lock().data.pending().is_some()
+    }
+
+    /// The values now.
+    #[inline(always)]
     pub fn read(&self) -> Tensor {
         let mut cell = self.lock();
         cell.data.settle();
@@ -110,7 +116,7 @@ impl Buffer {
     }
 
     /// The view with the layout that `change` makes from this one, by any of [`Layout`]'s methods.
-    #[inline]
+    #[inline(always)]
     pub fn view(&self, change: impl FnOnce(&Layout) -> Result<Layout>) -> Result<Buffer> {
         let layout = change(&self.layout).map_err(|error| error.with([self.spec()]))?;
         if layout.end() > self.layout.end() && layout.end() > self.capacity() {
@@ -195,7 +201,7 @@ impl Cell {
 
 impl Tensor {
     /// Whether the tensor shows each element of its storage once, and nothing outside can change them.
-    #[inline]
+    #[inline(always)]
     fn is_whole(&self) -> bool {
         self.data.is_covered_by(self.dtype, &self.layout) && !self.data.is_volatile()
     }
