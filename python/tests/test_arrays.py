@@ -3,8 +3,10 @@
 import array
 import copy
 import ctypes
+import gc
 import operator
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -78,6 +80,15 @@ def test_dtypes_are_singletons_with_several_spellings():
         sd.float64,
         sd.complex128,
     ]
+
+
+def test_arrays_are_freed_without_the_garbage_collector():
+    references = sys.getrefcount(sd.Array)
+    arrays = [sd.ones(2)[1:] + 1 for _ in range(100)]
+    assert not any(map(gc.is_tracked, arrays))
+    del arrays
+    remaining = sys.getrefcount(sd.Array)
+    assert remaining == references
 
 
 def test_attributes():

@@ -9,7 +9,7 @@ use strida::{Buffer, Layout, Tensor};
 use crate::dtype::PyDType;
 use crate::error::{Result, refuse};
 use crate::gil::Work;
-use crate::operand::Operand;
+use crate::object;
 
 /// An array of any dtype and rank. Its views share its memory, and see each other's writes.
 ///
@@ -28,43 +28,50 @@ impl Deref for Array {
 
 impl Array {
     /// A new array with the values that `job` gives.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn compute(
         py: Python<'_>,
         work: Work,
         job: impl FnOnce() -> strida::Result<Tensor> + Send,
-    ) -> Result<Array> {
-        Ok(Array(work.run(py, || Buffer::new(job()?))?))
+    ) -> Result<Py<Array>> {
+        if work.is_large() {
+            return Array::compute_detached(py, job);
+        }
+        // Each `?` would move the result once more, and the moves show in the time of a small call.
+        match job() {
+            Ok(tensor) => match Buffer::new(tensor) {
+                Ok(buffer) => object::new(py, buffer),
+                Err(error) => Err(error.into()),
+            },
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    #[inline(never)]
+    fn compute_detached(py: Python<'_>, job: impl FnOnce() -> strida::Result<Tensor> + Send) -> Result<Py<Array>> {
+        object::new(py, py.detach(|| Buffer::new(job()?))?)
     }
 
     /// A new array with the values that `job` makes from this one's.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn map(
         &self,
         py: Python<'_>,
         job: impl FnOnce(&Tensor) -> strida::Result<Tensor> + Send,
-    ) -> Result<Array> {
+    ) -> Result<Py<Array>> {
         let x = self.read();
         Array::compute(py, Work::reading(&x), || job(&x))
     }
 
     /// The view with the layout that `change` makes. An error names `operation`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn viewed(
         &self,
+        py: Python<'_>,
         operation: &'static str,
         change: impl FnOnce(&Layout) -> strida::Result<Layout>,
-    ) -> Result<Array> {
-        Ok(Array(self.view(change).map_err(|error| error.during(operation))?))
-    }
-
-    /// Writes `value` over every element. It is taken by value, so that a snapshot does not count as an owner.
-    pub(crate) fn assign(&self, py: Python<'_>, value: Operand) -> Result<()> {
-        let before = self.read();
-        let work = Work::combining([Some(&before), value.tensor()]);
-        // Handing foreign memory back runs Python code, which must wait until the buffer is unlocked.
-        let _borrowed = (Some(before).filter(Tensor::is_borrowed), value.tensor().filter(|x| x.is_borrowed()).cloned());
-        Ok(work.run(py, || self.write(value))?)
+    ) -> Result<Py<Array>> {
+        object::new(py, self.view(change).map_err(|error| error.during(operation))?)
     }
 }
 

@@ -8,7 +8,7 @@ use crate::dtype::{DTypeLike, name_of};
 use crate::error::{Result, refuse, type_name};
 use crate::operand::ArrayLike;
 use crate::runtime::Device;
-use crate::{add_functions, exchange, nested};
+use crate::{add_functions, exchange, nested, object};
 
 /// An array from a number, nested sequences, an array, or anything with DLPack or the buffer protocol.
 ///
@@ -70,7 +70,7 @@ fn imported<'py>(
     if is_copy && copy == Some(false) && !tensor.is_empty() {
         refuse!(Value, operation, "`copy` is false, but only aligned elements in native byte order can be shared");
     }
-    converted(operation, Bound::new(py, Array(Buffer::adopt(tensor)))?, dtype, copy.filter(|_| !is_copy))
+    converted(operation, object::new(py, Buffer::adopt(tensor))?.into_bound(py), dtype, copy.filter(|_| !is_copy))
 }
 
 /// `array` itself, if it has `dtype` and no copy is asked for.
@@ -89,7 +89,7 @@ fn converted<'py>(
         }
         (Some(dtype), _) => array.get().map(py, |x| x.cast(dtype).map_err(|error| error.during(operation)))?,
     };
-    Ok(Bound::new(py, new)?)
+    Ok(new.into_bound(py))
 }
 
 /// Converts to `dtype`. If `copy` is false and `x` has it already, the result is `x`.
@@ -110,16 +110,16 @@ impl Array {
     }
 
     /// The same values in memory of their own, packed in this array's order of axes.
-    pub(crate) fn copy(&self, py: Python<'_>) -> Result<Array> {
+    pub(crate) fn copy(&self, py: Python<'_>) -> Result<Py<Array>> {
         self.map(py, Tensor::copy)
     }
 
-    fn __copy__(&self, py: Python<'_>) -> Result<Array> {
+    fn __copy__(&self, py: Python<'_>) -> Result<Py<Array>> {
         self.copy(py)
     }
 
     #[pyo3(signature = (_memo, /))]
-    fn __deepcopy__(&self, py: Python<'_>, _memo: &Bound<'_, PyAny>) -> Result<Array> {
+    fn __deepcopy__(&self, py: Python<'_>, _memo: &Bound<'_, PyAny>) -> Result<Py<Array>> {
         self.copy(py)
     }
 }

@@ -16,7 +16,7 @@ macro_rules! constant_arrays {
     ($($(#[$doc:meta])* $name:ident $like:ident,)*) => {$(
         $(#[$doc])*
         #[pyfunction(signature = (shape, *, dtype=None, device=None))]
-        fn $name(py: Python<'_>, shape: Shape, dtype: Option<DTypeLike>, device: Option<Device>) -> Result<Array> {
+        fn $name(py: Python<'_>, shape: Shape, dtype: Option<DTypeLike>, device: Option<Device>) -> Result<Py<Array>> {
             Device::accept(device);
             Array::compute(py, Work::filling(&shape), || Tensor::$name(&*shape, DTypeLike::or(dtype, DType::F64)))
         }
@@ -24,7 +24,7 @@ macro_rules! constant_arrays {
         $(#[$doc])*
         /// The shape is that of `x`, as is the default dtype.
         #[pyfunction(signature = (x, /, *, dtype=None, device=None))]
-        fn $like(py: Python<'_>, x: ArrayLike<'_>, dtype: Option<DTypeLike>, device: Option<Device>) -> Result<Array> {
+        fn $like(py: Python<'_>, x: ArrayLike<'_>, dtype: Option<DTypeLike>, device: Option<Device>) -> Result<Py<Array>> {
             Device::accept(device);
             let (shape, dtype) = (x.layout().shape(), DTypeLike::or(dtype, x.dtype()));
             Array::compute(py, Work::filling(shape), || Tensor::$name(shape, dtype))
@@ -48,7 +48,7 @@ fn full(
     fill_value: &Bound<'_, PyAny>,
     dtype: Option<DTypeLike>,
     device: Option<Device>,
-) -> Result<Array> {
+) -> Result<Py<Array>> {
     Device::accept(device);
     filled(&shape, fill_value, dtype.map(|given| given.0))
 }
@@ -60,12 +60,12 @@ fn full_like(
     fill_value: &Bound<'_, PyAny>,
     dtype: Option<DTypeLike>,
     device: Option<Device>,
-) -> Result<Array> {
+) -> Result<Py<Array>> {
     Device::accept(device);
     filled(x.layout().shape(), fill_value, Some(DTypeLike::or(dtype, x.dtype())))
 }
 
-fn filled(shape: &[usize], fill_value: &Bound<'_, PyAny>, dtype: Option<DType>) -> Result<Array> {
+fn filled(shape: &[usize], fill_value: &Bound<'_, PyAny>, dtype: Option<DType>) -> Result<Py<Array>> {
     let value = number::required("full", fill_value, dtype.is_some_and(|dtype| dtype.kind() >= Kind::Float))?;
     let dtype = dtype.unwrap_or(value.default_dtype());
     Array::compute(fill_value.py(), Work::filling(shape), || Tensor::full(shape, value, dtype))
@@ -80,7 +80,7 @@ fn arange<'py>(
     step: Option<&Bound<'py, PyAny>>,
     dtype: Option<DTypeLike>,
     device: Option<Device>,
-) -> Result<Array> {
+) -> Result<Py<Array>> {
     Device::accept(device);
     let py = start.py();
     let read = |bound: Option<&Bound<'py, PyAny>>, default: u8| {
@@ -102,7 +102,7 @@ fn eye(
     k: isize,
     dtype: Option<DTypeLike>,
     device: Option<Device>,
-) -> Result<Array> {
+) -> Result<Py<Array>> {
     Device::accept(device);
     let (shape, dtype) = (Shape::new(&[n_rows, n_cols.unwrap_or(n_rows)])?, DTypeLike::or(dtype, DType::F64));
     Array::compute(py, Work::filling(&shape), || Tensor::shifted_eye([shape[0], shape[1]], k, dtype))

@@ -1,21 +1,21 @@
 //! Elementwise functions: one for each row of the engine's table, with the row's documentation, and `where` and `clip`.
 
 use pyo3::prelude::*;
-use strida::{BinaryOp, DType, Kind, Scalar, UnaryOp};
+use strida::{Arg, BinaryOp, DType, Kind, Scalar, UnaryOp};
 use strida_core::op::Yield;
 
 use crate::add_functions;
 use crate::array::Array;
 use crate::error::Result;
 use crate::gil::Work;
-use crate::operand::{ArrayLike, Operand, is_inexact};
+use crate::operand::{ArrayLike, is_inexact, operand};
 
 macro_rules! unary_functions {
     ($($(#[$doc:meta])* $variant:ident $name:ident $domain:ident $yield:ident,)*) => {
         $(
             $(#[$doc])*
             #[pyfunction(signature = (x, /))]
-            fn $name(py: Python<'_>, x: ArrayLike<'_>) -> Result<Array> {
+            fn $name(py: Python<'_>, x: ArrayLike<'_>) -> Result<Py<Array>> {
                 x.unary(py, UnaryOp::$variant)
             }
         )*
@@ -32,7 +32,7 @@ macro_rules! binary_functions {
         $(
             $(#[$doc])*
             #[pyfunction(signature = (x, y, /))]
-            fn $name(x: &Bound<'_, PyAny>, y: &Bound<'_, PyAny>) -> Result<Array> {
+            fn $name(x: &Bound<'_, PyAny>, y: &Bound<'_, PyAny>) -> Result<Py<Array>> {
                 binary(BinaryOp::$variant, x, y)
             }
         )*
@@ -49,27 +49,29 @@ strida_core::binary_table!(binary_functions);
 
 impl Array {
     /// Applies any operation of one operand.
-    pub(crate) fn unary(&self, py: Python<'_>, op: UnaryOp) -> Result<Array> {
+    pub(crate) fn unary(&self, py: Python<'_>, op: UnaryOp) -> Result<Py<Array>> {
         self.map(py, |x| x.unary(op))
     }
 }
 
 /// Applies any operation of two operands, either of which may be a plain number.
-pub(crate) fn binary(op: BinaryOp, x: &Bound<'_, PyAny>, y: &Bound<'_, PyAny>) -> Result<Array> {
+pub(crate) fn binary(op: BinaryOp, x: &Bound<'_, PyAny>, y: &Bound<'_, PyAny>) -> Result<Py<Array>> {
     // An integer too large for any dtype compares as its rounding does.
     let rounds =
         |other| op.yields() == Yield::Bool || op.domain().admit(DType::I64) == Some(DType::F64) || is_inexact(other);
-    let (left, right) = (Operand::new(x, || rounds(y))?, Operand::new(y, || rounds(x))?);
-    Array::compute(x.py(), Work::combining([left.tensor(), right.tensor()]), || strida::binary(op, &left, &right))
+    let (mut x_slot, mut y_slot) = (None, None);
+    let (left, right) = (operand(x, &mut x_slot, || rounds(y))?, operand(y, &mut y_slot, || rounds(x))?);
+    Array::compute(x.py(), Work::combining([left, right]), move || strida::binary(op, left, right))
 }
 
 /// `x` where `condition`, which holds bools, is true, and `y` elsewhere.
 #[pyfunction(name = "where", signature = (condition, x, y, /))]
-fn select(condition: &Bound<'_, PyAny>, x: &Bound<'_, PyAny>, y: &Bound<'_, PyAny>) -> Result<Array> {
-    let test = Operand::new(condition, || false)?;
-    let (on_true, on_false) = (Operand::new(x, || is_inexact(y))?, Operand::new(y, || is_inexact(x))?);
-    let work = Work::combining([test.tensor(), on_true.tensor(), on_false.tensor()]);
-    Array::compute(condition.py(), work, || strida::select(&test, &on_true, &on_false))
+fn select(condition: &Bound<'_, PyAny>, x: &Bound<'_, PyAny>, y: &Bound<'_, PyAny>) -> Result<Py<Array>> {
+    let [first, second, third] = &mut [None, None, None];
+    let test = operand(condition, first, || false)?;
+    let (on_true, on_false) = (operand(x, second, || is_inexact(y))?, operand(y, third, || is_inexact(x))?);
+    let work = Work::combining([test, on_true, on_false]);
+    Array::compute(condition.py(), work, || strida::select(test, on_true, on_false))
 }
 
 /// Limits each element to lie from `min` to `max`. NaN in any operand gives NaN, and `max` wins if it is below `min`.
@@ -79,7 +81,7 @@ fn clip(
     x: ArrayLike<'_>,
     min: Option<&Bound<'_, PyAny>>,
     max: Option<&Bound<'_, PyAny>>,
-) -> Result<Array> {
+) -> Result<Py<Array>> {
     x.clip(py, min, max)
 }
 
@@ -87,35 +89,39 @@ fn clip(
 impl Array {
     /// See `strida.clip`.
     #[pyo3(signature = (min=None, max=None))]
-    fn clip(&self, py: Python<'_>, min: Option<&Bound<'_, PyAny>>, max: Option<&Bound<'_, PyAny>>) -> Result<Array> {
-        let read = |bound: Option<&Bound<'_, PyAny>>, unlimited: Scalar| {
-            let becomes_float = || self.dtype().kind() >= Kind::Float;
-            bound.map_or(Ok(Operand::Scalar(unlimited)), |bound| Operand::new(bound, becomes_float))
-        };
+    fn clip(
+        &self,
+        py: Python<'_>,
+        min: Option<&Bound<'_, PyAny>>,
+        max: Option<&Bound<'_, PyAny>>,
+    ) -> Result<Py<Array>> {
         let (lowest, highest) = match self.dtype().integer_range() {
             Some(_) if self.dtype() == DType::Bool => (false.into(), true.into()),
             Some((lowest, highest)) => (Scalar::Integer(lowest), Scalar::Integer(highest)),
             None => (f64::NEG_INFINITY.into(), f64::INFINITY.into()),
         };
-        let (x, low, high) = (self.read(), read(min, lowest)?, read(max, highest)?);
-        let work = Work::combining([Some(&x), low.tensor(), high.tensor()]);
-        Array::compute(py, work, || x.clamp(&low, &high).map_err(|error| error.during("clip")))
+        let ([low_slot, high_slot], becomes_float) = (&mut [None, None], || self.dtype().kind() >= Kind::Float);
+        let low = min.map_or(Ok(Arg::Scalar(lowest)), |bound| operand(bound, low_slot, becomes_float))?;
+        let high = max.map_or(Ok(Arg::Scalar(highest)), |bound| operand(bound, high_slot, becomes_float))?;
+        let x = self.read();
+        let work = Work::combining([Arg::Tensor(&x), low, high]);
+        Array::compute(py, work, || x.clamp(low, high).map_err(|error| error.during("clip")))
     }
 
     /// The real part, as a new array.
     #[getter]
-    fn real(&self, py: Python<'_>) -> Result<Array> {
+    fn real(&self, py: Python<'_>) -> Result<Py<Array>> {
         self.unary(py, UnaryOp::Real)
     }
 
     /// The imaginary part, as a new array.
     #[getter]
-    fn imag(&self, py: Python<'_>) -> Result<Array> {
+    fn imag(&self, py: Python<'_>) -> Result<Py<Array>> {
         self.unary(py, UnaryOp::Imag)
     }
 
     /// The complex conjugate.
-    fn conj(&self, py: Python<'_>) -> Result<Array> {
+    fn conj(&self, py: Python<'_>) -> Result<Py<Array>> {
         self.unary(py, UnaryOp::Conj)
     }
 }

@@ -4,7 +4,7 @@
 //! GIL or runs Python code under such a lock: see [`crate::exchange`] for the one thing that could.
 
 use pyo3::prelude::*;
-use strida::Tensor;
+use strida::{Arg, Tensor};
 use strida_core::layout::broadcast_shapes;
 
 /// The fewest elements for which the GIL is released. Winning it back from a busy thread takes milliseconds, so fewer
@@ -25,7 +25,7 @@ impl Work {
     }
 
     /// Reading `tensor`. Even a small view of a pending one runs the whole expression.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn reading(tensor: &Tensor) -> Work {
         if tensor.is_pending() { Work::UNBOUNDED } else { Work(tensor.len()) }
     }
@@ -35,20 +35,31 @@ impl Work {
         Work(tensors.into_iter().map(|tensor| Work::reading(tensor).0).fold(0, usize::saturating_add))
     }
 
-    /// Reading `tensors`, broadcast together.
-    #[inline]
-    pub(crate) fn combining<const N: usize>(tensors: [Option<&Tensor>; N]) -> Work {
-        let tensors = tensors.iter().flatten();
-        let bound = tensors.clone().map(|tensor| Work::reading(tensor).0).fold(1, usize::saturating_mul);
-        if bound < LARGE || bound == usize::MAX {
-            return Work(bound);
+    /// Reading `operands`, broadcast together.
+    #[inline(always)]
+    pub(crate) fn combining<const N: usize>(operands: [Arg<'_>; N]) -> Work {
+        let tensors = operands.map(|operand| if let Arg::Tensor(tensor) = operand { Some(tensor) } else { None });
+        let mut bound = Work(1);
+        for tensor in tensors.into_iter().flatten() {
+            bound.0 = bound.0.saturating_mul(Work::reading(tensor).0);
         }
-        broadcast_shapes(tensors.map(|tensor| tensor.shape())).map_or(Work(0), |shape| Work::filling(&shape))
+        if bound.is_large() && bound != Work::UNBOUNDED { Work::broadcasting(&tensors) } else { bound }
+    }
+
+    fn broadcasting(tensors: &[Option<&Tensor>]) -> Work {
+        let shapes = tensors.iter().flatten().map(|tensor| tensor.shape());
+        broadcast_shapes(shapes).map_or(Work(0), |shape| Work::filling(&shape))
+    }
+
+    /// Whether other threads should run meanwhile.
+    #[inline]
+    pub(crate) fn is_large(self) -> bool {
+        self.0 >= LARGE
     }
 
     /// Runs `job`, without the GIL if it is large.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn run<T: Send>(self, py: Python<'_>, job: impl FnOnce() -> T + Send) -> T {
-        if self.0 < LARGE { job() } else { py.detach(job) }
+        if self.is_large() { py.detach(job) } else { job() }
     }
 }

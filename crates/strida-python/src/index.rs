@@ -9,23 +9,22 @@ use strida_core::PerAxis;
 
 use crate::array::Array;
 use crate::error::{Result, refuse, type_name};
-use crate::operand::Operand;
+use crate::object;
 
 const NAME: &str = "index";
 
 #[pymethods]
 impl Array {
-    fn __getitem__(&self, key: &Bound<'_, PyAny>) -> Result<Array> {
-        let indices = indices(key)?;
-        let view = self.viewed(NAME, |layout| layout.slice(&indices))?;
+    fn __getitem__(&self, key: &Bound<'_, PyAny>) -> Result<Py<Array>> {
+        let (py, mut indices) = (key.py(), PerAxis::new());
+        let view = self.select(key, &mut indices)?;
         // As in NumPy, one element is a value, so that `x[0], x[1] = x[1], x[0]` swaps. An ellipsis asks for a view.
-        if view.ndim() == 0 && !indices.contains(&Index::Ellipsis) { view.copy(key.py()) } else { Ok(view) }
+        if view.ndim() == 0 && !indices.contains(&Index::Ellipsis) { view.copy(py) } else { object::new(py, view.0) }
     }
 
     fn __setitem__(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
-        let indices = indices(key)?;
-        let target = self.viewed(NAME, |layout| layout.slice(&indices))?;
-        Ok(target.assign(key.py(), Operand::with_dtype(value, self.dtype())?)?)
+        let target = self.select(key, &mut PerAxis::new())?;
+        Ok(target.assign(value)?)
     }
 
     fn __delitem__(&self, _key: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -39,10 +38,18 @@ impl Array {
     }
 }
 
-fn indices(key: &Bound<'_, PyAny>) -> Result<PerAxis<Index>> {
-    key.cast::<PyTuple>().map_or(std::slice::from_ref(key), |tuple| tuple.as_slice()).iter().map(index).collect()
+impl Array {
+    /// The view that `key` selects. Its entries are left in `indices`, which is too large to return cheaply.
+    #[inline(always)]
+    fn select(&self, key: &Bound<'_, PyAny>, indices: &mut PerAxis<Index>) -> Result<Array> {
+        for entry in key.cast::<PyTuple>().map_or(std::slice::from_ref(key), |tuple| tuple.as_slice()) {
+            indices.push(index(entry)?);
+        }
+        Ok(Array(self.view(|layout| layout.slice(indices)).map_err(|error| error.during(NAME))?))
+    }
 }
 
+#[inline(always)]
 fn index(entry: &Bound<'_, PyAny>) -> Result<Index> {
     if entry.is_exact_instance_of::<PySlice>() {
         let (mut start, mut stop, mut step) = (0, 0, 0);

@@ -7,6 +7,7 @@
 
 mod arguments;
 mod array;
+mod assign;
 mod convert;
 mod create;
 mod dtype;
@@ -21,6 +22,7 @@ mod movement;
 mod nested;
 mod nn;
 mod number;
+mod object;
 mod operand;
 mod operators;
 mod read;
@@ -41,7 +43,6 @@ use add_functions;
 #[pymodule]
 fn _strida(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    module.add_class::<array::Array>()?;
     let families = [
         convert::register,
         create::register,
@@ -52,6 +53,7 @@ fn _strida(module: &Bound<'_, PyModule>) -> PyResult<()> {
         matmul::register,
         movement::register,
         number::register,
+        object::register,
         reduce::register,
         runtime::register,
         view::register,

@@ -16,12 +16,12 @@ const MULTIPLY_ADDS_PER_ELEMENT: usize = 8;
 ///
 /// A vector acts as a row on the left and as a column on the right.
 #[pyfunction(signature = (x, y, /))]
-fn matmul(py: Python<'_>, x: ArrayLike<'_>, y: ArrayLike<'_>) -> Result<Array> {
+fn matmul(py: Python<'_>, x: ArrayLike<'_>, y: ArrayLike<'_>) -> Result<Py<Array>> {
     x.matmul(py, &y)
 }
 
 impl Array {
-    pub(crate) fn matmul(&self, py: Python<'_>, other: &Array) -> Result<Array> {
+    pub(crate) fn matmul(&self, py: Python<'_>, other: &Array) -> Result<Py<Array>> {
         let (x, y) = (self.read(), other.read());
         Array::compute(py, product_work(&x, &y), || x.matmul(&y))
     }

@@ -13,7 +13,7 @@ use crate::operand::ArrayLike;
 
 /// `exp(x)` over its sum along `axis`, without overflow. A row that is all -inf, or has a NaN, gives NaN.
 #[pyfunction(signature = (x, /, axis=-1), text_signature = "(x, /, axis=-1)")]
-fn softmax(py: Python<'_>, x: ArrayLike<'_>, axis: isize) -> Result<Array> {
+fn softmax(py: Python<'_>, x: ArrayLike<'_>, axis: isize) -> Result<Py<Array>> {
     x.map(py, |x| nn::softmax(x, axis))
 }
 
@@ -27,7 +27,7 @@ fn layer_norm(
     bias: Option<ArrayLike<'_>>,
     eps: f64,
     axis: isize,
-) -> Result<Array> {
+) -> Result<Py<Array>> {
     let (weight, bias) = (weight.map(|weight| weight.read()), bias.map(|bias| bias.read()));
     x.map(py, |x| nn::layer_norm(x, LayerNorm { axis, weight: weight.as_ref(), bias: bias.as_ref(), epsilon: eps }))
 }
@@ -47,7 +47,7 @@ fn attention(
     mask: Option<ArrayLike<'_>>,
     causal: bool,
     scale: Option<f64>,
-) -> Result<Array> {
+) -> Result<Py<Array>> {
     let (q, k, v, mask) = (q.read(), k.read(), v.read(), mask.map(|mask| mask.read()));
     let work = product_work(&q, &k).max(Work::reading(&v));
     Array::compute(py, work, || nn::attention(&q, &k, &v, Attention { mask: mask.as_ref(), causal, scale }))
@@ -55,7 +55,7 @@ fn attention(
 
 /// The Gaussian error linear unit: exact, or as GPT-2 computes it if `approximate` is "tanh".
 #[pyfunction(signature = (x, /, approximate="none"))]
-fn gelu(py: Python<'_>, x: ArrayLike<'_>, approximate: &str) -> Result<Array> {
+fn gelu(py: Python<'_>, x: ArrayLike<'_>, approximate: &str) -> Result<Py<Array>> {
     match approximate {
         "none" => x.unary(py, UnaryOp::Gelu),
         "tanh" => x.unary(py, UnaryOp::GeluTanh),

@@ -12,7 +12,7 @@ use crate::exchange::numpy;
 /// The value of a `bool`, `int`, `float` or `complex`, or `None` for any other object.
 ///
 /// A scalar's integers have 128 bits. A larger one is rounded if it `becomes_float` anyway, and is otherwise an error.
-#[inline]
+#[inline(always)]
 pub(crate) fn builtin(object: &Bound<'_, PyAny>, becomes_float: impl FnOnce() -> bool) -> Result<Option<Scalar>> {
     Ok(Some(if let Ok(float) = object.cast_exact::<PyFloat>() {
         Scalar::Float(float.value())

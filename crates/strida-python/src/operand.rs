@@ -3,11 +3,12 @@
 use std::ops::Deref;
 
 use pyo3::prelude::*;
-use strida::{Arg, AsArg, DType, Kind, Scalar, Tensor};
+use pyo3::types::PyFloat;
+use strida::{Arg, Kind, Tensor};
 
 use crate::array::Array;
 use crate::error::{Error, Result};
-use crate::{convert, nested, number};
+use crate::{convert, number};
 
 /// An array argument. Anything else that `asarray` takes is converted.
 pub(crate) struct ArrayLike<'py>(pub(crate) Bound<'py, Array>);
@@ -33,47 +34,25 @@ impl Deref for ArrayLike<'_> {
     }
 }
 
-/// An operand of an elementwise operation: a snapshot of an array, or a plain number.
-pub(crate) enum Operand {
-    Tensor(Tensor),
-    Scalar(Scalar),
-}
-
-impl Operand {
-    /// The operand that `object` stands for. See [`number::builtin`] for `becomes_float`.
-    #[inline(always)]
-    pub(crate) fn new(object: &Bound<'_, PyAny>, becomes_float: impl FnOnce() -> bool) -> Result<Operand> {
-        if let Ok(array) = object.cast_exact::<Array>() {
-            return Ok(Operand::Tensor(array.get().read()));
-        }
-        match number::plain(object, becomes_float)? {
-            Some(scalar) => Ok(Operand::Scalar(scalar)),
-            None => Ok(Operand::Tensor(object.extract::<ArrayLike>()?.read())),
-        }
+/// `object` as an operand of an elementwise operation: a plain number, or a snapshot of an array, which is put in `slot`
+/// so that it is never moved. See [`number::builtin`] for `becomes_float`.
+#[inline(always)]
+pub(crate) fn operand<'a>(
+    object: &Bound<'_, PyAny>,
+    slot: &'a mut Option<Tensor>,
+    becomes_float: impl FnOnce() -> bool,
+) -> Result<Arg<'a>> {
+    if let Ok(array) = object.cast_exact::<Array>() {
+        return Ok(Arg::Tensor(slot.insert(array.get().read())));
     }
-
-    /// The value to write to an array of `dtype`. Numbers in sequences become that directly, so none wraps or rounds.
-    pub(crate) fn with_dtype(object: &Bound<'_, PyAny>, dtype: DType) -> Result<Operand> {
-        if nested::is_sequence(object) {
-            return convert::tensor_of(object, Some(dtype), 0).map(Operand::Tensor);
-        }
-        Operand::new(object, || dtype.kind() >= Kind::Float)
+    // The usual number skips the general path, whose nested results cost more than its checks.
+    if let Ok(float) = object.cast_exact::<PyFloat>() {
+        return Ok(Arg::Scalar(float.value().into()));
     }
-
-    #[inline]
-    pub(crate) fn tensor(&self) -> Option<&Tensor> {
-        if let Operand::Tensor(tensor) = self { Some(tensor) } else { None }
-    }
-}
-
-impl AsArg for Operand {
-    #[inline]
-    fn as_arg(&self) -> strida::Result<Arg<'_>> {
-        Ok(match self {
-            Operand::Tensor(tensor) => Arg::Tensor(tensor),
-            Operand::Scalar(scalar) => Arg::Scalar(*scalar),
-        })
-    }
+    Ok(match number::plain(object, becomes_float)? {
+        Some(scalar) => Arg::Scalar(scalar),
+        None => Arg::Tensor(slot.insert(convert::tensor_of(object, None, 0)?)),
+    })
 }
 
 /// Whether `object` is an array of floats or complex numbers, so that an integer that meets it becomes one.

@@ -9,12 +9,11 @@ use pyo3::types::{PyComplex, PyFloat, PyInt, PyNone};
 use strida::{BinaryOp, UnaryOp};
 
 use crate::array::Array;
-use crate::dtype::name_of;
 use crate::elementwise::binary;
-use crate::error::{Result, refuse};
+use crate::error::Result;
 use crate::exchange::numpy;
 use crate::nested;
-use crate::operand::{ArrayLike, Operand};
+use crate::operand::ArrayLike;
 
 /// The other operand of an operator: an array, a number, nested sequences, or a NumPy array or scalar.
 ///
@@ -45,11 +44,11 @@ macro_rules! binary_operators {
     ($($op:ident: $plain:ident $reflected:ident $in_place:ident $(($modulus:ident))?,)*) => {
         #[pymethods]
         impl Array {$(
-            fn $plain(slf: &Bound<'_, Self>, other: Other<'_, '_> $(, $modulus: Modulus<'_, '_>)?) -> Result<Array> {
+            fn $plain(slf: &Bound<'_, Self>, other: Other<'_, '_> $(, $modulus: Modulus<'_, '_>)?) -> Result<Py<Array>> {
                 binary(BinaryOp::$op, slf, &other.0)
             }
 
-            fn $reflected(slf: &Bound<'_, Self>, other: Other<'_, '_> $(, $modulus: Modulus<'_, '_>)?) -> Result<Array> {
+            fn $reflected(slf: &Bound<'_, Self>, other: Other<'_, '_> $(, $modulus: Modulus<'_, '_>)?) -> Result<Py<Array>> {
                 binary(BinaryOp::$op, &other.0, slf)
             }
 
@@ -77,7 +76,7 @@ binary_operators! {
 
 #[pymethods]
 impl Array {
-    fn __richcmp__(slf: &Bound<'_, Self>, other: Other<'_, '_>, comparison: CompareOp) -> Result<Array> {
+    fn __richcmp__(slf: &Bound<'_, Self>, other: Other<'_, '_>, comparison: CompareOp) -> Result<Py<Array>> {
         let op = match comparison {
             CompareOp::Lt => BinaryOp::Less,
             CompareOp::Le => BinaryOp::LessEqual,
@@ -91,22 +90,22 @@ impl Array {
 
     fn __contains__(slf: &Bound<'_, Self>, value: &Bound<'_, PyAny>) -> Result<bool> {
         let Ok(other) = value.extract::<Other>() else { return Ok(false) };
-        binary(BinaryOp::Equal, slf, &other.0)?.any(slf.py(), None, false)?.__bool__(slf.py())
+        binary(BinaryOp::Equal, slf, &other.0)?.get().any(slf.py(), None, false)?.get().__bool__(slf.py())
     }
 
-    fn __divmod__(slf: &Bound<'_, Self>, other: Other<'_, '_>) -> Result<(Array, Array)> {
+    fn __divmod__(slf: &Bound<'_, Self>, other: Other<'_, '_>) -> Result<(Py<Array>, Py<Array>)> {
         divmod(slf, &other.0)
     }
 
-    fn __rdivmod__(slf: &Bound<'_, Self>, other: Other<'_, '_>) -> Result<(Array, Array)> {
+    fn __rdivmod__(slf: &Bound<'_, Self>, other: Other<'_, '_>) -> Result<(Py<Array>, Py<Array>)> {
         divmod(&other.0, slf)
     }
 
-    fn __matmul__(&self, py: Python<'_>, other: Other<'_, '_>) -> Result<Array> {
+    fn __matmul__(&self, py: Python<'_>, other: Other<'_, '_>) -> Result<Py<Array>> {
         self.matmul(py, &*other.0.extract::<ArrayLike>()?)
     }
 
-    fn __rmatmul__(&self, py: Python<'_>, other: Other<'_, '_>) -> Result<Array> {
+    fn __rmatmul__(&self, py: Python<'_>, other: Other<'_, '_>) -> Result<Py<Array>> {
         other.0.extract::<ArrayLike>()?.matmul(py, self)
     }
 
@@ -114,40 +113,23 @@ impl Array {
         Ok(self.update(py, "matmul", self.__matmul__(py, other)?)?)
     }
 
-    fn __neg__(&self, py: Python<'_>) -> Result<Array> {
+    fn __neg__(&self, py: Python<'_>) -> Result<Py<Array>> {
         self.unary(py, UnaryOp::Negative)
     }
 
-    fn __pos__(&self, py: Python<'_>) -> Result<Array> {
+    fn __pos__(&self, py: Python<'_>) -> Result<Py<Array>> {
         self.unary(py, UnaryOp::Positive)
     }
 
-    fn __abs__(&self, py: Python<'_>) -> Result<Array> {
+    fn __abs__(&self, py: Python<'_>) -> Result<Py<Array>> {
         self.unary(py, UnaryOp::Abs)
     }
 
-    fn __invert__(&self, py: Python<'_>) -> Result<Array> {
+    fn __invert__(&self, py: Python<'_>) -> Result<Py<Array>> {
         self.unary(py, UnaryOp::BitwiseInvert)
     }
 }
 
-impl Array {
-    /// Writes the `result` of an in-place operator, which may narrow but may change neither kind nor shape.
-    fn update(&self, py: Python<'_>, operation: &'static str, result: Array) -> Result<()> {
-        if result.dtype().kind() > self.dtype().kind() {
-            let (from, to) = (name_of(result.dtype()), name_of(self.dtype()));
-            refuse!(DType, operation, "a result of {from} cannot be written in place to {to}");
-        }
-        if !result.layout().same_shape(self.layout()) {
-            let (from, to) = (result.layout().shape(), self.layout().shape());
-            refuse!(Shape, operation, "a result of shape {from:?} cannot be written in place to {to:?}");
-        }
-        let value = Operand::Tensor(result.read());
-        drop(result);
-        self.assign(py, value)
-    }
-}
-
-fn divmod(x: &Bound<'_, PyAny>, y: &Bound<'_, PyAny>) -> Result<(Array, Array)> {
+fn divmod(x: &Bound<'_, PyAny>, y: &Bound<'_, PyAny>) -> Result<(Py<Array>, Py<Array>)> {
     Ok((binary(BinaryOp::FloorDivide, x, y)?, binary(BinaryOp::Remainder, x, y)?))
 }

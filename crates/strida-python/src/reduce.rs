@@ -25,7 +25,7 @@ macro_rules! reductions {
                 axis: Option<Integers>,
                 $($option: $type,)?
                 keepdims: bool,
-            ) -> Result<Array> {
+            ) -> Result<Py<Array>> {
                 x.$name(py, axis, $($option,)? keepdims)
             }
         )*
@@ -40,7 +40,7 @@ macro_rules! reductions {
                 axis: Option<Integers>,
                 $($option: $type,)?
                 keepdims: bool,
-            ) -> Result<Array> {
+            ) -> Result<Py<Array>> {
                 let $axes = axes(axis, keepdims);
                 self.map(py, |$x| $reduce)
             }

@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyList, PyTuple};
-use strida::{MemoryUse, Tensor, default_context};
+use strida::{MemoryUse, default_context};
 
 use crate::add_functions;
 use crate::array::Array;
@@ -67,7 +67,9 @@ fn eval<'py>(x: Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
         let Ok(array) = item.cast_exact::<Array>() else {
             refuse!(DType, "eval", "expected an array, or a tuple or list of arrays, not {}", type_name(item));
         };
-        pending.extend(Some(array.get().read()).filter(Tensor::is_pending));
+        if array.get().is_pending() {
+            pending.push(array.get().read());
+        }
         Ok(())
     };
     if let Ok(tuple) = x.cast::<PyTuple>() {

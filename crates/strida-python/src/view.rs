@@ -3,133 +3,133 @@
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
-use crate::add_functions;
 use crate::arguments::{Integers, Shape};
 use crate::array::Array;
 use crate::error::{Result, refuse};
 use crate::operand::ArrayLike;
+use crate::{add_functions, object};
 
 /// The same elements, in row-major order, as `shape`. One length may be -1, and is inferred.
 ///
 /// This is a view where strides can express it, and otherwise a copy. `copy` demands one or the other.
 #[pyfunction(signature = (x, /, shape, *, copy=None))]
-fn reshape(py: Python<'_>, x: ArrayLike<'_>, shape: Integers, copy: Option<bool>) -> Result<Array> {
+fn reshape(py: Python<'_>, x: ArrayLike<'_>, shape: Integers, copy: Option<bool>) -> Result<Py<Array>> {
     x.reshaped(py, &shape, copy)
 }
 
 /// Reorders the axes: axis `i` of the result is axis `axes[i]`.
 #[pyfunction(signature = (x, /, axes))]
-fn permute_dims(x: ArrayLike<'_>, axes: Integers) -> Result<Array> {
-    x.viewed("permute_dims", |layout| layout.permute(&axes))
+fn permute_dims(py: Python<'_>, x: ArrayLike<'_>, axes: Integers) -> Result<Py<Array>> {
+    x.viewed(py, "permute_dims", |layout| layout.permute(&axes))
 }
 
 /// Exchanges the last two axes.
 #[pyfunction(signature = (x, /))]
-fn matrix_transpose(x: ArrayLike<'_>) -> Result<Array> {
-    x.matrix_transpose()
+fn matrix_transpose(py: Python<'_>, x: ArrayLike<'_>) -> Result<Py<Array>> {
+    x.matrix_transpose(py)
 }
 
 /// Moves each axis in `source` to its place in `destination`. The other axes keep their order.
 #[pyfunction(signature = (x, source, destination, /))]
-fn moveaxis(x: ArrayLike<'_>, source: Integers, destination: Integers) -> Result<Array> {
-    x.viewed("moveaxis", |layout| layout.move_axes(&source, &destination))
+fn moveaxis(py: Python<'_>, x: ArrayLike<'_>, source: Integers, destination: Integers) -> Result<Py<Array>> {
+    x.viewed(py, "moveaxis", |layout| layout.move_axes(&source, &destination))
 }
 
 /// Reverses the elements along `axis`, or along every axis.
 #[pyfunction(signature = (x, /, *, axis=None))]
-fn flip(x: ArrayLike<'_>, axis: Option<Integers>) -> Result<Array> {
-    x.viewed("flip", |layout| layout.flip(&Integers::or_all(axis, layout.rank())))
+fn flip(py: Python<'_>, x: ArrayLike<'_>, axis: Option<Integers>) -> Result<Py<Array>> {
+    x.viewed(py, "flip", |layout| layout.flip(&Integers::or_all(axis, layout.rank())))
 }
 
 /// Removes axes, which must have one element each.
 #[pyfunction(signature = (x, /, axis))]
-fn squeeze(x: ArrayLike<'_>, axis: Integers) -> Result<Array> {
-    x.squeeze(axis)
+fn squeeze(py: Python<'_>, x: ArrayLike<'_>, axis: Integers) -> Result<Py<Array>> {
+    x.squeeze(py, axis)
 }
 
 /// Inserts an axis of one element, which becomes `axis` of the result.
 #[pyfunction(signature = (x, /, axis=0))]
-fn expand_dims(x: ArrayLike<'_>, axis: isize) -> Result<Array> {
-    x.viewed("expand_dims", |layout| layout.unsqueeze(axis))
+fn expand_dims(py: Python<'_>, x: ArrayLike<'_>, axis: isize) -> Result<Py<Array>> {
+    x.viewed(py, "expand_dims", |layout| layout.unsqueeze(axis))
 }
 
 /// Repeats elements to fill `shape`, with the last axes aligned. A view that repeats elements cannot be written.
 #[pyfunction(signature = (x, /, shape))]
-fn broadcast_to(x: ArrayLike<'_>, shape: Shape) -> Result<Array> {
-    x.viewed("broadcast_to", |layout| layout.broadcast_to(&shape))
+fn broadcast_to(py: Python<'_>, x: ArrayLike<'_>, shape: Shape) -> Result<Py<Array>> {
+    x.viewed(py, "broadcast_to", |layout| layout.broadcast_to(&shape))
 }
 
 /// Repeats elements to fill `shape`, with axis `i` becoming axis `axes[i]`, as in StableHLO.
 #[pyfunction(signature = (x, /, shape, axes))]
-fn broadcast_in_dim(x: ArrayLike<'_>, shape: Shape, axes: Integers) -> Result<Array> {
-    x.viewed("broadcast_in_dim", |layout| layout.broadcast_in_dim(&shape, &axes))
+fn broadcast_in_dim(py: Python<'_>, x: ArrayLike<'_>, shape: Shape, axes: Integers) -> Result<Py<Array>> {
+    x.viewed(py, "broadcast_in_dim", |layout| layout.broadcast_in_dim(&shape, &axes))
 }
 
 /// Any view of the storage of `x`. One that would leave the storage is an error.
 ///
 /// `strides` and `offset` are in elements, and `offset` counts from the first element of `x`.
 #[pyfunction(signature = (x, /, shape, strides, offset=0))]
-fn as_strided(x: ArrayLike<'_>, shape: Shape, strides: Integers, offset: isize) -> Result<Array> {
-    Ok(Array(x.as_strided(&shape, &strides, offset)?))
+fn as_strided(py: Python<'_>, x: ArrayLike<'_>, shape: Shape, strides: Integers, offset: isize) -> Result<Py<Array>> {
+    object::new(py, x.as_strided(&shape, &strides, offset)?)
 }
 
 #[pymethods]
 impl Array {
     /// The view with the order of the axes reversed.
     #[getter(T)]
-    fn reversed(&self) -> Result<Array> {
-        self.viewed("T", |layout| Ok(layout.transpose()))
+    fn reversed(&self, py: Python<'_>) -> Result<Py<Array>> {
+        self.viewed(py, "T", |layout| Ok(layout.transpose()))
     }
 
     /// The view with the last two axes exchanged.
     #[getter(mT)]
-    fn matrix_transpose(&self) -> Result<Array> {
-        self.viewed("matrix_transpose", |layout| layout.swap_axes(-2, -1))
+    fn matrix_transpose(&self, py: Python<'_>) -> Result<Py<Array>> {
+        self.viewed(py, "matrix_transpose", |layout| layout.swap_axes(-2, -1))
     }
 
     /// See `strida.reshape`. The lengths may be separate arguments.
     #[pyo3(name = "reshape", signature = (*shape, copy=None))]
-    fn reshape_spread(&self, shape: &Bound<'_, PyTuple>, copy: Option<bool>) -> Result<Array> {
+    fn reshape_spread(&self, shape: &Bound<'_, PyTuple>, copy: Option<bool>) -> Result<Py<Array>> {
         self.reshaped(shape.py(), &Integers::spread(shape)?, copy)
     }
 
     /// The elements along one axis, in row-major order: a view if strides can express that.
-    pub(crate) fn ravel(&self, py: Python<'_>) -> Result<Array> {
+    pub(crate) fn ravel(&self, py: Python<'_>) -> Result<Py<Array>> {
         self.reshaped(py, &[-1], None)
     }
 
     /// A copy of the elements along one axis, in row-major order.
-    fn flatten(&self, py: Python<'_>) -> Result<Array> {
+    fn flatten(&self, py: Python<'_>) -> Result<Py<Array>> {
         self.reshaped(py, &[-1], Some(true))
     }
 
     /// The view whose axis `i` is axis `axes[i]`. With no axes given, their order is reversed.
     #[pyo3(signature = (*axes))]
-    fn transpose(&self, axes: &Bound<'_, PyTuple>) -> Result<Array> {
+    fn transpose(&self, py: Python<'_>, axes: &Bound<'_, PyTuple>) -> Result<Py<Array>> {
         if axes.is_empty() {
-            return self.reversed();
+            return self.reversed(py);
         }
         let axes = Integers::spread(axes)?;
-        self.viewed("transpose", |layout| layout.permute(&axes))
+        self.viewed(py, "transpose", |layout| layout.permute(&axes))
     }
 
     /// The view with two axes exchanged.
     #[pyo3(signature = (axis1, axis2, /))]
-    fn swapaxes(&self, axis1: isize, axis2: isize) -> Result<Array> {
-        self.viewed("swapaxes", |layout| layout.swap_axes(axis1, axis2))
+    fn swapaxes(&self, py: Python<'_>, axis1: isize, axis2: isize) -> Result<Py<Array>> {
+        self.viewed(py, "swapaxes", |layout| layout.swap_axes(axis1, axis2))
     }
 
     /// See `strida.squeeze`.
-    fn squeeze(&self, axis: Integers) -> Result<Array> {
-        self.viewed("squeeze", |layout| layout.squeeze(&axis))
+    fn squeeze(&self, py: Python<'_>, axis: Integers) -> Result<Py<Array>> {
+        self.viewed(py, "squeeze", |layout| layout.squeeze(&axis))
     }
 }
 
 impl Array {
-    fn reshaped(&self, py: Python<'_>, shape: &[isize], copy: Option<bool>) -> Result<Array> {
-        match (self.reshape(shape)?.map(Array), copy) {
-            (Some(view), Some(true)) => view.copy(py),
-            (Some(view), _) => Ok(view),
+    fn reshaped(&self, py: Python<'_>, shape: &[isize], copy: Option<bool>) -> Result<Py<Array>> {
+        match (self.reshape(shape)?, copy) {
+            (Some(view), Some(true)) => Array(view).copy(py),
+            (Some(view), _) => object::new(py, view),
             (None, Some(false)) => {
                 refuse!(Value, "reshape", "`copy` is false, but no view of {:?} has the shape {shape:?}", self.layout())
             }

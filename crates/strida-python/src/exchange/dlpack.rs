@@ -13,6 +13,7 @@ use pyo3::types::IntoPyDict;
 use pyo3::{IntoPyObjectExt, intern};
 use strida::{Access, DType, Export, Kind, Tensor};
 
+use super::Owner;
 use crate::array::Array;
 use crate::error::{Error, Result, refuse};
 
@@ -47,7 +48,7 @@ pub(crate) fn import(object: &Bound<'_, PyAny>) -> Result<Tensor> {
         _ => Access::ReadOnly,
     };
     // SAFETY: DLPack keeps the memory in place until the deleter is called, which dropping the producer does.
-    let tensor = unsafe { Tensor::from_foreign(first, dtype, &shape, &strides, access, producer.unbind()) };
+    let tensor = unsafe { Tensor::from_foreign(first, dtype, &shape, &strides, access, Owner::new(producer)) };
     Ok(tensor.map_err(|error| error.during("from_dlpack"))?)
 }
 
@@ -95,7 +96,7 @@ impl Array {
             return Err(failure("read-only memory can be shared only with a `max_version` of 1.0 or later"));
         }
         let duplicate = self.copy(py)?;
-        duplicate.capsule(py, duplicate.lend(py)?, is_versioned, DlpackFlags::IS_COPIED)
+        duplicate.get().capsule(py, duplicate.get().lend(py)?, is_versioned, DlpackFlags::IS_COPIED)
     }
 
     /// DLPack's type and number for the array's device.

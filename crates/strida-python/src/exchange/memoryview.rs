@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyMemoryView;
 use strida::{Access, DType, Kind, Tensor};
 
+use super::Owner;
 use crate::error::{Result, refuse};
 use crate::gil::Work;
 
@@ -29,7 +30,7 @@ pub(super) fn import(object: &Bound<'_, PyAny>, dtype: Option<DType>) -> Result<
     };
     let borrow = |first, dtype, shape: &[usize], strides: &[isize]| {
         // SAFETY: the protocol keeps the memory in place while the view lives, and nothing else can release the view.
-        let tensor = unsafe { Tensor::from_foreign(first, dtype, shape, strides, access, view.unbind()) };
+        let tensor = unsafe { Tensor::from_foreign(first, dtype, shape, strides, access, Owner::new(view)) };
         tensor.map_err(|error| error.during(NAME))
     };
     // Strida runs only on little-endian machines.

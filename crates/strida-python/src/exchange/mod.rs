@@ -1,20 +1,39 @@
 //! Memory shared with other libraries.
 //!
-//! What keeps imported memory alive is always a Python object. So any thread may let go of it without waiting for the
-//! GIL: if it does not hold it, PyO3 drops the object at the next call. A write is the only operation that can let go
-//! under a buffer's lock, and [`Array::assign`] holds on until the lock is free.
+//! Any thread may let go of imported memory, and none waits for the GIL to do so: see [`Owner`]. Letting go can run
+//! Python code, which must not happen under a buffer's lock. Only a write could do that, so [`crate::assign`] holds on
+//! until the lock is free.
 
 pub(crate) mod dlpack;
 mod memoryview;
 pub(crate) mod numpy;
 
-use pyo3::intern;
 use pyo3::prelude::*;
+use pyo3::{ffi, intern};
 use strida::{Export, Tensor};
 
 use crate::array::Array;
 use crate::error::Result;
 use crate::gil::Work;
+
+/// The object that keeps imported memory alive. Without the GIL, dropping it leaves that to PyO3, at the next call.
+struct Owner(Option<Py<PyAny>>);
+
+impl Owner {
+    fn new<T>(object: Bound<'_, T>) -> Owner {
+        Owner(Some(object.into_any().unbind()))
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        // PyO3 does not know that the GIL is held while an array is freed, or while a borrower calls a deleter.
+        // SAFETY: the check may be made on any thread, at any time.
+        if unsafe { ffi::PyGILState_Check() } == 1 {
+            Python::try_attach(|_| self.0 = None);
+        }
+    }
+}
 
 /// A tensor over the memory of `object`, or over a copy if it cannot be used as it lies; or `None` if it offers none.
 pub(crate) fn import(object: &Bound<'_, PyAny>) -> Result<Option<Tensor>> {
