@@ -70,6 +70,7 @@ REFUSED = {
         "sd.sin(None)",
         "sd.eval([x, 1])",
         "sd.take(x, x)",
+        "sd.concat(itertools.repeat(x))",
         "sd.asarray('text')",
         "sd.asarray([1, None])",
         "sd.asarray([1j], dtype=sd.float32)",

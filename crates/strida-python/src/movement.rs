@@ -1,12 +1,13 @@
 //! Operations that move elements without changing them.
 
 use pyo3::prelude::*;
+use pyo3::types::{PyList, PyTuple};
 use strida::Tensor;
 use strida_core::layout::resolve_axis;
 
 use crate::add_functions;
 use crate::array::Array;
-use crate::error::Result;
+use crate::error::{Result, refuse, type_name};
 use crate::gil::Work;
 use crate::operand::ArrayLike;
 
@@ -34,6 +35,9 @@ fn rows(x: &Tensor, axis: Option<isize>) -> usize {
 /// Joins arrays along `axis`. If that is None, they are flattened first.
 #[pyfunction(signature = (arrays, /, *, axis=Some(0)), text_signature = "(arrays, /, *, axis=0)")]
 fn concat(arrays: &Bound<'_, PyAny>, axis: Option<isize>) -> Result<Py<Array>> {
+    if !arrays.is_instance_of::<PyTuple>() && !arrays.is_instance_of::<PyList>() {
+        refuse!(DType, "concat", "expected a tuple or list of arrays, not {}", type_name(arrays));
+    }
     let parts = arrays.try_iter()?.map(|part| along(&part?.extract()?, axis)).collect::<Result<Vec<_>>>()?;
     Array::compute(arrays.py(), Work::reading_all(&parts), || strida::concat(&parts, axis.unwrap_or(0)))
 }
