@@ -9,7 +9,7 @@ use crate::fused::{Graph, MIN_ROW, Pass, Results, Tile, Tiling, Worker, Writes, 
 use crate::task::{Address, BYTE_COST, Job, Split, Task};
 
 /// Elements in a tile when no operand needs a buffer. Fewer share out better; more are bound less often.
-const DIRECT_TILE: usize = 4096;
+const DIRECT_TILE: usize = 6144;
 /// Elements in a tile that passes through buffers, which should stay in the first-level cache.
 const BUFFERED_TILE: usize = 1536;
 /// Bytes read from each row of a transposed operand at a time: two cache lines, which are often fetched as a pair.

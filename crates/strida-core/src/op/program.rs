@@ -6,7 +6,7 @@ use super::ElementOp;
 use crate::{DType, Layout, Result, Spec, error};
 
 /// A step's place in its program.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Value(u32);
 
 impl Value {

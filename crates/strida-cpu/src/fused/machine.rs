@@ -3,8 +3,10 @@
 //! It holds only operations of a few processor instructions. A call in any arm would spill the accumulator in all.
 
 use strida_core::DType;
-use strida_core::op::{BinaryOp, ElementOp, UnaryOp};
 use strida_simd::{Select, Simd, SimdFloat, SimdFloatElement, dispatch, stream};
+
+use super::instruction::{Instruction, KINDS, Opcode, steps};
+use crate::task::CACHE_LINE;
 
 /// Vectors in the accumulator, by their width. More spread the cost of each dispatch, until they run out of registers
 /// or a pass reads more cache lines of each operand than can be in flight.
@@ -12,181 +14,167 @@ const UNROLL_WIDE: usize = 8;
 const UNROLL_NARROW: usize = 12;
 /// Vectors in the accumulator for what is left of a row after the whole passes.
 const UNROLL_END: usize = 4;
+/// The bytes that the largest accumulator takes when it is set aside.
+pub(super) const SPILL_BYTES: usize = UNROLL_WIDE * 64;
 
-/// What an instruction does with the accumulator, `a`, and its operand: dense elements `x`, or one repeated `s`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Opcode {
-    Load,
-    LoadScalar,
-    Store,
-    /// A store that bypasses the cache.
-    Stream,
-    Negative,
-    Abs,
-    Square,
-    Sqrt,
-    Relu,
-    Add,
-    AddScalar,
-    Subtract,
-    SubtractScalar,
-    /// `x - a`
-    SubtractFrom,
-    SubtractFromScalar,
-    Multiply,
-    MultiplyScalar,
-    Divide,
-    DivideScalar,
-    /// `x / a`
-    DivideInto,
-    DivideIntoScalar,
-    Maximum,
-    MaximumScalar,
-    Minimum,
-    MinimumScalar,
-}
-
-/// How the machine does a step.
+/// Where an operand's elements are.
 #[derive(Clone, Copy)]
-pub(super) enum Form {
-    Unary(Opcode),
-    /// The opcodes for a dense and a repeated operand when the accumulator is on the left, and when on the right.
-    Binary([Opcode; 2], Option<[Opcode; 2]>),
+pub(super) struct Place {
+    pub(super) start: *mut u8,
+    /// What an element's index is masked with: all ones, or zero for a spill, which every pass uses afresh.
+    pub(super) mask: usize,
 }
 
-/// The form of `op` on `dtype`, if the machine has one.
-pub(super) fn form(op: ElementOp, dtype: DType) -> Option<Form> {
-    use Opcode::*;
-    if !matches!(dtype, DType::F32 | DType::F64) {
-        return None;
-    }
-    Some(match op {
-        ElementOp::Unary(UnaryOp::Negative) => Form::Unary(Negative),
-        ElementOp::Unary(UnaryOp::Abs) => Form::Unary(Abs),
-        ElementOp::Unary(UnaryOp::Square) => Form::Unary(Square),
-        ElementOp::Unary(UnaryOp::Sqrt) => Form::Unary(Sqrt),
-        ElementOp::Unary(UnaryOp::Relu) => Form::Unary(Relu),
-        ElementOp::Binary(BinaryOp::Add) => Form::Binary([Add, AddScalar], Some([Add, AddScalar])),
-        ElementOp::Binary(BinaryOp::Subtract) => {
-            Form::Binary([Subtract, SubtractScalar], Some([SubtractFrom, SubtractFromScalar]))
-        }
-        ElementOp::Binary(BinaryOp::Multiply) => {
-            Form::Binary([Multiply, MultiplyScalar], Some([Multiply, MultiplyScalar]))
-        }
-        ElementOp::Binary(BinaryOp::Divide) => {
-            Form::Binary([Divide, DivideScalar], Some([DivideInto, DivideIntoScalar]))
-        }
-        // Exchanging their operands could change the sign of a zero.
-        ElementOp::Binary(BinaryOp::Maximum) => Form::Binary([Maximum, MaximumScalar], None),
-        ElementOp::Binary(BinaryOp::Minimum) => Form::Binary([Minimum, MinimumScalar], None),
-        _ => return None,
-    })
-}
-
+/// What a run may assume about its results.
 #[derive(Clone, Copy)]
-pub(super) struct Instruction {
-    pub(super) opcode: Opcode,
-    pub(super) operand: *mut u8,
+pub(crate) struct Writes {
+    /// None overwrites an input, so computing an element twice does no harm.
+    pub(crate) apart: bool,
+    /// They are too large to stay in cache.
+    pub(crate) stream: bool,
 }
 
-/// Runs `code` on `len` elements. If `repeatable`, running it twice on an element does no harm.
+/// Runs `code` on `len` elements.
 ///
 /// # Safety
 ///
-/// Each operand is valid for `len` elements, or for one where its opcode says so. That of a `Stream` is aligned to a
-/// cache line, and the thread fences its streams before the memory is used.
-pub(super) type Machine = unsafe fn(code: &mut [Instruction], len: usize, repeatable: bool);
+/// Each slot in the code has a place, which is valid for `len` elements, or for one where the opcode says so, or for
+/// [`SPILL_BYTES`] if its mask is zero. If results stream, the thread fences its streams before they are used.
+pub(super) type Machine = unsafe fn(code: &[Instruction], places: &[Place], len: usize, writes: Writes);
 
 /// The machine for `f32` or `f64`.
 pub(super) fn machine(dtype: DType) -> Machine {
-    unsafe fn entry<T: SimdFloatElement>(code: &mut [Instruction], len: usize, repeatable: bool) {
+    unsafe fn entry<T: SimdFloatElement>(code: &[Instruction], places: &[Place], len: usize, writes: Writes) {
         // SAFETY: the conditions are those of `Machine`.
-        dispatch!(simd => unsafe { run::<_, T::Native<_>>(simd, code, len, repeatable) });
+        dispatch!(simd => unsafe { run::<_, T::Native<_>>(simd, code, places, len, writes) });
     }
     if dtype == DType::F32 { entry::<f32> } else { entry::<f64> }
 }
 
 #[inline(always)]
-unsafe fn run<S: Simd, V: SimdFloat<S>>(simd: S, code: &mut [Instruction], len: usize, repeatable: bool) {
-    let (mut at, width) = (0, UNROLL_END * V::LEN);
-    // SAFETY: every pass stays below `len`, and only those that start on a multiple of a cache line stream.
+unsafe fn run<S: Simd, V: SimdFloat<S>>(simd: S, code: &[Instruction], places: &[Place], len: usize, writes: Writes) {
+    let mut pass = Pass { simd, places, at: 0, lanes: V::LEN, stream: writes.stream };
+    let width = UNROLL_END * V::LEN;
+    // SAFETY: every pass stays below `len`.
     unsafe {
         if size_of::<V::Array>() == 64 {
-            passes::<S, V, UNROLL_WIDE>(simd, code, &mut at, len);
+            pass.run_whole::<V, UNROLL_WIDE>(code, len);
         } else {
-            passes::<S, V, UNROLL_NARROW>(simd, code, &mut at, len);
+            pass.run_whole::<V, UNROLL_NARROW>(code, len);
         }
-        loop {
-            passes::<S, V, UNROLL_END>(simd, code, &mut at, len);
-            if at == len {
-                return;
+        while pass.at + width <= len || (pass.at < len && writes.apart && width <= len) {
+            if pass.at + width > len {
+                // The ragged end is cheapest as one more pass that overlaps the last.
+                (pass.at, pass.stream) = (len - width, false);
             }
-            for instruction in code.iter_mut().filter(|instruction| instruction.opcode == Opcode::Stream) {
-                instruction.opcode = Opcode::Store;
-            }
-            if !repeatable || len < width {
-                break;
-            }
-            // The ragged end is cheapest as one more pass that overlaps the last.
-            at = len - width;
+            pass.run_stepwise::<V, UNROLL_END>(code);
         }
-        for at in (at..len).step_by(V::LEN) {
-            pass::<S, V, 1>(simd, code, at, V::LEN.min(len - at));
+        while pass.at < len {
+            (pass.lanes, pass.stream) = (V::LEN.min(len - pass.at), false);
+            pass.run_stepwise::<V, 1>(code);
         }
     }
 }
 
-/// Runs as many whole passes of `N` vectors as fit between `at` and `len`.
-#[inline(always)]
-unsafe fn passes<S: Simd, V: SimdFloat<S>, const N: usize>(simd: S, code: &[Instruction], at: &mut usize, len: usize) {
-    while *at + N * V::LEN <= len {
-        // SAFETY: the pass stays below `len`.
-        unsafe { pass::<S, V, N>(simd, code, *at, V::LEN) };
-        *at += N * V::LEN;
-    }
+/// One trip through the code, on an accumulator's worth of elements.
+struct Pass<'a, S> {
+    simd: S,
+    places: &'a [Place],
+    /// The first element.
+    at: usize,
+    /// The elements of each vector that exist.
+    lanes: usize,
+    stream: bool,
 }
 
-/// Runs `code` on `N` vectors from element `at`, touching `lanes` elements of each.
-#[inline(always)]
-unsafe fn pass<S: Simd, V: SimdFloat<S>, const N: usize>(simd: S, code: &[Instruction], at: usize, lanes: usize) {
-    let zero = V::splat(simd, V::Element::default());
-    let mut accumulator = [zero; N];
-    for instruction in code {
-        let operand = instruction.operand.cast::<V::Element>();
-        let address = |vector: usize| operand.wrapping_add(at + vector * V::LEN);
+impl<S: Simd> Pass<'_, S> {
+    /// Makes as many passes of `N` vectors as end by `len`, with one dispatch for each instruction.
+    #[inline(always)]
+    unsafe fn run_whole<V: SimdFloat<S>, const N: usize>(&mut self, code: &[Instruction], len: usize) {
+        let mut accumulator = [V::splat(self.simd, V::Element::default()); N];
+        while self.at + N * V::LEN <= len {
+            for instruction in code {
+                let [first, second] = instruction.slots;
+                const _: () = assert!(KINDS == 77, "there is one arm for each kind");
+                seq_macro::seq!(KIND in 0..77 {
+                    match instruction.kind() {
+                        // SAFETY: the caller vouches for the slots.
+                        #(KIND => unsafe {
+                            self.step(const { steps(KIND).0 }, &mut accumulator, first, second);
+                            if let Some(opcode) = const { steps(KIND).1 } {
+                                self.step(opcode, &mut accumulator, second, second);
+                            }
+                        })*
+                        // SAFETY: an instruction's kind is below `KINDS`.
+                        _ => unsafe { std::hint::unreachable_unchecked() },
+                    }
+                });
+            }
+            self.at += N * V::LEN;
+        }
+    }
+
+    /// Makes one pass of `N` vectors, with one dispatch for each step, which takes far less code.
+    #[inline(always)]
+    unsafe fn run_stepwise<V: SimdFloat<S>, const N: usize>(&mut self, code: &[Instruction]) {
+        let mut accumulator = [V::splat(self.simd, V::Element::default()); N];
+        for instruction in code {
+            let ([first, second], (opcode, mut then)) = (instruction.slots, steps(instruction.kind()));
+            let mut next = Some((opcode, first));
+            while let Some((opcode, slot)) = next {
+                // SAFETY: the caller vouches for the slots.
+                unsafe { self.step(opcode, &mut accumulator, slot, second) };
+                next = then.take().map(|opcode| (opcode, second));
+            }
+        }
+        self.at += N * V::LEN;
+    }
+
+    #[inline(always)]
+    unsafe fn step<V: SimdFloat<S>, const N: usize>(&self, opcode: Opcode, accumulator: &mut [V; N], slot: u32, scale: u32) {
+        let Pass { simd, lanes, .. } = *self;
+        // SAFETY: the caller vouches that both slots have places.
+        let (place, scale) = unsafe { (self.places.get_unchecked(slot as usize), self.places.get_unchecked(scale as usize)) };
+        let dense = place.start.cast::<V::Element>().wrapping_add(self.at & place.mask);
+        let zero = V::splat(simd, V::Element::default());
         macro_rules! update {
             (|$a:pat_param| $value:expr) => {
-                for vector in &mut accumulator {
-                    let $a = *vector;
-                    *vector = $value;
+                for index in 0..N {
+                    let $a = accumulator[index];
+                    accumulator[index] = $value;
                 }
             };
             (|$a:pat_param, $x:ident: dense| $value:expr) => {
-                for (index, vector) in accumulator.iter_mut().enumerate() {
+                for index in 0..N {
                     // SAFETY: the operand has `lanes` elements there.
-                    let ($a, $x) = (*vector, unsafe { load::<S, V>(simd, address(index), lanes) });
-                    *vector = $value;
+                    let ($a, $x) = (accumulator[index], unsafe { load::<S, V>(simd, dense.add(index * V::LEN), lanes) });
+                    accumulator[index] = $value;
                 }
             };
             (|$a:pat_param, $s:ident: scalar| $value:expr) => {{
                 // SAFETY: the operand is one element.
-                let $s = V::splat(simd, unsafe { *operand });
+                let $s = V::splat(simd, unsafe { *place.start.cast::<V::Element>() });
                 update!(|$a| $value)
             }};
+            (|$a:pat_param, $x:ident * $s:ident| $value:expr) => {{
+                // SAFETY: the scale is one element.
+                let $s = V::splat(simd, unsafe { *scale.start.cast::<V::Element>() });
+                update!(|$a, $x: dense| $value)
+            }};
         }
-        match instruction.opcode {
+        match opcode {
             Opcode::Load => update!(|_, x: dense| x),
             Opcode::LoadScalar => update!(|_, s: scalar| s),
-            Opcode::Store => {
-                for (index, vector) in accumulator.into_iter().enumerate() {
-                    // SAFETY: the operand has `lanes` elements there.
-                    unsafe { store(address(index), vector, lanes) };
+            Opcode::Stream if self.stream && dense.addr().is_multiple_of(CACHE_LINE) => {
+                for (index, &vector) in accumulator.iter().enumerate() {
+                    // SAFETY: only passes of whole vectors stream, and this one is aligned.
+                    unsafe { stream(dense.add(index * V::LEN), vector) };
                 }
             }
-            Opcode::Stream => {
-                for (index, vector) in accumulator.into_iter().enumerate() {
-                    // SAFETY: only whole, aligned passes stream.
-                    unsafe { stream(address(index), vector) };
+            Opcode::Store | Opcode::Stream => {
+                for (index, &vector) in accumulator.iter().enumerate() {
+                    // SAFETY: the operand has `lanes` elements there.
+                    unsafe { store(dense.add(index * V::LEN), vector, lanes) };
                 }
             }
             Opcode::Negative => update!(|a| -a),
@@ -196,12 +184,15 @@ unsafe fn pass<S: Simd, V: SimdFloat<S>, const N: usize>(simd: S, code: &[Instru
             Opcode::Relu => update!(|a| a.simd_le(zero).select(zero, a)),
             Opcode::Add => update!(|a, x: dense| a + x),
             Opcode::AddScalar => update!(|a, s: scalar| a + s),
+            Opcode::AddScaled => update!(|a, x * s| a + x * s),
             Opcode::Subtract => update!(|a, x: dense| a - x),
             Opcode::SubtractScalar => update!(|a, s: scalar| a - s),
+            Opcode::SubtractScaled => update!(|a, x * s| a - x * s),
             Opcode::SubtractFrom => update!(|a, x: dense| x - a),
             Opcode::SubtractFromScalar => update!(|a, s: scalar| s - a),
             Opcode::Multiply => update!(|a, x: dense| a * x),
             Opcode::MultiplyScalar => update!(|a, s: scalar| a * s),
+            Opcode::MultiplyScaled => update!(|a, x * s| a * (x * s)),
             Opcode::Divide => update!(|a, x: dense| a / x),
             Opcode::DivideScalar => update!(|a, s: scalar| a / s),
             Opcode::DivideInto => update!(|a, x: dense| x / a),

@@ -2,18 +2,20 @@
 //!
 //! - A [`Tiling`] cuts the index space into tiles of rows that are long enough for vectors.
 //! - A [`Worker`] makes each operand's rows dense, by gathering those that are not into a buffer that stays in cache.
-//! - [`Code`] then runs over each row in blocks that fit the first-level cache. It is a list of stages: a chain of cheap
+//! - The compiled `code` then runs over each row in blocks that fit the first-level cache. It is a list of stages: a chain of cheap
 //!   float arithmetic runs in the registers of the `machine`, and any other step is one call of a slice kernel.
 //!
 //! Every step rounds as it would alone, so fusion never changes a result.
 
 mod code;
+mod compile;
 mod graph;
+mod instruction;
 mod machine;
 mod tiling;
 mod worker;
 
-pub(crate) use code::Writes;
+pub(crate) use machine::Writes;
 pub(crate) use graph::Graph;
 pub(crate) use tiling::{MIN_ROW, Tile, Tiling, first_column};
 pub(crate) use worker::{Pass, Results, Worker};

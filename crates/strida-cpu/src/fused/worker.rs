@@ -3,7 +3,9 @@
 use smallvec::SmallVec;
 use strida_kernels::Block;
 
-use super::code::{Code, Slot, Writes};
+use super::code::{Code, Local};
+use super::compile::compile;
+use super::machine::{Place, SPILL_BYTES, Writes};
 use super::{Graph, Tile, Tiling};
 use crate::copy::{Edge, copy_box};
 use crate::task::{Address, BYTE_COST, Scratch};
@@ -38,8 +40,10 @@ pub(crate) struct Pass {
     /// The route and the element size of each input, and then of each result.
     operands: SmallVec<[(Route, usize); 8]>,
     inputs: usize,
-    /// Where the temporaries are in a worker's scratch.
-    temporaries: usize,
+    /// The bytes from one element of each operand's row to the next, which is zero if it repeats.
+    steps: Vec<usize>,
+    /// Where each local is in a worker's scratch.
+    locals: Vec<usize>,
     /// The scratch that each worker needs.
     pub(crate) worker_bytes: usize,
     /// Roughly how many picoseconds one element takes.
@@ -66,15 +70,17 @@ impl Pass {
 
         let repeats: SmallVec<[_; 16]> =
             operands[..graph.inputs].iter().map(|&(route, _)| route == Route::Repeats).collect();
-        let code = (!is_input_itself).then(|| Code::compile(graph, &repeats, results == Results::Streamed));
-        let temporaries = scratch.reserve(code.as_ref().map_or(0, |code| code.temporaries * code.temporary_bytes));
+        let code = (!is_input_itself).then(|| compile(graph, &repeats, results == Results::Streamed));
+        let mut reserve = |code: &Code, local| scratch.reserve(if local == Local::Spill { SPILL_BYTES } else { code.temporary_bytes });
+        let locals = code.iter().flat_map(|code| code.locals.iter().map(move |&local| (code, local))).map(|(code, local)| reserve(code, local)).collect();
+        let steps = operands.iter().map(|&(route, size)| if route == Route::Repeats { 0 } else { size }).collect();
         let traffic = |&(route, size): &(Route, usize)| match route {
             Route::Direct => size,
             Route::Repeats => 0,
             Route::Buffer(_) => 2 * size,
         };
         let cost = graph.cost() + operands.iter().map(traffic).sum::<usize>() * BYTE_COST;
-        Pass { tiling, code, operands, inputs: graph.inputs, temporaries, worker_bytes: scratch.bytes, cost }
+        Pass { tiling, code, operands, inputs: graph.inputs, steps, locals, worker_bytes: scratch.bytes, cost }
     }
 }
 
@@ -83,7 +89,7 @@ pub(crate) struct Worker<'a> {
     pass: &'a Pass,
     inputs: &'a [Address],
     scratch: *mut u8,
-    slots: SmallVec<[Slot; 16]>,
+    slots: SmallVec<[Place; 24]>,
     /// Bytes from one row to the next in each operand's slot.
     row_steps: SmallVec<[isize; 8]>,
     /// The address, rows and span that each input's buffer holds, so that a broadcast one is gathered only once.
@@ -94,14 +100,9 @@ impl<'a> Worker<'a> {
     /// `scratch` has the pass's `worker_bytes` for each seat.
     pub(crate) fn new(pass: &'a Pass, inputs: &'a [Address], scratch: Address, seat: usize) -> Worker<'a> {
         let scratch = scratch.get().wrapping_add(seat * pass.worker_bytes);
-        let slot = |&(route, size): &(Route, usize)| {
-            let repeats = route == Route::Repeats;
-            Slot { start: scratch, step: if repeats { 0 } else { size }, repeats }
-        };
-        let mut slots: SmallVec<_> = pass.operands.iter().map(slot).collect();
-        if let Some(code) = &pass.code {
-            let start = |index| scratch.wrapping_add(pass.temporaries + index * code.temporary_bytes);
-            slots.extend((0..code.temporaries).map(|index| Slot { start: start(index), step: 0, repeats: false }));
+        let mut slots = SmallVec::from_elem(Place { start: scratch, mask: usize::MAX }, pass.operands.len());
+        for (&offset, &local) in pass.locals.iter().zip(pass.code.iter().flat_map(|code| &code.locals)) {
+            slots.push(Place { start: scratch.wrapping_add(offset), mask: if local == Local::Spill { 0 } else { usize::MAX } });
         }
         let row_steps = SmallVec::from_elem(0, pass.operands.len());
         Worker {
@@ -158,11 +159,13 @@ impl<'a> Worker<'a> {
         block
     }
 
+    #[inline]
     fn locate(&self, tile: &Tile, operand: usize, origin: Address) -> *mut u8 {
         origin.get().wrapping_offset(self.pass.tiling.offset(tile, operand) * self.pass.operands[operand].1 as isize)
     }
 
     /// Points an operand's slot at the first row of a tile that lies at `address`.
+    #[inline]
     fn bind(&mut self, operand: usize, address: *mut u8, cols: usize) {
         let (route, size) = self.pass.operands[operand];
         let (start, row_stride) = match route {
@@ -201,7 +204,7 @@ impl<'a> Worker<'a> {
         let Some(code) = &self.pass.code else { return };
         for _ in 0..tile.rows {
             // SAFETY: the slots are bound to this row of the tile.
-            unsafe { code.run(&self.slots, tile.span * self.pass.tiling.inner, writes) };
+            unsafe { code.run(&mut self.slots, &self.pass.steps, tile.span * self.pass.tiling.inner, writes) };
             for (slot, &step) in self.slots.iter_mut().zip(&self.row_steps) {
                 slot.start = slot.start.wrapping_offset(step);
             }

@@ -47,9 +47,14 @@ impl<'a> Fusion<'a> {
             return Ok(visit.value);
         }
         let expression = graph.expression(node);
-        let mut operands = SmallVec::<[Value; 3]>::new();
-        for operand in &expression.operands {
-            operands.push(match operand {
+        // The larger operand goes first, so that fewer values wait while it is computed.
+        let size = |operand: &Held| operand.tensor().and_then(|tensor| tensor.data.pending()).map_or(0, |node| node.footprint.operations);
+        let mut order = [0, 1, 2];
+        let order = &mut order[..expression.operands.len()];
+        order.sort_by_key(|&place| std::cmp::Reverse(size(&expression.operands[place])));
+        let mut operands = [Value::default(); 3];
+        for &mut place in order {
+            operands[place] = match &expression.operands[place] {
                 Held::Constant(constant) => self.leaf(Leaf::Constant(constant), constant.dtype()),
                 Held::Tensor(tensor) => {
                     let layout = tensor.layout.through(&graph.nodes[node].layout, &view).ok_or(Unfusible(node))?;
@@ -58,9 +63,9 @@ impl<'a> Fusion<'a> {
                         Data::Deferred(child) => self.visit(graph, graph.place(child), layout)?,
                     }
                 }
-            });
+            };
         }
-        let value = self.program.apply(expression.op, &operands).expect("the step was checked when it was recorded");
+        let value = self.program.apply(expression.op, &operands[..expression.operands.len()]).expect("the step was checked when it was recorded");
         self.visits.push(Visit { node, view, value });
         Ok(value)
     }
