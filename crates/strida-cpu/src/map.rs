@@ -1,32 +1,36 @@
 //! Elementwise operations and copies, in the order of their first output.
 
+use std::ops::Range;
+
 use strida_core::op::{ElementOp, Program};
 use strida_core::{Result, Spec};
 
 use crate::axes::{self, Axes, Axis};
 use crate::copy::{copy_box, copy_streaming};
-use crate::fused::{Graph, MIN_ROW, Pass, Results, Tile, Tiling, Worker, Writes, first_column};
+use crate::fused::{Graph, MIN_ROW, Pass, Results, Tile, Tiling, Worker, Writes, buffered_tile, first_column};
 use crate::task::{Address, BYTE_COST, Job, Split, Task};
 
 /// Elements in a tile when no operand needs a buffer. Fewer share out better; more are bound less often.
 const DIRECT_TILE: usize = 6144;
-/// Elements in a tile that passes through buffers, which should stay in the first-level cache.
-const BUFFERED_TILE: usize = 1536;
+/// The bytes that joining short rows may gather for each. Beyond it, starting the code anew on each row is cheaper.
+const JOIN_BYTES: usize = 1024;
 /// Bytes read from each row of a transposed operand at a time: two cache lines, which are often fetched as a pair.
 const TRANSPOSE_BYTES: usize = 128;
-/// The bytes that a pass must touch for its results to bypass the cache, which they would only flush.
+/// The bytes that a pass must touch for its results to bypass the cache, which they would only flush. A result under
+/// an eighth of this stays, since it may well be read before it is flushed.
 const STREAM_FROM: usize = 32 << 20;
-
-enum Method {
-    /// Elements of this size go straight from the input to the output.
-    Copy(Tiling, usize),
-    Compute(Pass),
-}
 
 pub(crate) struct Map {
     method: Method,
     split: Split,
-    stream: bool,
+    /// The bytes that each operand spans, counted from its origin, if together they may be enough to stream.
+    spans: Vec<Range<isize>>,
+}
+
+enum Method {
+    /// Elements of this size go straight from the input to the output.
+    Copy(Box<Tiling>, usize),
+    Compute(Box<Pass>),
 }
 
 impl Map {
@@ -41,33 +45,54 @@ impl Map {
     fn new(graph: &Graph, inputs: &[Spec<'_>], outputs: &[Spec<'_>], threads: usize) -> Map {
         let (operands, lead) = (inputs.iter().chain(outputs), outputs[0].layout);
         let axis = |axis| Axis::of(lead.shape(), axis, operands.clone().map(|spec| spec.layout));
-        let tiling =
-            tile(axes::merge(lead.axis_order().into_iter().map(axis)), operands.clone().map(|spec| spec.dtype.size()));
+        let tiling = tile(graph, axes::merge(lead.axis_order().into_iter().map(axis)));
         let (tiles, tile_len) = (tiling.tiles(), tiling.max_rows * tiling.max_cols());
-        let touched = operands.fold(0, |bytes: usize, spec| {
-            bytes.saturating_add(spec.layout.len().min(spec.layout.end()) * spec.dtype.size())
-        });
 
-        let stream = touched >= STREAM_FROM
-            && (inputs.len()..inputs.len() + outputs.len()).all(|output| tiling.is_dense(output));
+        let span = |Spec { dtype, layout }: &Spec<'_>| {
+            let bytes = |position: usize| (position as isize - layout.offset() as isize) * dtype.size() as isize;
+            bytes(layout.start())..bytes(layout.end())
+        };
+        let mut spans: Vec<_> = operands.map(span).collect();
+        let is_large = lead.len() * outputs[0].dtype.size() >= STREAM_FROM / 8
+            && spans.iter().map(Range::len).fold(0, usize::saturating_add) >= STREAM_FROM;
+        if !(is_large && (inputs.len()..spans.len()).all(|output| tiling.is_dense(output))) {
+            spans.clear();
+        }
 
         let (cost, method) = if graph.is_copy() {
             let size = outputs[0].dtype.size();
-            (2 * size * BYTE_COST, Method::Copy(tiling, size))
+            (2 * size * BYTE_COST, Method::Copy(Box::new(tiling), size))
         } else {
-            let pass = Pass::new(graph, tiling, if stream { Results::Streamed } else { Results::Stored });
-            (pass.cost, Method::Compute(pass))
+            let pass = Pass::new(graph, tiling, if spans.is_empty() { Results::Stored } else { Results::Streamed });
+            (pass.cost, Method::Compute(Box::new(pass)))
         };
-        Map { method, split: Split::new(tiles, tile_len * cost, threads), stream }
+        Map { method, split: Split::new(tiles, tile_len * cost, threads), spans }
+    }
+
+    /// Whether the operands outgrow the cache. Views of one array, as in a stencil, count once.
+    fn outgrows_cache<'a>(&self, origins: impl Iterator<Item = &'a Address>) -> bool {
+        let at = |origin: &Address, offset| origin.get().addr().wrapping_add_signed(offset);
+        let mut spans: Vec<_> = self.spans.iter().zip(origins).map(|(span, origin)| (at(origin, span.start), at(origin, span.end))).collect();
+        spans.sort_unstable();
+        let add = |(bytes, reached): (usize, usize), &(start, end): &(usize, usize)| (bytes + end.saturating_sub(start.max(reached)), end.max(reached));
+        spans.iter().fold((0, 0), add).0 >= STREAM_FROM
     }
 }
 
-fn tile(mut axes: Axes, sizes: impl Iterator<Item = usize> + Clone) -> Tiling {
-    let operands = sizes.clone().count();
-    let columns: Axes = axes.drain(first_column(&axes, MIN_ROW)..).collect();
+fn tile(graph: &Graph, mut axes: Axes) -> Tiling {
+    let sizes = || graph.operand_sizes().enumerate();
+    let joining_gathers = |outer: &Axis, inner: &Axis| {
+        let is_gathered = |&(operand, _): &(usize, usize)| ![0, inner.strides[operand] * inner.len as isize].contains(&outer.strides[operand]);
+        sizes().filter(is_gathered).map(|(_, size)| size * inner.len).sum::<usize>()
+    };
+    let first = match &axes[..] {
+        [.., outer, inner] if inner.strides.iter().all(|stride| (0..=1).contains(stride)) && joining_gathers(outer, inner) > JOIN_BYTES => axes.len() - 1,
+        _ => first_column(&axes, MIN_ROW),
+    };
+    let columns: Axes = axes.drain(first..).collect();
 
     // An operand that is denser along an outer axis than along the rows is read in tiles that are tall along that one.
-    let transposed = sizes.enumerate().find_map(|(operand, size)| {
+    let transposed = sizes().find_map(|(operand, size)| {
         let step = |axis: &Axis| Some(axis.strides[operand].unsigned_abs()).filter(|&step| step > 0);
         let along_rows = columns.iter().filter_map(step).min()?;
         let (finest, axis) = axes.iter().enumerate().filter_map(|(index, axis)| Some((step(axis)?, index))).min()?;
@@ -77,12 +102,12 @@ fn tile(mut axes: Axes, sizes: impl Iterator<Item = usize> + Clone) -> Tiling {
         axes[axis..].rotate_left(1);
     }
 
-    let mut tiling = Tiling::new(axes, &columns, operands);
+    let mut tiling = Tiling::new(axes, &columns, sizes().count());
+    let elements = buffered_tile(graph, &tiling, Results::Stored).unwrap_or(DIRECT_TILE);
     if let Some((_, size)) = transposed {
         tiling.max_rows = (TRANSPOSE_BYTES / size).min(tiling.row_axis().len);
-        tiling.limit_cols(MIN_ROW.max(BUFFERED_TILE / tiling.max_rows));
+        tiling.limit_cols(MIN_ROW.max(elements / tiling.max_rows));
     } else {
-        let elements = if tiling.is_direct(operands) { DIRECT_TILE } else { BUFFERED_TILE };
         tiling.limit_cols(elements);
         tiling.limit_rows(elements);
     }
@@ -103,7 +128,7 @@ impl Task for Map {
             return Ok(());
         }
         // A result that overwrites an input is in the cache already.
-        let stream = self.stream && apart;
+        let stream = apart && !self.spans.is_empty() && self.outgrows_cache(inputs.iter().chain(outputs));
         self.split.run(pool, |seat, claims| {
             // SAFETY: each tile lies within the operands and is this thread's alone, and the fence follows.
             unsafe {

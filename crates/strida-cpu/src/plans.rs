@@ -55,9 +55,12 @@ impl Hasher for Key {
     }
 }
 
+/// A key's words, and its plan.
+type Entry = (Vec<u64>, Rc<dyn Task>);
+
 struct Plans {
     key: Key,
-    slots: Vec<Option<(Vec<u64>, Rc<dyn Task>)>>,
+    slots: Vec<Option<Entry>>,
 }
 
 thread_local! {

@@ -88,7 +88,7 @@ impl Graph {
     }
 
     /// The bytes in an element of each input, and then of each result.
-    pub(super) fn operand_sizes(&self) -> impl Iterator<Item = usize> {
+    pub(crate) fn operand_sizes(&self) -> impl Iterator<Item = usize> {
         (0..self.inputs).chain(self.results.iter().copied()).map(|value| self.dtypes[value].size())
     }
 

@@ -18,4 +18,4 @@ mod worker;
 pub(crate) use machine::Writes;
 pub(crate) use graph::Graph;
 pub(crate) use tiling::{MIN_ROW, Tile, Tiling, first_column};
-pub(crate) use worker::{Pass, Results, Worker};
+pub(crate) use worker::{Pass, Results, Worker, buffered_tile};

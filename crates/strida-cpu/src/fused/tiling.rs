@@ -98,11 +98,6 @@ impl Tiling {
         self.axes[self.row + 1..].iter().all(|axis| axis.strides[operand] == 0)
     }
 
-    /// Whether the rows of the first `operands` operands can all be used where they lie.
-    pub(crate) fn is_direct(&self, operands: usize) -> bool {
-        (0..operands).all(|operand| self.repeats(operand) || self.is_dense(operand))
-    }
-
     pub(crate) fn tiles(&self) -> usize {
         let (rows, spans) = (self.row_axis().len.div_ceil(self.max_rows), self.span_axis().len.div_ceil(self.max_span));
         volume(&self.axes[..self.row]) * rows * spans

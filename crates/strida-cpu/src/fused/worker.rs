@@ -6,9 +6,12 @@ use strida_kernels::Block;
 use super::code::{Code, Local};
 use super::compile::compile;
 use super::machine::{Place, SPILL_BYTES, Writes};
-use super::{Graph, Tile, Tiling};
+use super::{Graph, MIN_ROW, Tile, Tiling};
 use crate::copy::{Edge, copy_box};
 use crate::task::{Address, BYTE_COST, Scratch};
+
+/// Bytes for all of a worker's buffers together: half of a small first-level cache.
+const BUFFER_BYTES: usize = 16 << 10;
 
 /// How a tile's rows of one operand are reached.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,27 +53,40 @@ pub(crate) struct Pass {
     pub(crate) cost: usize,
 }
 
+/// The route and the element size of each input, and then of each result that is computed. Buffers have no place yet.
+fn routes(graph: &Graph, tiling: &Tiling, results: Results) -> impl Iterator<Item = (Route, usize)> {
+    let is_input_itself = results == Results::Consumed && graph.is_copy();
+    let route = move |(operand, size): (usize, usize)| {
+        let is_input = operand < graph.inputs;
+        if is_input && !is_input_itself && tiling.repeats(operand) {
+            (Route::Repeats, size)
+        } else if (is_input || results != Results::Consumed) && tiling.is_dense(operand) {
+            (Route::Direct, size)
+        } else {
+            (Route::Buffer(0), size)
+        }
+    };
+    graph.operand_sizes().enumerate().take(if is_input_itself { 1 } else { usize::MAX }).map(route)
+}
+
+/// The most elements in a tile whose buffers stay in cache, or `None` if it needs no buffer.
+pub(crate) fn buffered_tile(graph: &Graph, tiling: &Tiling, results: Results) -> Option<usize> {
+    let buffered = routes(graph, tiling, results).filter(|(route, _)| matches!(route, Route::Buffer(_)));
+    BUFFER_BYTES.checked_div(buffered.map(|(_, size)| size).sum()).map(|elements| elements.max(2 * MIN_ROW))
+}
+
 impl Pass {
     pub(crate) fn new(graph: &Graph, tiling: Tiling, results: Results) -> Pass {
-        let is_input_itself = results == Results::Consumed && graph.is_copy();
         let mut scratch = Scratch::default();
-        let route = |(operand, size): (usize, usize)| {
-            let is_input = operand < graph.inputs;
-            let lies_in_memory = is_input || results != Results::Consumed;
-            if is_input && !is_input_itself && tiling.repeats(operand) {
-                (Route::Repeats, size)
-            } else if lies_in_memory && tiling.is_dense(operand) {
-                (Route::Direct, size)
-            } else {
-                (Route::Buffer(scratch.reserve(tiling.max_rows * tiling.max_cols() * size)), size)
-            }
+        let place = |(route, size)| match route {
+            Route::Buffer(_) => (Route::Buffer(scratch.reserve(tiling.max_rows * tiling.max_cols() * size)), size),
+            _ => (route, size),
         };
-        let count = if is_input_itself { 1 } else { usize::MAX };
-        let operands: SmallVec<[_; 8]> = graph.operand_sizes().enumerate().take(count).map(route).collect();
+        let operands: SmallVec<[_; 8]> = routes(graph, &tiling, results).map(place).collect();
 
         let repeats: SmallVec<[_; 16]> =
             operands[..graph.inputs].iter().map(|&(route, _)| route == Route::Repeats).collect();
-        let code = (!is_input_itself).then(|| compile(graph, &repeats, results == Results::Streamed));
+        let code = (operands.len() > graph.inputs).then(|| compile(graph, &repeats, results == Results::Streamed));
         let mut reserve = |code: &Code, local| scratch.reserve(if local == Local::Spill { SPILL_BYTES } else { code.temporary_bytes });
         let locals = code.iter().flat_map(|code| code.locals.iter().map(move |&local| (code, local))).map(|(code, local)| reserve(code, local)).collect();
         let steps = operands.iter().map(|&(route, size)| if route == Route::Repeats { 0 } else { size }).collect();

@@ -6,7 +6,7 @@ use strida_kernels::Block;
 
 use super::{Partials, SubjectAxis, add_packed_strides, select};
 use crate::axes::{self, Axes, take_digit, volume};
-use crate::fused::{Graph, MIN_ROW, Pass, Results, Tile, Tiling, Worker, first_column};
+use crate::fused::{Graph, MIN_ROW, Pass, Results, Tile, Tiling, Worker, buffered_tile, first_column};
 use crate::task::{Job, Split};
 
 /// Elements in a piece of a sum or product. They combine in sequence, so longer pieces are less accurate.
@@ -17,8 +17,6 @@ const EXACT_PIECE: usize = 256;
 const DIRECT_COLS: usize = 2048;
 /// Results folded at once through a buffer.
 const BUFFERED_COLS: usize = 512;
-/// Elements in a tile that passes through a buffer, which should stay in the first-level cache.
-const BUFFERED_TILE: usize = 2048;
 
 pub(super) struct Across {
     pass: Pass,
@@ -67,12 +65,13 @@ impl Across {
         }
 
         let mut tiling = Tiling::new(outer, &columns, operands + 1);
-        let in_place = graph.is_copy() && tiling.is_dense(0);
+        let buffered = buffered_tile(graph, &tiling, Results::Consumed);
+        let rows_of = |cols: usize| buffered.map_or(depth, |elements| (elements / cols).clamp(1, depth));
         if joined {
-            tiling.max_span = if in_place { depth } else { (BUFFERED_TILE / tiling.inner).clamp(1, depth) };
+            tiling.max_span = rows_of(tiling.inner);
         } else {
-            tiling.limit_cols(if in_place { DIRECT_COLS } else { BUFFERED_COLS });
-            tiling.max_rows = if in_place { depth } else { (BUFFERED_TILE / tiling.max_cols()).clamp(1, depth) };
+            tiling.limit_cols(if buffered.is_some() { BUFFERED_COLS } else { DIRECT_COLS });
+            tiling.max_rows = rows_of(tiling.max_cols());
         }
 
         let pass = Pass::new(graph, tiling, Results::Consumed);

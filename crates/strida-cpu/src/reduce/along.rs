@@ -4,15 +4,13 @@ use strida_kernels::Block;
 
 use super::{Partials, SubjectAxis, add_packed_strides, select};
 use crate::axes::{Axes, volume};
-use crate::fused::{Graph, MIN_ROW, Pass, Results, Tile, Tiling, Worker, first_column};
+use crate::fused::{Graph, MIN_ROW, Pass, Results, Tile, Tiling, Worker, buffered_tile, first_column};
 use crate::task::{Job, Split};
 
 /// The most elements in a piece. Each vector lane sums its share in sequence, so longer pieces are less accurate.
 pub(crate) const PIECE: usize = 1024;
 /// Elements in a tile that is folded where it lies. Fewer share out better; more are bound less often.
 const DIRECT_TILE: usize = 16 << 10;
-/// Elements in a tile that passes through a buffer, which should stay in the first-level cache.
-const BUFFERED_TILE: usize = 2048;
 
 pub(super) struct Along {
     pass: Pass,
@@ -55,8 +53,7 @@ impl Along {
             columns.insert_many(0, outer.drain(first..));
         }
         let mut tiling = Tiling::new(outer, &columns, operands + 1);
-        let in_place = graph.is_copy() && tiling.is_dense(0);
-        let elements = if in_place { DIRECT_TILE } else { BUFFERED_TILE };
+        let elements = buffered_tile(graph, &tiling, Results::Consumed).unwrap_or(DIRECT_TILE);
         if joined {
             tiling.limit_cols(elements);
             tiling.limit_rows(elements);
