@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::op::{Op, element};
+use crate::op::{Inferred, Op, element};
 use crate::{Constant, Context, DType, Layout, Result, Storage, error};
 
 /// What is known of an operand without its data. It prints as `f32[3, 4]`.
@@ -132,7 +132,7 @@ pub fn apply<T: From<Array>>(context: &Context, op: &Op<'_>, inputs: &[Operand<'
     }
     assert_eq!(op.results(), 1, "`apply_into` runs an operation with several results");
     match &op.apply_rule(inputs, 0) {
-        &Ok((dtype, ref layout)) => {
+        &Ok(Inferred { dtype, ref layout }) => {
             let storage = run_into_new(context, op, inputs, Spec { dtype, layout })?;
             Ok(Array { dtype, layout: layout.clone(), storage }.into())
         }
@@ -170,7 +170,7 @@ pub unsafe fn apply_into(context: &Context, op: &Op<'_>, inputs: &[Operand<'_>],
     }
     for (index, Output { spec, storage }) in outputs.iter().enumerate() {
         check_device(context, op, storage)?;
-        let (dtype, layout) = op.infer(inputs, index)?;
+        let Inferred { dtype, layout } = op.infer(inputs, index)?;
         let suits = match op {
             Op::Element(_) => layout.broadcasts_to(spec.layout.shape()) && !spec.layout.may_overlap(),
             Op::Fused(_) => layout.same_shape(spec.layout) && !spec.layout.may_overlap(),

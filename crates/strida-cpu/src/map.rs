@@ -7,15 +7,15 @@ use strida_core::{Result, Spec};
 
 use crate::axes::{self, Axes, Axis};
 use crate::copy::{copy_box, copy_streaming};
-use crate::fused::{Graph, MIN_ROW, Pass, Results, Tile, Tiling, Worker, Writes, buffered_tile, first_column};
+use crate::fused::{Graph, MIN_ROW, Pass, Results, Tile, Tiling, Worker, Writes, first_column, tile_elements};
 use crate::task::{Address, BYTE_COST, Job, Split, Task};
 
-/// Elements in a tile when no operand needs a buffer. Fewer share out better; more are bound less often.
-const DIRECT_TILE: usize = 6144;
 /// The bytes that joining short rows may gather for each. Beyond it, starting the code anew on each row is cheaper.
 const JOIN_BYTES: usize = 1024;
 /// Bytes read from each row of a transposed operand at a time: two cache lines, which are often fetched as a pair.
 const TRANSPOSE_BYTES: usize = 128;
+/// The most elements in such a tile. Each of its columns is another page or cache set, so it must stay narrow.
+const TRANSPOSE_TILE: usize = 4096;
 /// The bytes that a pass must touch for its results to bypass the cache, which they would only flush. A result under
 /// an eighth of this stays, since it may well be read before it is flushed.
 const STREAM_FROM: usize = 32 << 20;
@@ -72,9 +72,16 @@ impl Map {
     /// Whether the operands outgrow the cache. Views of one array, as in a stencil, count once.
     fn outgrows_cache<'a>(&self, origins: impl Iterator<Item = &'a Address>) -> bool {
         let at = |origin: &Address, offset| origin.get().addr().wrapping_add_signed(offset);
-        let mut spans: Vec<_> = self.spans.iter().zip(origins).map(|(span, origin)| (at(origin, span.start), at(origin, span.end))).collect();
+        let mut spans: Vec<_> = self
+            .spans
+            .iter()
+            .zip(origins)
+            .map(|(span, origin)| (at(origin, span.start), at(origin, span.end)))
+            .collect();
         spans.sort_unstable();
-        let add = |(bytes, reached): (usize, usize), &(start, end): &(usize, usize)| (bytes + end.saturating_sub(start.max(reached)), end.max(reached));
+        let add = |(bytes, reached): (usize, usize), &(start, end): &(usize, usize)| {
+            (bytes + end.saturating_sub(start.max(reached)), end.max(reached))
+        };
         spans.iter().fold((0, 0), add).0 >= STREAM_FROM
     }
 }
@@ -82,11 +89,18 @@ impl Map {
 fn tile(graph: &Graph, mut axes: Axes) -> Tiling {
     let sizes = || graph.operand_sizes().enumerate();
     let joining_gathers = |outer: &Axis, inner: &Axis| {
-        let is_gathered = |&(operand, _): &(usize, usize)| ![0, inner.strides[operand] * inner.len as isize].contains(&outer.strides[operand]);
+        let is_gathered = |&(operand, _): &(usize, usize)| {
+            ![0, inner.strides[operand] * inner.len as isize].contains(&outer.strides[operand])
+        };
         sizes().filter(is_gathered).map(|(_, size)| size * inner.len).sum::<usize>()
     };
     let first = match &axes[..] {
-        [.., outer, inner] if inner.strides.iter().all(|stride| (0..=1).contains(stride)) && joining_gathers(outer, inner) > JOIN_BYTES => axes.len() - 1,
+        [.., outer, inner]
+            if inner.strides.iter().all(|stride| (0..=1).contains(stride))
+                && joining_gathers(outer, inner) > JOIN_BYTES =>
+        {
+            axes.len() - 1
+        }
         _ => first_column(&axes, MIN_ROW),
     };
     let columns: Axes = axes.drain(first..).collect();
@@ -103,10 +117,10 @@ fn tile(graph: &Graph, mut axes: Axes) -> Tiling {
     }
 
     let mut tiling = Tiling::new(axes, &columns, sizes().count());
-    let elements = buffered_tile(graph, &tiling, Results::Stored).unwrap_or(DIRECT_TILE);
+    let elements = tile_elements(graph, &tiling, Results::Stored);
     if let Some((_, size)) = transposed {
         tiling.max_rows = (TRANSPOSE_BYTES / size).min(tiling.row_axis().len);
-        tiling.limit_cols(MIN_ROW.max(elements / tiling.max_rows));
+        tiling.limit_cols(MIN_ROW.max(elements.min(TRANSPOSE_TILE) / tiling.max_rows));
     } else {
         tiling.limit_cols(elements);
         tiling.limit_rows(elements);

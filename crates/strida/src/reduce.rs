@@ -3,17 +3,23 @@
 use std::ops::RangeFull;
 
 use strida_core::layout::AxisSet;
-use strida_core::op::{Op, Program, Reduce, Reduction};
-use strida_core::{DType, Kind, Operand, PerAxis, Result};
+use strida_core::op::{Op, Reduce, Reduction};
+use strida_core::{DType, Kind, Result};
 
 use crate::{Tensor, TensorResult, defer};
 
 /// The axes to reduce: `..` for all, one axis, or a list of them. An empty list reduces nothing.
 #[derive(Clone, Debug)]
 pub struct Axes {
-    /// `None` for all.
-    list: Option<PerAxis<isize>>,
+    list: List,
     keepdims: bool,
+}
+
+#[derive(Clone, Debug)]
+enum List {
+    All,
+    One(isize),
+    Several(Box<[isize]>),
 }
 
 /// The same `axes`, left in the result with one element each, so that it broadcasts against the operand.
@@ -24,14 +30,14 @@ pub fn keepdims(axes: impl Into<Axes>) -> Axes {
 impl From<RangeFull> for Axes {
     #[inline]
     fn from(_: RangeFull) -> Axes {
-        Axes { list: None, keepdims: false }
+        Axes { list: List::All, keepdims: false }
     }
 }
 
 impl From<&[isize]> for Axes {
     #[inline]
     fn from(axes: &[isize]) -> Axes {
-        Axes { list: Some(PerAxis::from_slice(axes)), keepdims: false }
+        Axes { list: if let [axis] = axes { List::One(*axis) } else { List::Several(axes.into()) }, keepdims: false }
     }
 }
 
@@ -45,7 +51,7 @@ impl<const N: usize> From<[isize; N]> for Axes {
 impl From<isize> for Axes {
     #[inline]
     fn from(axis: isize) -> Axes {
-        Axes::from([axis])
+        Axes { list: List::One(axis), keepdims: false }
     }
 }
 
@@ -140,11 +146,14 @@ impl Tensor {
         self.variance(self.over("std", &axes.into())?, correction).sqrt()?.into_dtype(self.dtype.inexact().real())
     }
 
-    #[inline]
+    #[inline(always)]
     fn over(&self, operation: &'static str, Axes { list, keepdims }: &Axes) -> Result<Over> {
+        let resolve =
+            |list: &[isize]| AxisSet::resolve(operation, list, self.rank()).map_err(|error| error.with([self.spec()]));
         let axes = match list {
-            None => AxisSet::all(self.rank()),
-            Some(list) => AxisSet::resolve(operation, list, self.rank()).map_err(|error| error.with([self.spec()]))?,
+            List::All => AxisSet::all(self.rank()),
+            List::One(axis) => resolve(&[*axis])?,
+            List::Several(list) => resolve(list)?,
         };
         Ok(Over { operation, axes, keepdims: *keepdims })
     }
@@ -190,6 +199,7 @@ impl Tensor {
     }
 
     /// Reduces in the accumulator's dtype. With no elements to reduce, the result is `identity`, or an error.
+    #[inline(always)]
     fn fold(
         &self,
         reduction: Reduction,
@@ -197,25 +207,27 @@ impl Tensor {
         identity: Option<u8>,
     ) -> Result<Tensor> {
         let reduce = Reduce { reduction, axes, keepdims, producer: None };
-        let (context, accumulator) = (self.context(), reduction.accumulator(self.dtype));
-        let run = |producer: Option<&Program>, inputs: &[Operand<'_>]| {
-            strida_core::apply(context, &Op::Reduce(Reduce { producer, ..reduce }), inputs)
-        };
-        let result = match identity {
-            // With nothing converted, the operation's own errors describe the operand.
-            _ if accumulator == self.dtype && !self.is_empty() && !self.is_pending() => {
-                return run(None, &[self.operand()?]);
-            }
-            Some(identity) if self.is_empty() => Tensor::filled(
+        // With nothing converted, the operation's own errors describe the operand.
+        if reduction.accumulator(self.dtype) == self.dtype && !self.is_empty() && !self.is_pending() {
+            return strida_core::apply(self.context(), &Op::Reduce(reduce), &[self.operand()?]);
+        }
+        self.convert_and_fold(operation, reduce, identity).map_err(|error| error.during(operation).with([self.spec()]))
+    }
+
+    fn convert_and_fold(&self, operation: &'static str, reduce: Reduce<'_>, identity: Option<u8>) -> Result<Tensor> {
+        let (context, accumulator) = (self.context(), reduce.reduction.accumulator(self.dtype));
+        if let Some(identity) = identity.filter(|_| self.is_empty()) {
+            return Tensor::filled(
                 operation,
                 context,
                 reduce.result_layout(&self.layout)?.shape(),
                 identity.into(),
                 accumulator,
-            ),
-            _ => defer::absorb(&*self.converted(accumulator, operation)?, run),
-        };
-        result.map_err(|error| error.during(operation).with([self.spec()]))
+            );
+        }
+        defer::absorb(&*self.converted(accumulator, operation)?, |producer, inputs| {
+            strida_core::apply(context, &Op::Reduce(Reduce { producer, ..reduce }), inputs)
+        })
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! Attention as data.
 
+use super::Inferred;
 use crate::layout::broadcast_shapes;
 use crate::{DType, Kind, Layout, PerAxis, Result, Spec, error};
 
@@ -16,7 +17,7 @@ pub struct Attention {
 }
 
 /// The result has the queries' axis order, so heads that were split from a row can be joined again without a copy.
-pub(super) fn infer(q: Spec<'_>, k: Spec<'_>, v: Spec<'_>, mask: Option<Spec<'_>>) -> Result<(DType, Layout)> {
+pub(super) fn infer(q: Spec<'_>, k: Spec<'_>, v: Spec<'_>, mask: Option<Spec<'_>>) -> Result<Inferred> {
     const NAME: &str = "attention";
     if q.dtype.kind() != Kind::Float || k.dtype != q.dtype || v.dtype != q.dtype {
         return Err(error!(DType, NAME, "expected a real float dtype"));
@@ -46,5 +47,5 @@ pub(super) fn infer(q: Spec<'_>, k: Spec<'_>, v: Spec<'_>, mask: Option<Spec<'_>
     let mut order: PerAxis<usize> =
         if q.layout.rank() == shape.len() { q.layout.axis_order() } else { (0..last).collect() };
     order.retain(|axis| *axis != last);
-    Ok((q.dtype, Layout::packed(NAME, &shape, order.into_iter().chain([last]))?))
+    Ok(Inferred { dtype: q.dtype, layout: Layout::packed(NAME, &shape, order.into_iter().chain([last]))? })
 }

@@ -1,12 +1,13 @@
 //! The shape rule of elementwise operations.
 
 use super::ElementOp;
+use super::Inferred;
 use crate::layout::{elementwise_layout, leading_layout};
-use crate::{DType, Error, Layout, Operand, Result, Spec, error};
+use crate::{DType, Error, Operand, Result, Spec, error};
 
-pub(super) fn infer(op: ElementOp, operands: &[Spec<'_>]) -> Result<(DType, Layout)> {
+pub(super) fn infer(op: ElementOp, operands: &[Spec<'_>]) -> Result<Inferred> {
     let dtype = result_dtype(op, operands, |operand| operand.dtype)?;
-    Ok((dtype, elementwise_layout(op.name(), operands.iter().map(|operand| operand.layout))?))
+    Ok(Inferred { dtype, layout: elementwise_layout(op.name(), operands.iter().map(|operand| operand.layout))? })
 }
 
 /// What [`infer`] gives, if that is the layout of one of the operands, as it usually is.

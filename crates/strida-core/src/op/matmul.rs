@@ -1,10 +1,11 @@
 //! The shape rule of matrix products.
 
+use super::Inferred;
 use crate::layout::broadcast_shapes;
 use crate::{DType, Layout, Result, Spec, error};
 
 /// A vector acts as one row on the left and one column on the right, and that axis is dropped from the result.
-pub(super) fn infer(a: Spec<'_>, b: Spec<'_>) -> Result<(DType, Layout)> {
+pub(super) fn infer(a: Spec<'_>, b: Spec<'_>) -> Result<Inferred> {
     if a.dtype != b.dtype || a.dtype == DType::Bool {
         return Err(error!(DType, "matmul", "expected one numeric dtype"));
     }
@@ -22,12 +23,12 @@ pub(super) fn infer(a: Spec<'_>, b: Spec<'_>) -> Result<(DType, Layout)> {
         return Err(error!(Shape, "matmul", "inner sizes differ"));
     }
     if let ([], [], Some(rows), Some(columns)) = (a_batch, b_batch, rows, columns) {
-        return Ok((a.dtype, Layout::contiguous("matmul", &[rows, columns])?));
+        return Ok(Inferred { dtype: a.dtype, layout: Layout::contiguous("matmul", &[rows, columns])? });
     }
     let mut shape = broadcast_shapes([a_batch, b_batch].into_iter())
         .ok_or_else(|| error!(Shape, "matmul", "the batch axes do not broadcast together"))?;
     for len in [rows, columns].into_iter().flatten() {
         shape.push(len);
     }
-    Ok((a.dtype, Layout::contiguous("matmul", &shape)?))
+    Ok(Inferred { dtype: a.dtype, layout: Layout::contiguous("matmul", &shape)? })
 }

@@ -67,6 +67,15 @@ impl Hash for Op<'_> {
     }
 }
 
+/// What a rule says of a result. The fixed order of fields lets the layout be copied in whole words.
+#[repr(C)]
+pub struct Inferred {
+    /// Packed, from position zero.
+    pub layout: Layout,
+    /// The type of the elements.
+    pub dtype: DType,
+}
+
 /// Something that has a [`Spec`]. Rules read operands through this, so that an eager call copies nothing.
 pub trait HasSpec {
     /// The dtype and layout.
@@ -111,7 +120,7 @@ impl Op<'_> {
     }
 
     /// Checks `inputs`, and gives the dtype and the packed layout of result number `result`.
-    pub fn infer(&self, inputs: &[impl HasSpec], result: usize) -> Result<(DType, Layout)> {
+    pub fn infer(&self, inputs: &[impl HasSpec], result: usize) -> Result<Inferred> {
         self.apply_rule(inputs, result).map_err(|error| self.blame(error, inputs))
     }
 
@@ -123,7 +132,7 @@ impl Op<'_> {
 
     /// Like [`infer`](Self::infer), with errors that do not list the inputs yet.
     #[inline(always)]
-    pub(crate) fn apply_rule(&self, inputs: &[impl HasSpec], result: usize) -> Result<(DType, Layout)> {
+    pub(crate) fn apply_rule(&self, inputs: &[impl HasSpec], result: usize) -> Result<Inferred> {
         match inputs {
             [only] => self.rule(&[only.spec()], result),
             [first, second] => self.rule(&[first.spec(), second.spec()], result),
@@ -131,25 +140,27 @@ impl Op<'_> {
         }
     }
 
-    fn rule(&self, inputs: &[Spec<'_>], result: usize) -> Result<(DType, Layout)> {
-        match (*self, inputs) {
-            (Op::Element(op), _) => element::infer(op, inputs),
-            (Op::Fused(program), _) => program.infer(inputs, result).map(|spec| (spec.dtype, spec.layout.clone())),
+    fn rule(&self, inputs: &[Spec<'_>], result: usize) -> Result<Inferred> {
+        match (self, inputs) {
+            (&Op::Element(op), _) => element::infer(op, inputs),
+            (Op::Fused(program), _) => {
+                program.infer(inputs, result).map(|spec| Inferred { dtype: spec.dtype, layout: spec.layout.clone() })
+            }
             (Op::Reduce(reduce), _) => reduce.infer(inputs),
             (Op::Matmul, &[a, b]) => matmul::infer(a, b),
-            (Op::Take { axis }, &[data, indices]) => movement::infer_take(data, indices, axis),
-            (Op::Concat { axis }, _) => movement::infer_concat(inputs, axis),
-            (Op::Arange { start, step, len, dtype }, []) => {
+            (&Op::Take { axis }, &[data, indices]) => movement::infer_take(data, indices, axis),
+            (&Op::Concat { axis }, _) => movement::infer_concat(inputs, axis),
+            (&Op::Arange { start, step, len, dtype }, []) => {
                 if start.dtype() != step.dtype()
                     || !matches!(start.dtype(), DType::I64 | DType::F64)
                     || dtype.kind() == Kind::Bool
                 {
                     return Err(error!(DType, "arange", "expected real bounds and a numeric dtype, not {dtype}"));
                 }
-                Ok((dtype, Layout::contiguous("arange", &[len])?))
+                Ok(Inferred { dtype, layout: Layout::contiguous("arange", &[len])? })
             }
-            (Op::Softmax { axis }, &[x]) => normalize::infer("softmax", x, &[], axis),
-            (Op::LayerNorm { axis, weight, bias, .. }, [x, affine @ ..])
+            (&Op::Softmax { axis }, &[x]) => normalize::infer("softmax", x, &[], axis),
+            (&Op::LayerNorm { axis, weight, bias, .. }, [x, affine @ ..])
                 if affine.len() == usize::from(weight) + usize::from(bias) =>
             {
                 normalize::infer("layer_norm", *x, affine, axis)

@@ -1,10 +1,11 @@
 //! The shape rules of operations that only move elements.
 
+use super::Inferred;
 use crate::layout::resolve_axis;
 use crate::{DType, Layout, PerAxis, Result, Spec, error};
 
 /// The indices' axes replace `axis`.
-pub(super) fn infer_take(data: Spec<'_>, indices: Spec<'_>, axis: usize) -> Result<(DType, Layout)> {
+pub(super) fn infer_take(data: Spec<'_>, indices: Spec<'_>, axis: usize) -> Result<Inferred> {
     resolve_axis("take", axis as isize, data.layout.rank())?;
     if indices.dtype != DType::I64 || !indices.layout.is_contiguous() {
         return Err(error!(DType, "take", "expected contiguous i64 indices"));
@@ -12,11 +13,11 @@ pub(super) fn infer_take(data: Spec<'_>, indices: Spec<'_>, axis: usize) -> Resu
     let mut shape = PerAxis::from_slice(data.layout.shape());
     shape.remove(axis);
     shape.insert_from_slice(axis, indices.layout.shape());
-    Ok((data.dtype, Layout::contiguous("take", &shape)?))
+    Ok(Inferred { dtype: data.dtype, layout: Layout::contiguous("take", &shape)? })
 }
 
 /// The result keeps the axis order that the parts share.
-pub(super) fn infer_concat(parts: &[Spec<'_>], axis: usize) -> Result<(DType, Layout)> {
+pub(super) fn infer_concat(parts: &[Spec<'_>], axis: usize) -> Result<Inferred> {
     let first = parts.first().ok_or_else(|| error!(Value, "concat", "expected at least one tensor"))?;
     resolve_axis("concat", axis as isize, first.layout.rank())?;
     let mut shape = PerAxis::from_slice(first.layout.shape());
@@ -37,5 +38,5 @@ pub(super) fn infer_concat(parts: &[Spec<'_>], axis: usize) -> Result<(DType, La
     } else {
         Layout::contiguous("concat", &shape)
     };
-    Ok((first.dtype, layout?))
+    Ok(Inferred { dtype: first.dtype, layout: layout? })
 }

@@ -1,5 +1,6 @@
 //! Reductions as data.
 
+use super::Inferred;
 use super::Program;
 use crate::layout::AxisSet;
 use crate::{DType, Kind, Layout, PerAxis, Result, Spec, error};
@@ -95,7 +96,7 @@ impl<'a> Reduce<'a> {
     }
 
     #[inline]
-    pub(super) fn infer(&self, inputs: &[Spec<'a>]) -> Result<(DType, Layout)> {
+    pub(super) fn infer(&self, inputs: &[Spec<'a>]) -> Result<Inferred> {
         let (Spec { dtype, layout }, name) = (self.subject(inputs)?, self.reduction.name());
         if dtype.kind() == Kind::Complex && !matches!(self.reduction, Reduction::Sum | Reduction::Prod) {
             return Err(error!(DType, name, "expected a real dtype"));
@@ -108,8 +109,8 @@ impl<'a> Reduce<'a> {
         }
         let dtype = if self.reduction.is_positional() { DType::I64 } else { dtype };
         if !self.keepdims && self.axes == AxisSet::all(layout.rank()) {
-            return Ok((dtype, Layout::SCALAR));
+            return Ok(Inferred { dtype, layout: Layout::SCALAR });
         }
-        Ok((dtype, self.result_layout(layout)?))
+        Ok(Inferred { dtype, layout: self.result_layout(layout)? })
     }
 }

@@ -21,14 +21,25 @@ pub(super) fn compile(graph: &Graph, repeats: &[bool], may_stream: bool) -> Code
         node.operands.iter().for_each(|&operand| last_reads[operand] = index);
     }
     let homes = (0..graph.dtypes.len()).map(|value| (value < graph.inputs).then_some(value)).collect();
-    let code = Code { stages: Vec::new(), instructions: Vec::new(), locals: Vec::new(), temporary_bytes: 0, block: usize::MAX };
+    let code = Code {
+        stages: Vec::new(),
+        instructions: Vec::new(),
+        locals: Vec::new(),
+        temporary_bytes: 0,
+        block: usize::MAX,
+    };
     let mut compiler = Compiler { graph, repeats, may_stream, code, homes, last_reads, free: Vec::new(), widest: 0 };
 
     let mut index = 0;
     while index < graph.nodes.len() {
         let dtype = |index| graph.dtypes[graph.inputs + index];
-        let end = (index..).find(|&end| compiler.form(end).is_none() || dtype(end) != dtype(index)).expect("the steps end");
-        if end == index { compiler.call(index) } else { compiler.chain(index..end) }
+        let end =
+            (index..).find(|&end| compiler.form(end).is_none() || dtype(end) != dtype(index)).expect("the steps end");
+        if end == index {
+            compiler.call(index)
+        } else {
+            compiler.chain(index..end)
+        }
         index = end.max(index + 1);
     }
 
@@ -67,11 +78,16 @@ enum Side {
 impl Compiler<'_> {
     fn call(&mut self, index: usize) {
         let (Node { op, operands }, value) = (self.graph.nodes[index], self.graph.inputs + index);
-        let kernel = strida_kernels::element(op, self.graph.dtypes[operands[2]]).expect("every lowered step has a kernel");
+        let kernel =
+            strida_kernels::element(op, self.graph.dtypes[operands[2]]).expect("every lowered step has a kernel");
         let result = self.result_slot(value);
         let home = result.filter(|_| !self.may_stream).unwrap_or_else(|| self.local(Local::Temporary, value));
         self.homes[value] = Some(home);
-        self.code.stages.push(Stage::Call { kernel, result: home, operands: operands.map(|operand| self.home(operand)) });
+        self.code.stages.push(Stage::Call {
+            kernel,
+            result: home,
+            operands: operands.map(|operand| self.home(operand)),
+        });
         self.code.stages.extend(result.filter(|_| self.may_stream).map(|to| Stage::Evict { from: home, to }));
         self.release(index, Local::Temporary);
     }
@@ -79,7 +95,8 @@ impl Compiler<'_> {
     fn chain(&mut self, steps: Range<usize>) {
         let mut chain = Vec::new();
         for index in steps.clone() {
-            let (value, held) = (self.graph.inputs + index, (index > steps.start).then(|| self.handover(index - 1)).flatten());
+            let (value, held) =
+                (self.graph.inputs + index, (index > steps.start).then(|| self.handover(index - 1)).flatten());
             self.compute(index, held, &mut chain);
             self.release(index, Local::Spill);
 
@@ -87,9 +104,11 @@ impl Compiler<'_> {
                 chain.push(Instruction::new(if self.may_stream { Opcode::Stream } else { Opcode::Store }, [slot, 0]));
             }
             // Later steps read a local even when there is a result, since that may have left the cache.
-            let stays_in_registers = self.last_reads[value] == index + 1 && matches!(self.handover(index), Some(Side::Left | Side::Right));
+            let stays_in_registers =
+                self.last_reads[value] == index + 1 && matches!(self.handover(index), Some(Side::Left | Side::Right));
             if self.last_reads[value] > index && !stays_in_registers {
-                let slot = self.local(if self.last_reads[value] < steps.end { Local::Spill } else { Local::Temporary }, value);
+                let slot =
+                    self.local(if self.last_reads[value] < steps.end { Local::Spill } else { Local::Temporary }, value);
                 self.homes[value] = Some(slot);
                 chain.push(Instruction::new(Opcode::Store, [slot, 0]));
             }
@@ -108,7 +127,8 @@ impl Compiler<'_> {
     fn compute(&self, index: usize, held: Option<Side>, chain: &mut Vec<Instruction>) {
         let [mut left, mut right, _] = self.graph.nodes[index].operands;
         let repeats = |value: usize| self.repeats.get(value) == Some(&true);
-        let with = |opcodes: [Opcode; 2], value| Instruction::new(opcodes[usize::from(repeats(value))], [self.home(value), 0]);
+        let with =
+            |opcodes: [Opcode; 2], value| Instruction::new(opcodes[usize::from(repeats(value))], [self.home(value), 0]);
         let mut form = self.form(index).expect("a chain has only steps of the machine");
         // A repeated element is cheaper as an operand than as an accumulator.
         if let Form::Binary(_, Some(reversed)) = form
@@ -126,8 +146,12 @@ impl Compiler<'_> {
 
         // Setting the accumulator aside only to scale an operand, as in `a + 2 * x`, is one instruction instead.
         if let Some(last_four) = chain.last_chunk()
-            && let [(Opcode::Store, spill), (Opcode::Load, x), (Opcode::MultiplyScalar, s), (opcode, operand)] = last_four.map(Instruction::step)
-            && (operand == spill && x != spill && self.last_reads[right] == index && self.role(spill) == Some(Local::Spill))
+            && let [(Opcode::Store, spill), (Opcode::Load, x), (Opcode::MultiplyScalar, s), (opcode, operand)] =
+                last_four.map(Instruction::step)
+            && (operand == spill
+                && x != spill
+                && self.last_reads[right] == index
+                && self.role(spill) == Some(Local::Spill))
         {
             let scaled = match opcode {
                 Opcode::Add => Opcode::AddScaled,
@@ -143,7 +167,11 @@ impl Compiler<'_> {
     fn form(&self, index: usize) -> Option<Form> {
         let Node { op, operands: [left, right, _] } = *self.graph.nodes.get(index)?;
         let form = form(op, self.graph.dtypes[right])?;
-        Some(if op == ElementOp::Binary(BinaryOp::Multiply) && left == right { Form::Unary(Opcode::Square) } else { form })
+        Some(if op == ElementOp::Binary(BinaryOp::Multiply) && left == right {
+            Form::Unary(Opcode::Square)
+        } else {
+            form
+        })
     }
 
     /// How the step after `index` uses the accumulator that step `index` leaves, if it can.

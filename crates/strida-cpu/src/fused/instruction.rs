@@ -93,7 +93,9 @@ impl Instruction {
 
     /// The instruction that does this step and then `next`, if there is one.
     pub(super) fn pair_with(self, next: Instruction) -> Option<Instruction> {
-        let place = |opcodes: &[Opcode], step: Instruction| opcodes.iter().position(|opcode| Some(opcode) == SINGLES.get(step.kind()));
+        let place = |opcodes: &[Opcode], step: Instruction| {
+            opcodes.iter().position(|opcode| Some(opcode) == SINGLES.get(step.kind()))
+        };
         let kind = SINGLES.len() + place(&FIRSTS, self)? * SECONDS.len() + place(&SECONDS, next)?;
         Some(Instruction { kind: kind as u32, slots: [self.slots[0], next.slots[0]] })
     }

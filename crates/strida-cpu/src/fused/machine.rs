@@ -131,10 +131,17 @@ impl<S: Simd> Pass<'_, S> {
     }
 
     #[inline(always)]
-    unsafe fn step<V: SimdFloat<S>, const N: usize>(&self, opcode: Opcode, accumulator: &mut [V; N], slot: u32, scale: u32) {
+    unsafe fn step<V: SimdFloat<S>, const N: usize>(
+        &self,
+        opcode: Opcode,
+        accumulator: &mut [V; N],
+        slot: u32,
+        scale: u32,
+    ) {
         let Pass { simd, lanes, .. } = *self;
         // SAFETY: the caller vouches that both slots have places.
-        let (place, scale) = unsafe { (self.places.get_unchecked(slot as usize), self.places.get_unchecked(scale as usize)) };
+        let (place, scale) =
+            unsafe { (self.places.get_unchecked(slot as usize), self.places.get_unchecked(scale as usize)) };
         let dense = place.start.cast::<V::Element>().wrapping_add(self.at & place.mask);
         let zero = V::splat(simd, V::Element::default());
         macro_rules! update {
@@ -147,7 +154,8 @@ impl<S: Simd> Pass<'_, S> {
             (|$a:pat_param, $x:ident: dense| $value:expr) => {
                 for index in 0..N {
                     // SAFETY: the operand has `lanes` elements there.
-                    let ($a, $x) = (accumulator[index], unsafe { load::<S, V>(simd, dense.add(index * V::LEN), lanes) });
+                    let $x = unsafe { load::<S, V>(simd, dense.add(index * V::LEN), lanes) };
+                    let $a = accumulator[index];
                     accumulator[index] = $value;
                 }
             };

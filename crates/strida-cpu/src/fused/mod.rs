@@ -15,7 +15,7 @@ mod machine;
 mod tiling;
 mod worker;
 
-pub(crate) use machine::Writes;
 pub(crate) use graph::Graph;
+pub(crate) use machine::Writes;
 pub(crate) use tiling::{MIN_ROW, Tile, Tiling, first_column};
-pub(crate) use worker::{Pass, Results, Worker, buffered_tile};
+pub(crate) use worker::{Pass, Results, Worker, buffered_bytes, tile_elements};

@@ -1,5 +1,7 @@
 //! Runs compiled code on a tile, gathering and scattering the operands whose rows are not dense.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 use strida_kernels::Block;
 
@@ -7,11 +9,16 @@ use super::code::{Code, Local};
 use super::compile::compile;
 use super::machine::{Place, SPILL_BYTES, Writes};
 use super::{Graph, MIN_ROW, Tile, Tiling};
+use crate::axes::volume;
 use crate::copy::{Edge, copy_box};
 use crate::task::{Address, BYTE_COST, Scratch};
 
-/// Bytes for all of a worker's buffers together: half of a small first-level cache.
-const BUFFER_BYTES: usize = 16 << 10;
+/// Bytes for all of a worker's buffers together: a part of the second-level cache. Fitting the first level instead
+/// saves less than binding the smaller tiles costs.
+const BUFFER_BYTES: usize = 128 << 10;
+/// The bounds on a tile's elements. Within them there are `TILES` or more, so that threads finish together.
+const TILE: Range<usize> = 3072..24576;
+const TILES: usize = 16;
 
 /// How a tile's rows of one operand are reached.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,10 +76,15 @@ fn routes(graph: &Graph, tiling: &Tiling, results: Results) -> impl Iterator<Ite
     graph.operand_sizes().enumerate().take(if is_input_itself { 1 } else { usize::MAX }).map(route)
 }
 
-/// The most elements in a tile whose buffers stay in cache, or `None` if it needs no buffer.
-pub(crate) fn buffered_tile(graph: &Graph, tiling: &Tiling, results: Results) -> Option<usize> {
-    let buffered = routes(graph, tiling, results).filter(|(route, _)| matches!(route, Route::Buffer(_)));
-    BUFFER_BYTES.checked_div(buffered.map(|(_, size)| size).sum()).map(|elements| elements.max(2 * MIN_ROW))
+/// The bytes of buffer that each element of a tile needs.
+pub(crate) fn buffered_bytes(graph: &Graph, tiling: &Tiling, results: Results) -> usize {
+    routes(graph, tiling, results).filter(|(route, _)| matches!(route, Route::Buffer(_))).map(|(_, size)| size).sum()
+}
+
+/// How many elements a tile should have.
+pub(crate) fn tile_elements(graph: &Graph, tiling: &Tiling, results: Results) -> usize {
+    let fitting = BUFFER_BYTES / buffered_bytes(graph, tiling, results).max(1);
+    (volume(&tiling.axes) / TILES).clamp(TILE.start, TILE.end).min(fitting).max(MIN_ROW)
 }
 
 impl Pass {
@@ -87,8 +99,14 @@ impl Pass {
         let repeats: SmallVec<[_; 16]> =
             operands[..graph.inputs].iter().map(|&(route, _)| route == Route::Repeats).collect();
         let code = (operands.len() > graph.inputs).then(|| compile(graph, &repeats, results == Results::Streamed));
-        let mut reserve = |code: &Code, local| scratch.reserve(if local == Local::Spill { SPILL_BYTES } else { code.temporary_bytes });
-        let locals = code.iter().flat_map(|code| code.locals.iter().map(move |&local| (code, local))).map(|(code, local)| reserve(code, local)).collect();
+        let mut reserve = |code: &Code, local| {
+            scratch.reserve(if local == Local::Spill { SPILL_BYTES } else { code.temporary_bytes })
+        };
+        let locals = code
+            .iter()
+            .flat_map(|code| code.locals.iter().map(move |&local| (code, local)))
+            .map(|(code, local)| reserve(code, local))
+            .collect();
         let steps = operands.iter().map(|&(route, size)| if route == Route::Repeats { 0 } else { size }).collect();
         let traffic = |&(route, size): &(Route, usize)| match route {
             Route::Direct => size,
@@ -118,7 +136,10 @@ impl<'a> Worker<'a> {
         let scratch = scratch.get().wrapping_add(seat * pass.worker_bytes);
         let mut slots = SmallVec::from_elem(Place { start: scratch, mask: usize::MAX }, pass.operands.len());
         for (&offset, &local) in pass.locals.iter().zip(pass.code.iter().flat_map(|code| &code.locals)) {
-            slots.push(Place { start: scratch.wrapping_add(offset), mask: if local == Local::Spill { 0 } else { usize::MAX } });
+            slots.push(Place {
+                start: scratch.wrapping_add(offset),
+                mask: if local == Local::Spill { 0 } else { usize::MAX },
+            });
         }
         let row_steps = SmallVec::from_elem(0, pass.operands.len());
         Worker {

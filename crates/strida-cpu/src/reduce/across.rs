@@ -6,7 +6,7 @@ use strida_kernels::Block;
 
 use super::{Partials, SubjectAxis, add_packed_strides, select};
 use crate::axes::{self, Axes, take_digit, volume};
-use crate::fused::{Graph, MIN_ROW, Pass, Results, Tile, Tiling, Worker, buffered_tile, first_column};
+use crate::fused::{Graph, MIN_ROW, Pass, Results, Tile, Tiling, Worker, buffered_bytes, first_column, tile_elements};
 use crate::task::{Job, Split};
 
 /// Elements in a piece of a sum or product. They combine in sequence, so longer pieces are less accurate.
@@ -16,7 +16,7 @@ const EXACT_PIECE: usize = 256;
 /// Results folded at once, straight from memory. Their partials should stay in the first-level cache.
 const DIRECT_COLS: usize = 2048;
 /// Results folded at once through a buffer.
-const BUFFERED_COLS: usize = 512;
+const BUFFERED_COLS: usize = 768;
 
 pub(super) struct Across {
     pass: Pass,
@@ -65,12 +65,13 @@ impl Across {
         }
 
         let mut tiling = Tiling::new(outer, &columns, operands + 1);
-        let buffered = buffered_tile(graph, &tiling, Results::Consumed);
-        let rows_of = |cols: usize| buffered.map_or(depth, |elements| (elements / cols).clamp(1, depth));
+        let (is_buffered, elements) =
+            (buffered_bytes(graph, &tiling, Results::Consumed) > 0, tile_elements(graph, &tiling, Results::Consumed));
+        let rows_of = |cols: usize| if is_buffered { (elements / cols).clamp(1, depth) } else { depth };
         if joined {
             tiling.max_span = rows_of(tiling.inner);
         } else {
-            tiling.limit_cols(if buffered.is_some() { BUFFERED_COLS } else { DIRECT_COLS });
+            tiling.limit_cols(if is_buffered { BUFFERED_COLS } else { DIRECT_COLS });
             tiling.max_rows = rows_of(tiling.max_cols());
         }
 

@@ -4,13 +4,11 @@ use strida_kernels::Block;
 
 use super::{Partials, SubjectAxis, add_packed_strides, select};
 use crate::axes::{Axes, volume};
-use crate::fused::{Graph, MIN_ROW, Pass, Results, Tile, Tiling, Worker, buffered_tile, first_column};
+use crate::fused::{Graph, MIN_ROW, Pass, Results, Tile, Tiling, Worker, first_column, tile_elements};
 use crate::task::{Job, Split};
 
 /// The most elements in a piece. Each vector lane sums its share in sequence, so longer pieces are less accurate.
 pub(crate) const PIECE: usize = 1024;
-/// Elements in a tile that is folded where it lies. Fewer share out better; more are bound less often.
-const DIRECT_TILE: usize = 16 << 10;
 
 pub(super) struct Along {
     pass: Pass,
@@ -53,7 +51,7 @@ impl Along {
             columns.insert_many(0, outer.drain(first..));
         }
         let mut tiling = Tiling::new(outer, &columns, operands + 1);
-        let elements = buffered_tile(graph, &tiling, Results::Consumed).unwrap_or(DIRECT_TILE);
+        let elements = tile_elements(graph, &tiling, Results::Consumed);
         if joined {
             tiling.limit_cols(elements);
             tiling.limit_rows(elements);

@@ -13,7 +13,7 @@ use std::borrow::Borrow;
 pub(crate) use graph::absorb;
 pub(crate) use node::Node;
 use smallvec::SmallVec;
-use strida_core::op::{ElementOp, Op};
+use strida_core::op::{ElementOp, Inferred, Op};
 use strida_core::{Context, DType, Layout, Result};
 
 use self::node::Footprint;
@@ -67,7 +67,7 @@ pub(crate) fn step<const N: usize>(op: ElementOp, terms: &[Term<'_>; N]) -> Resu
 /// Records `op`, or gives `None` if it is better run now.
 #[inline(never)]
 fn defer(context: &Context, op: ElementOp, terms: &[Term<'_>]) -> Result<Option<Tensor>> {
-    let (dtype, layout) = Op::Element(op).infer(terms, 0)?;
+    let Inferred { dtype, layout } = Op::Element(op).infer(terms, 0)?;
     let tensors = || terms.iter().filter_map(|term| term.tensor());
     let is_elsewhere = |tensor: &Tensor| tensor.context() != context && tensor.context().device() != context.device();
     // Operands on another device are an error, which running reports.

@@ -48,7 +48,9 @@ impl<'a> Fusion<'a> {
         }
         let expression = graph.expression(node);
         // The larger operand goes first, so that fewer values wait while it is computed.
-        let size = |operand: &Held| operand.tensor().and_then(|tensor| tensor.data.pending()).map_or(0, |node| node.footprint.operations);
+        let size = |operand: &Held| {
+            operand.tensor().and_then(|tensor| tensor.data.pending()).map_or(0, |node| node.footprint.operations)
+        };
         let mut order = [0, 1, 2];
         let order = &mut order[..expression.operands.len()];
         order.sort_by_key(|&place| std::cmp::Reverse(size(&expression.operands[place])));
@@ -65,7 +67,10 @@ impl<'a> Fusion<'a> {
                 }
             };
         }
-        let value = self.program.apply(expression.op, &operands[..expression.operands.len()]).expect("the step was checked when it was recorded");
+        let value = self
+            .program
+            .apply(expression.op, &operands[..expression.operands.len()])
+            .expect("the step was checked when it was recorded");
         self.visits.push(Visit { node, view, value });
         Ok(value)
     }

@@ -114,7 +114,7 @@ fn composite(
         }
         let inputs: PerAxis<&Tensor> = converted.iter().map(|tensor| &**tensor).collect();
         let specs: PerAxis<_> = inputs.iter().map(|tensor| tensor.spec()).collect();
-        if inputs[0].context().overrides(op, &specs) || op.infer(&specs, 0)?.1.is_empty() {
+        if inputs[0].context().overrides(op, &specs) || op.infer(&specs, 0)?.layout.is_empty() {
             Tensor::apply(op, &inputs)
         } else {
             definition(&inputs)

@@ -79,6 +79,22 @@ fn an_optimiser_step_updates_its_state_in_one_pass_and_in_place() {
 }
 
 #[test]
+fn results_that_bypass_the_cache_are_whole() {
+    let (len, context) = (5 * MILLION + 37, with_threads(3));
+    let x = ramp(&[len], DType::F64, &context);
+    let expect = |y: strida::Result<Tensor>, skipped: usize, value: fn(f64) -> f64| {
+        let y = y.eval().cast(DType::F64).unwrap();
+        assert!((skipped..len).zip(y.as_slice::<f64>().unwrap()).all(|(index, &y)| y == value((index % 1009) as f64)));
+    };
+    expect((&x * 2).add(1), 0, |x| 2.0 * x + 1.0);
+    expect(x.cast(DType::I64).add(3), 0, |x| x + 3.0);
+    expect(x.slice(s![3..]).copy(), 3, |x| x);
+    let mut shifted = Tensor::zeros([len + 1], DType::F64).unwrap();
+    shifted.slice_assign(s![1..], x.floor().sqrt()).unwrap();
+    expect(shifted.slice(s![1..]), 0, f64::sqrt);
+}
+
+#[test]
 fn work_that_is_used_again_is_stored() {
     let x = ramp(&[MILLION], DType::F32, strida::default_context());
     let waves = x.sin().unwrap();
