@@ -36,7 +36,6 @@ macro_rules! forward_binary {
 /// assert_eq!((&a - &b).square().sum(..).sqrt().item::<f64>()?, 5.0);
 /// # Ok::<(), strida::Error>(())
 /// ```
-#[expect(clippy::wrong_self_convention, reason = "the names are those of the tensor's methods")]
 pub trait TensorResult: Sized {
     /// The result itself.
     fn into_result(self) -> Result<Tensor>;

@@ -63,3 +63,9 @@ pub use view::Length;
 pub mod prelude {
     pub use crate::{DType, Tensor, TensorResult, keepdims, nn, s};
 }
+
+/// Runs the examples in the manual as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;

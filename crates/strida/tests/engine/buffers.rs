@@ -111,8 +111,8 @@ fn exported_memory_stays_put_and_is_read_at_the_call() {
 fn foreign_memory_is_written_through_a_buffer_and_released_once() {
     let (mut values, release) = (vec![1, 2, 3, 4], Arc::new(()));
     let first = values.as_mut_ptr().cast::<u8>();
-    // SAFETY: the vector outlives the tensors, and is not used while they live.
     let import = || {
+        // SAFETY: the vector outlives the tensors, and is not used while they live.
         unsafe { Tensor::from_foreign(first, DType::I32, &[4], &[1], Access::Shared, Arc::clone(&release)) }.unwrap()
     };
     let tail = Buffer::adopt(import()).slice(s![1..]).unwrap();

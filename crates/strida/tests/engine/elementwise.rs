@@ -118,7 +118,7 @@ fn assert_maps<A: Element, B: Element>(input: &[A], op: impl Fn(&Tensor) -> stri
 
 #[test]
 fn integer_faults_wrap_or_shift_out() {
-    assert_maps(&[i64::MIN], |x| x % -1, &[0i64]);
+    assert_maps(&[i64::MIN], |x| x.fmod(-1), &[0i64]);
     assert_maps(&[i64::MIN], |x| x.trunc_divide(-1), &[i64::MIN]);
     assert_maps(&[i64::MIN], |x| x.floor_divide(-1), &[i64::MIN]);
     assert_maps(&[-128i8], Tensor::abs, &[-128i8]);
