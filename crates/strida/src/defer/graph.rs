@@ -183,10 +183,11 @@ impl<'a> Graph<'a> {
         let stored = self.choose(&fusion, has_debt, is_wanted);
 
         // The root goes first, since its order of axes is the pass's.
+        stored.iter().rev().for_each(|&index| fusion.output(index));
+        // The earlier a node is written, the fewer donors have been read by then, so the earliest chooses first.
         let mut values = PerNode::new();
-        for &index in stored.iter().rev() {
+        for &index in &stored {
             let node = &self.nodes[index];
-            fusion.output(index);
             let suits = |donor: &&Storage| {
                 donor.size() == node.size() && donor.context() == node.context() && fusion.may_overwrite(donor, index)
             };
@@ -201,7 +202,7 @@ impl<'a> Graph<'a> {
             };
             values.push((index, storage));
         }
-        let outputs: PerNode<_> = (fusion.program.results().iter().zip(&values))
+        let outputs: PerNode<_> = (fusion.program.results().iter().zip(values.iter().rev()))
             .map(|((value, layout), (_, storage))| {
                 Output::new(Spec { dtype: fusion.program.dtype(*value), layout }, storage)
             })

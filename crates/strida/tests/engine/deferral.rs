@@ -69,13 +69,17 @@ fn an_operand_that_nothing_else_holds_takes_the_result() {
 fn an_optimiser_step_updates_its_state_in_one_pass_and_in_place() {
     let context = with_threads(2);
     let [mut weights, gradient, mut momentum] = [(); 3].map(|()| ramp(&[MILLION], DType::F32, &context));
-    let (_, peak) = with_peak(&context, || {
-        momentum = ((0.5 * &momentum)? + &gradient)?;
-        weights = (&weights - &momentum)?;
-        weights.eval()
-    });
-    assert!(!momentum.is_pending() && peak < MILLION, "{peak} bytes");
-    assert_eq!([weights, momentum].map(|x| x.slice(s![10]).item::<f32>().unwrap()), [-5.0, 15.0]);
+    // The two exchange roles, since either may be the first in memory.
+    for expected in [[-5.0, 15.0], [7.5, 7.5]] {
+        let ((), peak) = with_peak(&context, || {
+            momentum = ((0.5 * &momentum)? + &gradient)?;
+            weights = (&weights - &momentum)?;
+            weights.eval().map(drop)
+        });
+        assert!(!momentum.is_pending() && peak < MILLION, "{peak} bytes");
+        assert_eq!([&weights, &momentum].map(|x| x.slice(s![10]).item::<f32>().unwrap()), expected);
+        std::mem::swap(&mut weights, &mut momentum);
+    }
 }
 
 #[test]
