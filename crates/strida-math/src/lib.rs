@@ -26,11 +26,10 @@
 //! | `fmod` | 0 |
 //! | `pow`, `remainder` | 1 |
 //! | `exp`, `exp2`, `log`, `sin`, `cos`, `tanh`, `rsqrt`, `hypot` | 2 |
-//! | `gelu` | 5, down its whole negative tail |
+//! | `gelu`, `gelu_tanh` | 4, down their whole negative tails |
 //! | `logaddexp` | 4, of 1/2 if the result is smaller, since its terms then cancel |
 //! | The other real functions | 4 |
 //! | `c128::pow` | `4 (1 + abs(w) + abs(w log(z)))`, of the modulus |
-//! | Complex `tan` and `tanh` | 5, of the modulus |
 //! | The other complex functions | 4, of the modulus; `exp2` only for imaginary parts up to `1e15` |
 
 #[macro_use]

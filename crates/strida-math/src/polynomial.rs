@@ -4,6 +4,10 @@ use crate::lanes::Lanes;
 
 /// The most coefficients that a polynomial has.
 const CAPACITY: usize = 24;
+/// With more coefficients than this, the upper ones form two chains: half the latency, for twice the registers.
+const LONG: usize = 20;
+/// The lowest terms of a long polynomial, which stay in one chain, since they decide its rounding error.
+const LEADING: usize = 4;
 
 /// Coefficients, lowest power first: those for `f64` lanes at index 0, and those for `f32` lanes at index 1.
 pub(crate) struct Polynomial {
@@ -54,13 +58,25 @@ impl Polynomial {
         let terms = &self.terms[V::SINGLE as usize];
         let mut power = self.len[V::SINGLE as usize] - 1;
         let mut sum = x.splat(terms[power]);
+        if power >= LONG {
+            power -= 1;
+            let (square, mut lower) = (x * x, x.splat(terms[power]));
+            while power >= first + LEADING + 2 {
+                power -= 2;
+                (sum, lower) = (horner_step(sum, square, terms[power + 1]), horner_step(lower, square, terms[power]));
+            }
+            sum = sum.mul_add(x, lower);
+        }
         while power > first {
             power -= 1;
-            sum = sum.mul_add(x, terms[power]);
-            if const { V::LEN > V::REGISTER } {
-                sum = sum.in_step();
-            }
+            sum = horner_step(sum, x, terms[power]);
         }
         sum
     }
+}
+
+#[inline(always)]
+fn horner_step<V: Lanes>(sum: V, x: V, term: f64) -> V {
+    let sum = sum.mul_add(x, term);
+    if const { V::LEN > V::REGISTER } { sum.in_step() } else { sum }
 }

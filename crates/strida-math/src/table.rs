@@ -7,7 +7,8 @@ use crate::lanes::Pair;
 
 pub(crate) type X1<V> = V;
 pub(crate) type X2<V> = Pair<V>;
-pub(crate) type X4<V> = Pair<Pair<V>>;
+pub(crate) type X4<V> = Pair<X2<V>>;
+pub(crate) type X8<V> = Pair<X4<V>>;
 
 /// Defines the kernels of `$family`'s functions, which take a `$group` of `$register`s.
 macro_rules! kernels {
@@ -82,7 +83,7 @@ macro_rules! real_kernels {
             /// The hyperbolic cosine.
             cosh 1 X2,
             /// The hyperbolic tangent.
-            tanh 1 X4,
+            tanh 1 X8,
             /// The inverse hyperbolic sine.
             asinh 1 X2,
             /// The inverse hyperbolic cosine.
@@ -96,7 +97,7 @@ macro_rules! real_kernels {
             /// `x` times the standard normal distribution function at `x`.
             gelu 1 X4,
             /// `x (1 + tanh(sqrt(2/π) (x + 0.044715 x^3))) / 2`.
-            gelu_tanh 1 X4,
+            gelu_tanh 1 X8,
             /// `x` to the power `y`, exact if the result can be represented.
             pow 2 X4,
             /// The angle of the point whose ordinate is the first operand and whose abscissa is the second.
@@ -149,13 +150,13 @@ macro_rules! complex_kernels {
             /// The cosine.
             cos 1 X1,
             /// The tangent.
-            tan 1 X1,
+            tan 1 X2,
             /// The hyperbolic sine.
             sinh 1 X1,
             /// The hyperbolic cosine.
             cosh 1 X1,
             /// The hyperbolic tangent.
-            tanh 1 X1,
+            tanh 1 X2,
             /// The principal inverse sine.
             asin 1 X1,
             /// The principal inverse cosine.
@@ -167,7 +168,7 @@ macro_rules! complex_kernels {
             /// The principal inverse hyperbolic cosine.
             acosh 1 X1,
             /// The principal inverse hyperbolic tangent.
-            atanh 1 X1,
+            atanh 1 X2,
             /// The modulus, which is a real number.
             abs 1 X1,
             /// The argument, which is a real number from −π to π.

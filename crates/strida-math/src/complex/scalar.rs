@@ -137,16 +137,6 @@ pub(super) fn cosh([x, y]: [f64; 2]) -> [f64; 2] {
     [re, im]
 }
 
-pub(super) fn tanh([x, y]: [f64; 2]) -> [f64; 2] {
-    if x.is_infinite() && !y.is_finite() {
-        return [x.signum(), 0.0_f64.copysign(y)];
-    }
-    let (sin, cos) = sincos(y);
-    let (drop, weight) = (libm::expm1(-2.0 * x.abs()), 4.0 * libm::exp(-2.0 * x.abs()) * cos);
-    let norm = libm::fma(drop, drop, weight * cos);
-    [if x == 0.0 { x } else { (libm::fma(drop, drop, 2.0 * drop) / norm).copysign(x) }, weight * sin / norm]
-}
-
 pub(super) fn pow([x, y, c, d]: [f64; 4]) -> [f64; 2] {
     let [length, angle] = log([x, y]);
     // A part of the exponent that is zero contributes nothing, even beside an infinite logarithm.

@@ -3,7 +3,7 @@
 use std::f64::consts::{LN_2, LOG2_E, LOG10_E};
 
 use super::{Complex, scalar};
-use crate::lanes::{Lanes, Mask, by_precision};
+use crate::lanes::{Lanes, Mask, by_precision, patch};
 use crate::real::{self, Binade, exp_limit, exp_moderate, is_huge_angle, sin_cos, sinh_cosh};
 
 /// `x * y`, where a zero `y` wins over a NaN `x`, as C99 has it on the axes.
@@ -97,12 +97,22 @@ pub(crate) fn cosh<V: Lanes>(z: Complex<V>) -> Complex<V> {
 #[inline(always)]
 pub(crate) fn tanh<V: Lanes>(z: Complex<V>) -> Complex<V> {
     // (sinh(x) cosh(x) + i sin(y) cos(y)) / (sinh(x)^2 + cos(y)^2), with both sides scaled by 4 exp(-2|x|).
-    let (exponent, (sin, cos)) = (z.re.abs() * -2.0, sin_cos(z.im));
-    let (drop, weight) = (real::expm1_moderate(exponent), real::exp_nonpositive(exponent) * 4.0 * cos);
-    let norm = drop.fused(drop, weight * cos);
-    let re = (drop.fused(drop, drop + drop).abs() / norm) | z.re.sign();
-    let tanh = Complex::new(re.unless(z.re.eq(0.0), z.re), (weight * sin / norm).unless(z.im.eq(0.0), z.im));
-    tanh.patched(z.re.abs().eq(f64::INFINITY) | is_huge_angle(z.im), z, scalar::tanh)
+    let (decay, drop) = real::exp_and_expm1_nonpositive(z.re.abs() * -2.0);
+    let [sin, cos] = patch(sin_cos(z.im).into(), is_huge_angle(z.im), [z.im], |[y]| libm::sincos(y).into());
+    // Where the cosine is near 1, the sine gives its square more accurately.
+    let square = (cos * cos).unless(sin.abs().lt(0.5), sin.fused(-sin, 1.0)) * 4.0;
+    let (weight, norm) = (decay * 4.0 * cos, drop.fused(drop, drop.fused(square, square)));
+    let re = drop.fused(drop, drop + drop).abs() / norm;
+
+    // Beside the imaginary axis `sin - guess cos` is almost exact, so refining the guess undoes its roundings.
+    let inverse = norm.recip();
+    let guess = weight * sin * inverse;
+    let im = weight.fused(guess.fused(-cos, sin), -(guess * drop * drop)).mul_add(inverse, guess) | guess.sign();
+
+    // At infinity the angle does not matter, even if it is undefined.
+    let limit = z.re.abs().eq(f64::INFINITY) & !sin.eq(sin);
+    let re = re.unless(limit, 1.0).unless(z.re.eq(0.0), 0.0) | z.re.sign();
+    Complex::new(re, im.unless(limit | z.im.eq(0.0), z.im.sign()))
 }
 
 #[inline(always)]

@@ -5,7 +5,7 @@
 
 use std::f64::consts::LOG2_E;
 
-use super::coefficients::{ERF, EXP2, LOG2_ERFC, NORMAL_TAIL};
+use super::coefficients::{ERF, EXP, EXP2, LOG2_ERFC, NORMAL_TAIL};
 use super::exponential::Decay;
 use super::reduction::{Integer, ln_2_parts};
 use crate::lanes::{Lanes, by_precision};
@@ -31,12 +31,14 @@ pub(crate) fn sigmoid<V: Lanes>(x: V) -> V {
 pub(crate) fn gelu<V: Lanes>(x: V) -> V {
     // At this bound the decay is exactly zero.
     let a = x.abs().at_most(by_precision::<V>(14.846575, 38.818835));
-    let u = a / (a + by_precision::<V>(2.5, 3.5));
+    let u = (a / (a + by_precision::<V>(2.5, 3.5))).in_step();
     let n = Decay::exponent(a * a, -0.5 * LOG2_E);
     let (high, low) = ln_2_parts::<V>();
     let r = n.value.mul_add(2.0 * low, a.fused(a, n.value * (2.0 * high)));
-    let fraction = const { &Decay::<V>::polynomial(-0.5) }.at(r);
-    (-(u * n.exponent() * NORMAL_TAIL.at(u - by_precision::<V>(0.25, 0.375)))).mul_add(fraction, x.at_least(-0.0))
+    let growth = r * const { &EXP.stretched(1.0, -0.5) }.tail_at(1, r);
+    let tail = const { &NORMAL_TAIL.stretched(Decay::<V>::SHRINK, 1.0) }.at(u - by_precision::<V>(0.25, 0.375));
+    // Multiplying by `1 + growth` without forming it saves a rounding.
+    (-(u * n.exponent())).mul_add(tail.fused(growth, tail), x.at_least(-0.0))
 }
 
 /// `x (1 + tanh(sqrt(2/π) (x + 0.044715 x^3))) / 2 = x sigmoid(RATE x (x^2 + 1 / 0.044715))`.

@@ -43,8 +43,14 @@ pub(crate) fn expm1<V: Lanes>(x: V) -> V {
 pub(crate) fn expm1_moderate<V: Lanes>(x: V) -> V {
     let x = x.at_least(-exp_limit::<V>());
     let n = Integer::nearest(x, LOG2_E, V::BIAS);
-    let (r, power) = (n.reduce(x), n.exponent());
-    (r * r).mul_add(EXP.tail_at(2, r), r).mul_add(power, power - 1.0) | x.sign()
+    let power = n.exponent();
+    expm1_reduced(n.reduce(x)).mul_add(power, power - 1.0) | x.sign()
+}
+
+/// `expm1(r)` for `|r|` up to `log(2) / 2`.
+#[inline(always)]
+fn expm1_reduced<V: Lanes>(r: V) -> V {
+    (r * r).mul_add(EXP.tail_at(2, r), r)
 }
 
 /// An exponential that is at most 1, as two factors that are never subnormal.
@@ -59,6 +65,8 @@ pub(super) struct Decay<V> {
 impl<V: Lanes> Decay<V> {
     const HEADROOM: f64 = by_precision::<V>(32.0, 64.0);
     const FLOOR: f64 = -V::BIAS - Self::HEADROOM;
+    /// The factor by which the fraction is too small.
+    pub(super) const SHRINK: f64 = two_to(-Self::HEADROOM as i32);
 
     /// The exponent nearest to `x * factor`.
     #[inline(always)]
@@ -68,7 +76,7 @@ impl<V: Lanes> Decay<V> {
 
     /// The polynomial that gives the fraction of `exp(rate * r)`.
     pub(super) const fn polynomial(rate: f64) -> Polynomial {
-        EXP.stretched(two_to(-Self::HEADROOM as i32), rate)
+        EXP.stretched(Self::SHRINK, rate)
     }
 
     #[inline(always)]
@@ -84,4 +92,13 @@ impl<V: Lanes> Decay<V> {
 pub(crate) fn exp_nonpositive<V: Lanes>(x: V) -> V {
     let decay = Decay::exp(x);
     decay.fraction * decay.power
+}
+
+/// `exp(x)` and `exp(x) - 1` for `x <= 0` or NaN, from one polynomial.
+#[inline(always)]
+pub(crate) fn exp_and_expm1_nonpositive<V: Lanes>(x: V) -> (V, V) {
+    let x = x.at_least(Decay::<V>::FLOOR * LN_2);
+    let n = Decay::exponent(x, LOG2_E);
+    let (growth, power) = (expm1_reduced(n.reduce(x)), n.exponent() * Decay::<V>::SHRINK);
+    (growth.mul_add(power, power), growth.mul_add(power, power - 1.0))
 }

@@ -156,6 +156,34 @@ fn unary_functions_are_within_4_ulp_of_the_modulus() {
 }
 
 #[test]
+fn tanh_meets_its_bound_where_roundings_pile_up() {
+    let hard = [
+        [0.00652259262278676, 3.9132628440856934],
+        [0.006259538900327738, 5.507900219640734],
+        [0.24356387555599213, 6.240015983581543],
+        [0.2428413964573454, 487815898563291.9],
+    ];
+    for precision in PRECISIONS {
+        let mut random = Random(7);
+        let samples = (0..4 * SAMPLES).map(|_| [random.between(-8.0, 0.0).exp2(), random.between(-PI, PI)]);
+        let zs: Vec<_> = samples.chain(hard).flatten().map(|part| precision.round(part)).collect();
+        let results = complex!(tanh).call(precision, &[&zs]);
+        let errors = zs.chunks(2).zip(results.chunks(2)).map(|(z, got)| (error(precision, got, tanh(widen(z))), z));
+        assert_within(complex!(tanh), precision, 4.0, errors);
+    }
+}
+
+#[test]
+fn the_imaginary_part_of_tanh_keeps_its_sign_as_it_vanishes() {
+    for precision in PRECISIONS {
+        for (x, y) in [1000.0, INF].into_iter().flat_map(|x| [1.0_f64, 2.0, -1.0, -2.0].map(|y| (x, y))) {
+            let got = complex!(tanh).call(precision, &[&[x, y]]);
+            assert!(got[0] == 1.0 && same(got[1], 0.0 * (2.0 * y).sin()), "tanh({x} + {y}i) = {got:?}");
+        }
+    }
+}
+
+#[test]
 fn the_logarithm_keeps_its_real_part_near_the_unit_circle() {
     for precision in PRECISIONS {
         let mut random = Random(2);

@@ -54,7 +54,7 @@ pub(crate) const UNARY: [Unary; 24] = [
     (real!(atanh), 3.0, |x| (x.log1p() - (-x).log1p()) * 0.5, libm::atanh),
     (real!(erf), 3.0, |x| if x.order() < 2 { x.erf() } else { -x.erfc() + 1.0 }, libm::erf),
     (real!(sigmoid), 3.0, sigmoid, |x| 1.0 / (1.0 + (-x).exp())),
-    (real!(gelu), 5.0, |x| x * (-x / wide(2.0).sqrt()).erfc() * 0.5, |x| gated(x, libm::erfc(-x / 2_f64.sqrt()) / 2.0)),
+    (real!(gelu), 4.0, |x| x * (-x / wide(2.0).sqrt()).erfc() * 0.5, |x| gated(x, libm::erfc(-x / 2_f64.sqrt()) / 2.0)),
     (real!(gelu_tanh), 4.0, gelu_tanh, |x| {
         gated(x, 1.0 / (1.0 + (-1.5957691216057308 * (x + 0.044715 * x * x * x)).exp()))
     }),
@@ -102,6 +102,19 @@ fn circular_functions_keep_their_accuracy_beside_their_zeros() {
         let mut multiple = || random.between(0.0, precision.pick(18.0, 46.0)).exp2().round();
         let xs: Vec<_> = (0..SAMPLES).map(|_| precision.round((Wide::pi() * multiple()).to_f64() / 2.0)).collect();
         for unary in UNARY.into_iter().filter(|unary| ["sin", "cos", "tan"].contains(&unary.0.name)) {
+            check_unary(unary, precision, &xs);
+        }
+    }
+}
+
+#[test]
+fn gelu_and_tanh_meet_their_bounds_where_roundings_pile_up() {
+    let hard = [-8.299257278442383, -0.015763015250724217, -11.157089391815097, 8.115035057067871, 18.16569994815633];
+    for precision in PRECISIONS {
+        let mut random = Random(7);
+        let samples = (0..SAMPLES).map(|_| -random.between(-7.0, 4.5).exp2());
+        let xs: Vec<_> = samples.chain(hard).map(|x| precision.round(x)).collect();
+        for unary in UNARY.into_iter().filter(|unary| ["gelu", "tanh"].contains(&unary.0.name)) {
             check_unary(unary, precision, &xs);
         }
     }
