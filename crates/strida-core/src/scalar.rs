@@ -9,6 +9,8 @@ use crate::{Complex, DType, Kind, Result, bf16, c64, c128, error, f16, with_dtyp
 /// A plain number. It has a kind but no width, and takes that from the tensor it meets.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[expect(missing_docs, reason = "one variant for each `Kind`")]
+// A word-sized tag, for the same reason as `DType`'s.
+#[repr(usize)]
 pub enum Scalar {
     Bool(bool),
     Integer(i128),

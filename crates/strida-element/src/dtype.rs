@@ -5,6 +5,8 @@ use std::fmt;
 /// The type of a tensor's elements. Complex types are named by their total bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "the names say it all")]
+// As a whole word it leaves no padding in a tensor, whose piecemeal copying would stall every small operation.
+#[repr(usize)]
 pub enum DType {
     Bool,
     I8,
@@ -62,7 +64,7 @@ impl DType {
 
     /// The short name that messages use, such as `f32`.
     pub const fn name(self) -> &'static str {
-        const NAMES: [&str; 15] = [
+        const NAMES: &[&str] = &[
             "bool",
             "i8",
             "i16",

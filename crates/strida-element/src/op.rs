@@ -120,19 +120,19 @@ macro_rules! define {
             /// The operation's name in Rust and Python.
             #[inline]
             pub const fn name(self) -> &'static str {
-                [$(stringify!($name)),*][self as usize]
+                (const { &[$(stringify!($name)),*] })[self as usize]
             }
 
             /// The dtypes that the operation takes.
             #[inline]
             pub const fn domain(self) -> Domain {
-                [$(Domain::$domain),*][self as usize]
+                (const { &[$(Domain::$domain),*] })[self as usize]
             }
 
             /// How the result's dtype follows from the operands'.
             #[inline]
             pub const fn yields(self) -> Yield {
-                [$(Yield::$yield),*][self as usize]
+                (const { &[$(Yield::$yield),*] })[self as usize]
             }
         }
     };

@@ -98,7 +98,7 @@ impl Data {
     }
 
     /// Whether `layout` shows each element of `dtype` in the storage exactly once.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_covered_by(&self, dtype: DType, layout: &Layout) -> bool {
         layout.len() * dtype.size() == self.size() && layout.is_packed()
     }

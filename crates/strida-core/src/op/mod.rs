@@ -67,8 +67,7 @@ impl Hash for Op<'_> {
     }
 }
 
-/// What a rule says of a result. The fixed order of fields lets the layout be copied in whole words.
-#[repr(C)]
+/// What a rule says of a result.
 pub struct Inferred {
     /// Packed, from position zero.
     pub layout: Layout,

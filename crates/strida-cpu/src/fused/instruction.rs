@@ -53,7 +53,7 @@ const SINGLES: [Opcode; 28] = [
 ];
 /// The steps that begin a pair, and those that end one. More save dispatches, and cost code and build time.
 const FIRSTS: [Opcode; 7] = [Load, Add, Subtract, Multiply, AddScalar, MultiplyScalar, Square];
-const SECONDS: [Opcode; 7] = [Store, Add, Subtract, Multiply, AddScalar, MultiplyScalar, Square];
+const SECONDS: [Opcode; 8] = [Store, Add, Subtract, Multiply, AddScalar, SubtractScalar, MultiplyScalar, Square];
 
 /// The number of different instructions.
 pub(super) const KINDS: usize = SINGLES.len() + FIRSTS.len() * SECONDS.len();

@@ -95,8 +95,8 @@ impl<S: Simd> Pass<'_, S> {
         while self.at + N * V::LEN <= len {
             for instruction in code {
                 let [first, second] = instruction.slots;
-                const _: () = assert!(KINDS == 77, "there is one arm for each kind");
-                seq_macro::seq!(KIND in 0..77 {
+                const _: () = assert!(KINDS == 84, "there is one arm for each kind");
+                seq_macro::seq!(KIND in 0..84 {
                     match instruction.kind() {
                         // SAFETY: the caller vouches for the slots.
                         #(KIND => unsafe {
