@@ -105,7 +105,11 @@ impl Storage {
     }
 
     /// Device memory, which only the backend can interpret.
-    pub fn from_handle(context: &Context, len: usize, handle: impl Any + Send + Sync) -> Result<Storage> {
+    ///
+    /// # Safety
+    ///
+    /// `handle` is what the backend of `context` expects of `len` bytes of its own storage.
+    pub unsafe fn from_handle(context: &Context, len: usize, handle: impl Any + Send + Sync) -> Result<Storage> {
         Storage::with_header(context, len, 0, |_| std::ptr::null_mut(), Access::Owned, Some(Box::new(handle)))
     }
 
@@ -225,6 +229,16 @@ impl Storage {
     pub unsafe fn pin(&self) -> Pin {
         self.header().pins.fetch_add(1, Ordering::AcqRel);
         Pin(self.clone())
+    }
+
+    /// A pin that keeps the storage [shared mutably](Self::is_shared_mutably), if it is so now.
+    pub fn pin_if_shared(&self) -> Option<Pin> {
+        let is_shared = |pins| pins > 0 || self.access() == Access::Shared;
+        let pinned = self
+            .header()
+            .pins
+            .fetch_update(Ordering::AcqRel, Ordering::Acquire, |pins| is_shared(pins).then(|| pins + 1));
+        pinned.ok().map(|_| Pin(self.clone()))
     }
 
     /// Notes deferred work that holds a handle, so that a write can ask it to let go.

@@ -20,9 +20,10 @@ use std::sync::Arc;
 use strida_core::op::Op;
 use strida_core::{Backend, Contents, Context, DType, MemoryUse, Operand, Output, Plan, Result, Spec, Storage};
 pub use strida_simd::Isa;
-use strida_threads::Pool;
+use strida_threads::{Pool, SharedPtr};
 
 use crate::memory::BlockPool;
+use crate::task::{BYTE_COST, Split};
 
 /// The fewest elements that are deferred. Below it, intermediates stay in cache and recording them costs more than it saves.
 const FUSION_THRESHOLD: usize = 16 << 10;
@@ -80,10 +81,19 @@ unsafe impl Backend for Cpu {
         // SAFETY: every byte of the new storage is written, unless it is known to be zero already.
         unsafe {
             let (storage, is_zeroed) = self.blocks.allocate(context, size)?;
-            match contents {
-                Contents::Zeros(_) if is_zeroed => {}
-                Contents::Zeros(_) => storage.as_ptr().write_bytes(0, size),
-                Contents::Copy(bytes) => storage.as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), size),
+            if !(is_zeroed && matches!(contents, Contents::Zeros(_))) {
+                let to = SharedPtr::new(storage.as_ptr());
+                Split::new(size, 2 * BYTE_COST, self.threads.threads()).run(&self.threads, |_, claims| {
+                    for claim in claims {
+                        match contents {
+                            Contents::Zeros(_) => to.get().add(claim.start).write_bytes(0, claim.len()),
+                            Contents::Copy(bytes) => to
+                                .get()
+                                .add(claim.start)
+                                .copy_from_nonoverlapping(bytes[claim.clone()].as_ptr(), claim.len()),
+                        }
+                    }
+                });
             }
             Ok(storage)
         }

@@ -2,12 +2,12 @@
 
 use std::mem::MaybeUninit;
 
-use strida_core::op::{ElementOp, Op, Reduce};
+use strida_core::op::{ElementOp, Op, Reduce, Step};
 use strida_core::{Layout, Operand, Output};
 use strida_kernels::{self as kernels, Block};
 
 use crate::copy::{Edge, copy_box};
-use crate::task::{BYTE_COST, WORK_PER_THREAD, input_address, output_address};
+use crate::task::{BYTE_COST, Split, input_address, output_address};
 use crate::{FUSION_THRESHOLD, reduce};
 
 /// The most bytes of an operand that are gathered on the stack. More would be slower than walking it by plan.
@@ -27,6 +27,18 @@ pub(crate) unsafe fn try_run(op: &Op<'_>, inputs: &[Operand<'_>], output: &Outpu
     unsafe {
         match (op, inputs) {
             (Op::Element(op), _) => map(*op, inputs, output),
+            (Op::Fused(program), _) => match (program.steps().split_last(), program.results()) {
+                (Some(((Step::Apply(op, values), _), earlier)), [(result, _)])
+                    if earlier.len() == inputs.len() && result.index() == earlier.len() =>
+                {
+                    map(
+                        *op,
+                        &[0, 1, 2].map(|place| inputs[values[place.min(values.len() - 1)].index()])[..values.len()],
+                        output,
+                    )
+                }
+                _ => false,
+            },
             (Op::Reduce(reduce @ Reduce { producer: None, .. }), [input]) => fold(reduce, input, output),
             _ => false,
         }
@@ -36,8 +48,9 @@ pub(crate) unsafe fn try_run(op: &Op<'_>, inputs: &[Operand<'_>], output: &Outpu
 #[inline(always)]
 unsafe fn map(op: ElementOp, inputs: &[Operand<'_>], output: &Output<'_>) -> bool {
     let (result, dtype) = (output.spec().layout, inputs[inputs.len() - 1].spec().dtype);
-    let earns_threads = || result.len() * op.cost(dtype) * dtype.size() * BYTE_COST / 2 >= 2 * WORK_PER_THREAD;
-    if !result.is_contiguous() || (result.len() > GATHER_BYTES && (result.len() >= FUSION_THRESHOLD || earns_threads()))
+    let bytes = || (2 * inputs.len() + op.cost(dtype)) * dtype.size() / 2 + output.spec().dtype.size();
+    if !result.is_contiguous()
+        || (result.len() > GATHER_BYTES && Split::new(result.len(), bytes() * BYTE_COST, 2).threads > 1)
     {
         return false;
     }

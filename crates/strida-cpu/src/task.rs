@@ -14,7 +14,7 @@ pub(crate) type Address = SharedPtr<u8>;
 
 pub(crate) const CACHE_LINE: usize = 64;
 /// The least work, in picoseconds, that earns a thread. Less would lose to the cost of handing it over.
-pub(crate) const WORK_PER_THREAD: usize = 3_000_000;
+const WORK_PER_THREAD: usize = 3_000_000;
 /// The work, in picoseconds, that a thread claims at once. Less balances better; more claims less often.
 const WORK_PER_CHUNK: usize = 1_000_000;
 /// The picoseconds that it takes to move a byte within the cache.
@@ -76,7 +76,7 @@ pub(crate) struct Split {
 impl Split {
     /// `unit_cost` is a rough figure in picoseconds.
     pub(crate) fn new(units: usize, unit_cost: usize, threads: usize) -> Split {
-        let threads = (units.saturating_mul(unit_cost) / WORK_PER_THREAD).clamp(1, threads).min(units);
+        let threads = (units.saturating_mul(unit_cost) / WORK_PER_THREAD).clamp(1, threads).min(units.max(1));
         let units_per_chunk = if threads > 1 { WORK_PER_CHUNK.div_ceil(unit_cost) } else { units.max(1) };
         Split { threads, units, units_per_chunk }
     }

@@ -1,12 +1,12 @@
 //! Writing to arrays. A snapshot is handed to the engine by value, so that it does not count as another owner.
 
 use pyo3::prelude::*;
-use strida::{Arg, AsArg, Kind, Tensor};
+use strida::{Arg, AsArg, BinaryOp, Kind, Tensor};
 
 use crate::array::Array;
-use crate::dtype::name_of;
-use crate::error::{Result, refuse};
+use crate::error::Result;
 use crate::gil::Work;
+use crate::operand::operand;
 use crate::{convert, number};
 
 impl Array {
@@ -15,34 +15,42 @@ impl Array {
         if !value.is_exact_instance_of::<Array>()
             && let Some(number) = number::plain(value, || self.dtype().kind() >= Kind::Float)?
         {
-            return self.store(value.py(), number);
+            return self.change(value.py(), number, |number| self.write(number));
         }
-        self.store(value.py(), convert::tensor_of(value, Some(self.dtype()), 0)?)
+        self.change(value.py(), convert::tensor_of(value, Some(self.dtype()), 0)?, |value| self.write(value))
     }
 
-    /// Writes the `result` of an in-place operator, which may narrow but may change neither kind nor shape.
-    pub(crate) fn update(&self, py: Python<'_>, operation: &'static str, result: Py<Array>) -> Result<()> {
+    /// The in-place operator `op`.
+    pub(crate) fn update(&self, op: BinaryOp, other: &Bound<'_, PyAny>) -> Result<()> {
+        let (py, mut slot) = (other.py(), None);
+        match operand(other, &mut slot, || self.dtype().kind() >= Kind::Float)? {
+            Arg::Scalar(number) => self.change(py, number, |number| self.0.update(op, number)),
+            Arg::Tensor(_) => {
+                self.change(py, slot.expect("the slot holds the operand"), |value| self.0.update(op, value))
+            }
+        }
+    }
+
+    /// Writes the `result` of an in-place operator that is not elementwise.
+    pub(crate) fn write_back(&self, py: Python<'_>, operation: &'static str, result: Py<Array>) -> Result<()> {
         let value = result.get().read();
         result.drop_ref(py);
-        if value.dtype().kind() > self.dtype().kind() {
-            let (from, to) = (name_of(value.dtype()), name_of(self.dtype()));
-            refuse!(DType, operation, "a result of {from} cannot be written in place to {to}");
-        }
-        if !value.layout().same_shape(self.layout()) {
-            let (from, to) = (value.shape(), self.layout().shape());
-            refuse!(Shape, operation, "a result of shape {from:?} cannot be written in place to {to:?}");
-        }
-        self.store(py, value)
+        self.change(py, value, |value| self.0.write_back(operation, value))
     }
 
-    fn store(&self, py: Python<'_>, value: impl AsArg + Send) -> Result<()> {
+    fn change<T: AsArg + Send>(
+        &self,
+        py: Python<'_>,
+        value: T,
+        write: impl FnOnce(T) -> strida::Result<()> + Send,
+    ) -> Result<()> {
         // Handing foreign memory back runs Python code, which must wait until the buffer is unlocked.
         let (work, _borrowed) = {
             let target = self.read();
             let operands = [Arg::Tensor(&target), value.as_arg()?];
             (Work::combining(operands), operands.map(borrowed))
         };
-        Ok(work.run(py, || self.write(value))?)
+        Ok(work.run(py, || write(value))?)
     }
 }
 

@@ -24,7 +24,7 @@ fn load(py: Python<'_>, path: PathBuf, mmap: bool) -> Result<BTreeMap<String, Ar
     Work::UNBOUNDED.run(py, || {
         // SAFETY: the caller asked for a mapping by name, and its condition is in the documentation.
         let tensors = if mmap { unsafe { safetensors::map(&path) } } else { safetensors::load(&path) }?;
-        tensors.into_iter().map(|(name, tensor)| Ok((name, Array(Buffer::new(tensor)?)))).collect()
+        Ok(tensors.into_iter().map(|(name, tensor)| (name, Array(Buffer::adopt(tensor)))).collect())
     })
 }
 

@@ -53,7 +53,7 @@ macro_rules! binary_operators {
             }
 
             fn $in_place(slf: &Bound<'_, Self>, other: Other<'_, '_> $(, $modulus: Modulus<'_, '_>)?) -> PyResult<()> {
-                Ok(slf.get().update(slf.py(), BinaryOp::$op.name(), binary(BinaryOp::$op, slf, &other.0)?)?)
+                Ok(slf.get().update(BinaryOp::$op, &other.0)?)
             }
         )*}
     };
@@ -110,7 +110,7 @@ impl Array {
     }
 
     fn __imatmul__(&self, py: Python<'_>, other: Other<'_, '_>) -> PyResult<()> {
-        Ok(self.update(py, "matmul", self.__matmul__(py, other)?)?)
+        Ok(self.write_back(py, "matmul", self.__matmul__(py, other)?)?)
     }
 
     fn __neg__(&self, py: Python<'_>) -> Result<Py<Array>> {

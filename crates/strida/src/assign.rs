@@ -3,10 +3,8 @@
 #![expect(unsafe_code, reason = "the backend writes through shared handles, and this module shows that none is in use")]
 
 use strida_core::layout::Index;
-use strida_core::op::{ElementOp, HasSpec, Op};
-use strida_core::{
-    Access, Array, Context, DType, Layout, Operand, Output, PerAxis, Result, Spec, Storage, apply_into, error,
-};
+use strida_core::op::{BinaryOp, ElementOp, HasSpec, Op};
+use strida_core::{Access, Array, Context, Layout, Operand, Output, Pin, Result, Spec, Storage, apply_into, error};
 
 use crate::arg::{Held, Term};
 use crate::tensor::Data;
@@ -38,12 +36,13 @@ impl Tensor {
     }
 
     fn assign(&mut self, indices: &[Index], mut target: Layout, value: Held) -> Result<()> {
-        let value = self.data.prepare_write(value)?;
-        if !self.can_mut() {
+        let value = self.data.prepare_write(Spec { dtype: self.dtype, layout: &target }, value)?;
+        if self.layout.may_overlap() || self.data.sole_writer(Some(&value)).is_none() {
             *self = self.copy()?;
             target = self.layout.slice(indices)?;
         }
-        self.data.write(self.dtype, &target, value.term())
+        let writer = self.data.sole_writer(Some(&value)).expect("a copy has one owner");
+        writer.write(Spec { dtype: self.dtype, layout: &target }, value.term())
     }
 
     /// A new tensor with `layout`, which is packed, that holds `value` broadcast to it.
@@ -58,9 +57,10 @@ impl Tensor {
         // SAFETY: nothing else has seen the storage, and the packed layout covers all of it.
         let storage = unsafe {
             let storage = context.allocate(context, layout.len() * dtype.size());
-            storage.and_then(|storage| copy_into(Output::new(spec, &storage), value).map(|()| storage))
+            let storage = storage.map_err(|error| error.during(operation).with([spec]))?;
+            copy_into(Output::new(spec, &storage), value)?;
+            storage
         };
-        let storage = storage.map_err(|error| error.during(operation).with([spec]))?;
         Ok(Array { dtype, layout, storage }.into())
     }
 }
@@ -70,68 +70,94 @@ impl Held {
     pub(crate) fn for_target(value: Arg<'_>, target: Spec<'_>) -> Result<Held> {
         let Arg::Tensor(tensor) = value else { return value.to_held(target.dtype, NAME) };
         // As in NumPy, leading axes of one element may be beyond the target's rank.
-        let extra = tensor.rank().saturating_sub(target.layout.rank());
-        let layout = tensor.layout.squeeze(&(0..extra as isize).collect::<PerAxis<_>>()).ok();
-        let layout = layout.filter(|layout| layout.broadcasts_to(target.layout.shape())).ok_or_else(|| {
+        let view = match tensor.rank().saturating_sub(target.layout.rank()) {
+            0 => Some(tensor.clone()),
+            extra => tensor.squeeze((0..extra as isize).collect::<Vec<_>>()).ok(),
+        };
+        let view = view.filter(|view| view.layout.broadcasts_to(target.layout.shape())).ok_or_else(|| {
             error!(Shape, NAME, "the value does not broadcast to the target")
                 .with_joined(" into ", [tensor.spec(), target])
         })?;
-        let converted = tensor.view(layout).into_dtype(target.dtype).map_err(|error| error.during(NAME))?;
+        let converted = view.into_dtype(target.dtype).map_err(|error| error.during(NAME))?;
         Ok(Held::Tensor(converted))
     }
 }
 
 impl Data {
-    /// Runs whatever deferred work stands between this handle and sole ownership of its storage.
-    pub(crate) fn claim(&mut self) -> Result<&Storage> {
-        self.storage()?;
-        self.settle();
-        let storage = self.storage()?;
-        if storage.access() == Access::Owned && storage.handles() > 1 {
-            storage.finish_readers()?;
-        }
-        Ok(storage)
-    }
-
-    /// Like [`claim`](Self::claim), and gives `value` back in a form that does not read this storage.
-    pub(crate) fn prepare_write(&mut self, mut value: Held) -> Result<Held> {
+    /// Makes way for a write of `value` over `target`: runs the deferred work that reads this storage, and gives
+    /// `value` back in a form that does not overlap the target.
+    pub(crate) fn prepare_write(&mut self, target: Spec<'_>, mut value: Held) -> Result<Held> {
         self.storage()?;
         self.settle();
         let storage = self.storage()?;
         if let Some(tensor) = value.tensor().filter(|_| !storage.can_mut()) {
             // Evaluating the value first runs it as one fused pass, and not reader by reader.
             let stored = tensor.eval()?;
-            let apart = if overlap(stored.data.storage()?, storage) { stored.unbroadcast().copy()? } else { stored };
-            value = Held::Tensor(apart);
+            let overlaps = overlap((stored.data.storage()?, stored.spec()), (storage, target));
+            value = Held::Tensor(if overlaps { stored.unbroadcast().copy()? } else { stored });
         }
-        self.claim()?;
+        self.finish_readers(Some(&value))?;
         Ok(value)
     }
 
-    /// Writes `value` over `target`, which does not overlap itself.
-    ///
-    /// The storage is this handle's alone, or is shared mutably and held by a locked buffer; and `value` does not
-    /// read it.
-    pub(crate) fn write(&mut self, dtype: DType, target: &Layout, value: Term<'_>) -> Result<()> {
-        let storage = self.storage()?;
-        assert!(storage.can_mut() || storage.is_shared_mutably(), "a write would be seen through another tensor");
-        // SAFETY: no other handle exists, or those who share the memory have promised not to use it meanwhile.
-        unsafe { copy_into(Output::new(Spec { dtype, layout: target }, storage), value) }
-            .map_err(|error| error.during(NAME))
+    /// Runs the deferred work that stands between this handle and a [`sole_writer`](Self::sole_writer).
+    pub(crate) fn finish_readers(&self, value: Option<&Held>) -> Result<()> {
+        if self.sole_writer(value).is_some() { Ok(()) } else { self.storage()?.finish_readers() }
+    }
+
+    /// The right to write, if nothing holds the storage but this handle and perhaps the `value` to be written.
+    pub(crate) fn sole_writer(&self, value: Option<&Held>) -> Option<Writer<'_>> {
+        let Data::Stored(storage) = self else { return None };
+        let shares = matches!(value.and_then(Held::tensor), Some(Tensor { data: Data::Stored(theirs), .. }) if theirs == storage);
+        let is_sole = storage.access() == Access::Owned && storage.handles() == 1 + usize::from(shares);
+        is_sole.then_some(Writer { storage, _pin: None })
+    }
+
+    /// The right to write, if the storage's other holders expect it to change.
+    pub(crate) fn shared_writer(&self) -> Option<Writer<'_>> {
+        let storage = self.stored()?;
+        storage.pin_if_shared().map(|pin| Writer { storage, _pin: Some(pin) })
     }
 }
 
-/// Whether two storages share any bytes, as two imports of one foreign array do.
-fn overlap(a: &Storage, b: &Storage) -> bool {
-    let (a_start, b_start) = (a.as_ptr().addr(), b.as_ptr().addr());
-    a == b || (a_start != 0 && a_start < b_start + b.size() && b_start < a_start + a.size())
+/// Storage that may be written now. Its handle is not cloned meanwhile, being borrowed mutably or behind a lock.
+///
+/// A target does not overlap itself, and a value has been through [`Data::prepare_write`].
+pub(crate) struct Writer<'a> {
+    pub(crate) storage: &'a Storage,
+    _pin: Option<Pin>,
+}
+
+impl Writer<'_> {
+    /// Writes `value` over `target`.
+    pub(crate) fn write(self, target: Spec<'_>, value: Term<'_>) -> Result<()> {
+        // SAFETY: no other handle exists, or those who share the memory have promised not to use it meanwhile.
+        unsafe { copy_into(Output::new(target, self.storage), value) }
+    }
+
+    /// Replaces each element of `target` by `op` of it and `value`.
+    pub(crate) fn update(self, target: Spec<'_>, op: BinaryOp, value: Term<'_>) -> Result<()> {
+        let (op, inputs) =
+            (Op::Element(ElementOp::Binary(op)), [Operand::stored(target, self.storage), value.operand()?]);
+        // SAFETY: as for `write`; and the first input has exactly the output's positions.
+        unsafe { apply_into(self.storage.context(), &op, &inputs, &[Output::new(target, self.storage)]) }
+    }
+}
+
+/// Whether two views may share bytes. Different storages do when they are imports of one foreign array.
+fn overlap(a: (&Storage, Spec<'_>), b: (&Storage, Spec<'_>)) -> bool {
+    let bytes = |(storage, Spec { dtype, layout }): (&Storage, Spec<'_>)| {
+        [layout.start(), layout.end()].map(|position| storage.as_ptr().addr() + position * dtype.size())
+    };
+    let ([a_start, a_end], [b_start, b_end]) = (bytes(a), bytes(b));
+    (a.0 == b.0 || !a.0.as_ptr().is_null()) && a_start < b_end && b_start < a_end
 }
 
 /// Computes `value` straight into `output`.
 ///
 /// # Safety
 ///
-/// Nothing else uses the output meanwhile, and `value` does not read it.
+/// Nothing else uses the output meanwhile, and `value` does not overlap it.
 unsafe fn copy_into(output: Output<'_>, value: Term<'_>) -> Result<()> {
     let (context, copy) = (output.storage().context(), Op::Element(ElementOp::Cast(output.spec().dtype)));
     // SAFETY: the caller's conditions are passed on.

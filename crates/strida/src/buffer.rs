@@ -3,11 +3,12 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use strida_core::layout::{Index, resolve_shape};
-use strida_core::{Access, DType, Layout, Pin, Result, Spec, Storage, error};
+use strida_core::{Access, DType, Error, ErrorKind, Layout, Pin, Result, Spec, Storage, error};
 
-use crate::arg::Held;
+use crate::arg::{Held, Term};
+use crate::assign::Writer;
 use crate::tensor::Data;
-use crate::{AsArg, Tensor};
+use crate::{Arg, AsArg, BinaryOp, Tensor, binary};
 
 /// A view of shared mutable memory. A write through one buffer is seen through its clones and its views.
 ///
@@ -92,27 +93,84 @@ impl Buffer {
         self.assign(term)
     }
 
+    /// The compound assignment `x op= value`, by the rule of [`write_back`](Self::write_back). A value that overlaps
+    /// the elements is read first.
+    pub fn update(&self, op: BinaryOp, value: impl AsArg) -> Result<()> {
+        let operand = value.as_arg()?;
+        if self.updates_in_place(op, operand) {
+            let term = operand.to_held(self.dtype, op.name())?;
+            drop(value);
+            return self.modify(term, |writer, value| writer.update(self.spec(), op, value));
+        }
+        let result = binary(op, self.read(), value)?;
+        self.write_back(op.name(), result)
+    }
+
+    /// Writes the `result` of `operation` on this buffer. It may narrow to the buffer's dtype, but may differ from it in
+    /// neither kind nor shape.
+    pub fn write_back(&self, operation: &'static str, result: Tensor) -> Result<()> {
+        let refused = |kind| {
+            Error::new(kind, operation, "the result cannot be written in place")
+                .with_joined(" into ", [result.spec(), self.spec()])
+        };
+        if result.dtype.kind() > self.dtype.kind() {
+            return Err(refused(ErrorKind::DType));
+        }
+        if !result.layout.same_shape(&self.layout) {
+            return Err(refused(ErrorKind::Shape));
+        }
+        self.write(result)
+    }
+
+    /// Whether an update is one plain step that is best run now. A large one of the whole buffer is better deferred,
+    /// since it then fuses with its neighbours, and still runs in place.
+    fn updates_in_place(&self, op: BinaryOp, value: Arg<'_>) -> bool {
+        use BinaryOp::{Add, BitwiseAnd, BitwiseOr, BitwiseXor, Divide, Multiply, Subtract};
+        let keeps_shape_and_dtype = match value {
+            Arg::Tensor(tensor) => tensor.dtype == self.dtype && tensor.layout.broadcasts_to(self.layout.shape()),
+            Arg::Scalar(scalar) => scalar.promote(self.dtype) == self.dtype,
+        };
+        let data = &self.lock().data;
+        let defers = self.layout.len() >= data.context().fusion_threshold()
+            && data.is_covered_by(self.dtype, &self.layout)
+            && !data.is_volatile();
+        matches!(op, Add | Subtract | Multiply | Divide | BitwiseAnd | BitwiseOr | BitwiseXor)
+            && op.domain().admit(self.dtype) == Some(self.dtype)
+            && keeps_shape_and_dtype
+            && !defers
+    }
+
     fn assign(&self, value: Held) -> Result<()> {
+        if let Some(tensor) = value.tensor().filter(|tensor| tensor.layout == self.layout && !self.layout.may_overlap())
+        {
+            let mut cell = self.lock();
+            // Python ends `x[i] += y` by assigning the view to itself.
+            if cell.data.stored().is_some_and(|storage| tensor.data.stored() == Some(storage)) {
+                return Ok(());
+            }
+            // A value that replaces everything, such as `x + 1` for `x`, is taken as it is, and may stay pending.
+            if tensor.is_whole()
+                && !tensor.is_borrowed()
+                && tensor.data.size() == cell.data.size()
+                && tensor.context() == cell.data.context()
+                && !cell.data.stored().is_some_and(Storage::is_shared_mutably)
+            {
+                *cell = Cell { data: tensor.data.clone(), version: cell.version + 1 };
+                return Ok(());
+            }
+        }
+        self.modify(value, |writer, value| writer.write(self.spec(), value))
+    }
+
+    /// Calls `change` with the right to write the elements, and with a `value` that does not overlap them.
+    fn modify(&self, value: Held, change: impl FnOnce(Writer<'_>, Term<'_>) -> Result<()>) -> Result<()> {
         if self.layout.may_overlap() {
             return Err(error!(Value, "assign", "the view repeats elements, so it cannot be written; copy it first")
                 .with([self.spec()]));
         }
         let mut cell = self.lock();
-        cell.version += 1;
-        // A value that replaces everything, such as `x + 1` for `x`, is taken as it is, and may stay pending.
-        if let Some(tensor) = value.tensor()
-            && tensor.layout == self.layout
-            && tensor.is_whole()
-            && tensor.data.size() == cell.data.size()
-            && tensor.context() == cell.data.context()
-            && !cell.data.stored().is_some_and(Storage::is_shared_mutably)
-        {
-            cell.data = tensor.data.clone();
-            return Ok(());
-        }
-        let value = cell.data.prepare_write(value)?;
-        cell.unshare(self.dtype)?;
-        cell.data.write(self.dtype, &self.layout, value.term())
+        let value = cell.data.prepare_write(self.spec(), value)?;
+        cell.writing(self.dtype, Some(&value), |writer| change(writer, value.term()))
     }
 
     /// The view with the layout that `change` makes from this one, by any of [`Layout`]'s methods.
@@ -141,11 +199,6 @@ impl Buffer {
         self.view(|layout| layout.as_strided(shape, strides, offset, self.capacity()))
     }
 
-    /// Gives the buffer memory that it may write, by copying any that it has only borrowed for reading.
-    pub fn make_writable(&self) -> Result<()> {
-        self.lock().unshare(self.dtype)
-    }
-
     /// Hands out the address of the elements, which stay there, and stay this buffer's, while the export lives.
     ///
     /// Borrowed read-only memory is handed out as it is, for reading only, until the buffer is next written.
@@ -159,16 +212,19 @@ impl Buffer {
     pub unsafe fn export(&self) -> Result<Export> {
         let mut cell = self.lock();
         let writable = matches!(cell.data.storage()?.access(), Access::Owned | Access::Shared);
-        if writable {
-            cell.unshare(self.dtype)?;
-            cell.version += 1;
-        }
+        let pin = match writable {
+            true => {
+                cell.data.settle();
+                cell.data.finish_readers(None)?;
+                // SAFETY: the storage is the cell's alone, or its holders know already that it may change.
+                Some(cell.writing(self.dtype, None, |writer| Ok(unsafe { writer.storage.pin() }))?)
+            }
+            false => None,
+        };
         let storage = cell.data.storage()?;
         if storage.as_bytes().is_none() {
             return Err(error!(Device, "export", "the buffer is on {}, not the host", storage.context().device()));
         }
-        // SAFETY: the storage is the cell's alone, or its holders know already that it may change.
-        let pin = writable.then(|| unsafe { storage.pin() });
         Ok(Export { storage: storage.clone(), offset: self.layout.offset() * self.dtype.size(), pin })
     }
 
@@ -188,14 +244,20 @@ impl Buffer {
 }
 
 impl Cell {
-    /// Makes the storage writable in place, by copying all of it if it is read-only or a snapshot still shows it.
-    fn unshare(&mut self, dtype: DType) -> Result<()> {
-        let storage = self.data.claim()?;
-        if !storage.can_mut() && !storage.is_shared_mutably() {
-            let layout = Layout::contiguous("assign", &[storage.size() / dtype.size()])?;
-            self.data = Tensor { dtype, layout, data: self.data.clone() }.copy()?.data;
+    /// Calls `change` with the right to write. The storage is copied first if it is read-only, or a snapshot shows it.
+    fn writing<T>(
+        &mut self,
+        dtype: DType,
+        value: Option<&Held>,
+        change: impl FnOnce(Writer<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.version += 1;
+        if let Some(writer) = self.data.sole_writer(value).or_else(|| self.data.shared_writer()) {
+            return change(writer);
         }
-        Ok(())
+        let layout = Layout::contiguous("assign", &[self.data.size() / dtype.size()])?;
+        self.data = Tensor { dtype, layout, data: self.data.clone() }.copy()?.data;
+        change(self.data.sole_writer(value).expect("a copy has one owner"))
     }
 }
 

@@ -89,11 +89,12 @@ impl Tensor {
 
     /// A matrix of zeros, with ones on the diagonal that is `shift` places above the main one.
     pub fn shifted_eye([rows, columns]: [usize; 2], shift: isize, dtype: DType) -> Result<Tensor> {
-        let mut matrix = Tensor::zeroed("eye", default_context(), &[rows, columns], dtype)?;
+        let matrix = Tensor::zeroed("eye", default_context(), &[rows, columns], dtype)?;
         let (row, column) = (shift.min(0).unsigned_abs().min(rows), shift.max(0).unsigned_abs().min(columns));
         let len = (rows - row).min(columns - column);
         let diagonal = Layout::new("eye", &[len], &[columns as isize + 1], row * columns + column)?;
-        matrix.data.write(dtype, &diagonal, Term::Constant(&Constant::new("eye", 1.into(), dtype)?))?;
+        let writer = matrix.data.sole_writer(None).expect("new zeros have one owner");
+        writer.write(Spec { dtype, layout: &diagonal }, Term::Constant(&Constant::new("eye", 1.into(), dtype)?))?;
         Ok(matrix)
     }
 

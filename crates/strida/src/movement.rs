@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 
 use strida_core::layout::{elementwise_layout, resolve_axis};
 use strida_core::op::Op;
-use strida_core::{Contents, Context, DType, Kind, Layout, Result, error};
+use strida_core::{Contents, Context, DType, Error, Kind, Layout, Result, error};
 
 use crate::Tensor;
 use crate::arg::{Term, common_dtype};
@@ -54,7 +54,8 @@ impl Tensor {
             Tensor::upload("to_context", context, self.dtype, packed.layout.clone(), Contents::Copy(bytes))
         };
         storage.as_bytes().map(upload).unwrap_or_else(|| {
-            let mut bytes = vec![0; storage.size()];
+            let mut bytes =
+                bytemuck::try_zeroed_vec(storage.size()).map_err(|()| Error::out_of_memory(storage.size()))?;
             self.context().download(storage, 0, &mut bytes)?;
             upload(&bytes)
         })
@@ -72,7 +73,14 @@ impl Tensor {
             dtype if dtype.kind() == Kind::Integer => indices.cast(DType::I64)?,
             _ => return Err(error!(DType, "take", "expected integer indices").with(operands)),
         };
-        Tensor::apply(&Op::Take { axis }, &[self, &positions.contiguous()?]).map_err(|error| error.with(operands))
+        let take = |data: &Tensor, axis| {
+            Tensor::apply(&Op::Take { axis }, &[data, &positions.contiguous()?]).map_err(|error| error.with(operands))
+        };
+        if self.is_empty() {
+            // An empty result is never run, so the indices are tried on a stand-in.
+            take(&Tensor::zeroed("take", self.context(), &[], DType::U8)?.broadcast_to([self.shape()[axis]])?, 0)?;
+        }
+        take(self, axis)
     }
 }
 

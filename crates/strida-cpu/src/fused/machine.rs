@@ -57,7 +57,9 @@ unsafe fn run<S: Simd, V: SimdFloat<S>>(simd: S, code: &[Instruction], places: &
     let width = UNROLL_END * V::LEN;
     // SAFETY: every pass stays below `len`.
     unsafe {
-        if size_of::<V::Array>() == 64 {
+        if cfg!(debug_assertions) {
+            // Unoptimised, every arm of a whole pass would keep a copy of every step, and overflow the stack.
+        } else if size_of::<V::Array>() == 64 {
             pass.run_whole::<V, UNROLL_WIDE>(code, len);
         } else {
             pass.run_whole::<V, UNROLL_NARROW>(code, len);

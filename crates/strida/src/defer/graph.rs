@@ -15,10 +15,10 @@
 use std::sync::{Arc, MutexGuard};
 
 use smallvec::SmallVec;
-use strida_core::op::{HasSpec, Op, Program};
+use strida_core::op::{Op, Program};
 use strida_core::{Access, Layout, Operand, Output, Result, Spec, Storage, apply_into};
 
-use super::node::{Expression, Node};
+use super::node::{Expression, Node, cost};
 use super::program::{Fusion, Unfusible};
 use crate::Tensor;
 use crate::arg::Held;
@@ -172,7 +172,7 @@ impl<'a> Graph<'a> {
                     && tensor.data.stored().is_some_and(|storage| self.owns(storage))
             };
             self.repeats_work(node)
-                || expression.op.cost(expression.operands[0].term().spec().dtype) >= COSTLY
+                || cost(expression.op, &expression.operands) >= COSTLY
                 || expression.tensors().any(frees_memory)
         };
         let is_wanted = |node| node == self.root || wanted.iter().any(|wanted| Arc::ptr_eq(wanted, &self.nodes[node]));

@@ -23,10 +23,9 @@ use crate::{Tensor, default_context};
 
 /// The most operations in an expression, a shared one counted at each use. This bounds recursion and recomputation.
 const MAX_OPERATIONS: usize = 64;
-/// An expression keeps alive at most this many times the bytes of its largest operand or result...
-const MAX_HELD_RATIO: usize = 6;
-/// ...or this many bytes, whichever is more. More fuses longer; less frees dropped operands sooner.
-const MAX_HELD_BYTES: usize = 64 << 20;
+/// An expression keeps alive at most this many times the bytes of its largest operand or result. More fuses longer;
+/// less frees dropped operands sooner.
+const MAX_HELD_RATIO: usize = 8;
 
 /// Computes all of `tensors` now. Those that share work are computed in one pass.
 ///
@@ -74,20 +73,31 @@ fn defer(context: &Context, op: ElementOp, terms: &[Term<'_>]) -> Result<Option<
     if layout.len() < context.fusion_threshold() || tensors().any(is_elsewhere) {
         return Ok(None);
     }
-    // Volatile memory must be read now: by the operation, or by a copy if that moves fewer bytes.
-    let volatile = tensors().filter(|tensor| tensor.data.is_volatile());
-    if volatile.map(|tensor| 2 * bytes(tensor.dtype, &tensor.layout.unbroadcast())).fold(0, usize::saturating_add)
-        >= bytes(dtype, &layout)
-    {
+    let largest = tensors().map(|tensor| bytes(tensor.dtype, &tensor.layout)).fold(bytes(dtype, &layout), usize::max);
+    let budget = largest.saturating_mul(MAX_HELD_RATIO);
+
+    // Volatile memory must be read now, and so must a small part of something large, which would stay alive for its
+    // sake. The operation reads it, or a copy does if that moves fewer bytes.
+    let is_urgent = |tensor: &Tensor| tensor.data.is_volatile() || tensor.data.size() > budget;
+    let copied = tensors()
+        .filter(|tensor| is_urgent(tensor))
+        .map(|tensor| 2 * bytes(tensor.dtype, &tensor.layout.unbroadcast()));
+    if copied.fold(0, usize::saturating_add) >= bytes(dtype, &layout) {
         return Ok(None);
     }
     let mut operands = Vec::with_capacity(terms.len());
     for &term in terms {
-        operands.push(hold(term, &layout)?);
+        operands.push(match term {
+            Term::Constant(constant) => Held::Constant(*constant),
+            Term::Tensor(tensor) if is_urgent(tensor) => {
+                Held::Tensor(tensor.unbroadcast().copy()?.broadcast_to(tensor.shape())?)
+            }
+            Term::Tensor(tensor) if tensor.is_fusible() && tensor.len() == layout.len() => Held::Tensor(tensor.clone()),
+            // Fusing a broadcast or sliced expression would compute its elements over and over.
+            Term::Tensor(tensor) => Held::Tensor(tensor.eval()?),
+        });
     }
 
-    let largest = tensors().map(|tensor| bytes(tensor.dtype, &tensor.layout)).fold(bytes(dtype, &layout), usize::max);
-    let budget = MAX_HELD_BYTES.max(largest.saturating_mul(MAX_HELD_RATIO));
     let mut footprint = Footprint::of(op, &operands);
     if footprint.operations > MAX_OPERATIONS || footprint.held_bytes() > budget {
         for operand in &mut operands {
@@ -101,23 +111,6 @@ fn defer(context: &Context, op: ElementOp, terms: &[Term<'_>]) -> Result<Option<
         let node = Node::new(context, op, operands, dtype, layout.clone(), footprint);
         Tensor { dtype, layout, data: Data::Deferred(node) }
     }))
-}
-
-/// `term` as an expression with the result `layout` may hold it.
-fn hold(term: Term<'_>, layout: &Layout) -> Result<Held> {
-    let tensor = match term {
-        Term::Tensor(tensor) => tensor,
-        Term::Constant(constant) => return Ok(Held::Constant(*constant)),
-    };
-    let held = if tensor.data.is_volatile() {
-        tensor.unbroadcast().copy()?.broadcast_to(tensor.shape())?
-    } else if tensor.is_fusible() && tensor.len() == layout.len() {
-        tensor.clone()
-    } else {
-        // Fusing a broadcast or sliced expression would compute its elements over and over.
-        tensor.eval()?
-    };
-    Ok(Held::Tensor(held))
 }
 
 fn bytes(dtype: DType, layout: &Layout) -> usize {

@@ -43,16 +43,19 @@ pub(super) struct Footprint {
     held: SmallVec<[(usize, usize); 4]>,
 }
 
+/// How many additions `op` is worth for each element.
+pub(super) fn cost(op: ElementOp, operands: &[Held]) -> usize {
+    op.cost(operands[operands.len() - 1].term().spec().dtype)
+}
+
 impl Footprint {
     pub(super) fn of(op: ElementOp, operands: &[Held]) -> Footprint {
-        let cost = op.cost(operands[operands.len() - 1].term().spec().dtype);
-        let mut footprint = Footprint { operations: 1, cost, held: SmallVec::new() };
+        let mut footprint = Footprint { operations: 1, cost: cost(op, operands), held: SmallVec::new() };
         let mut previous = None;
         for tensor in operands.iter().filter_map(Held::tensor) {
-            // `x * x` computes `x` once.
-            if let Some(node) =
-                tensor.data.pending().filter(|&node| previous.replace(Arc::as_ptr(node)) != Some(Arc::as_ptr(node)))
-            {
+            // `x * x` computes `x` once, but each other view of it computes it again.
+            let seen = tensor.data.pending().map(|node| (Arc::as_ptr(node), &tensor.layout));
+            if let Some(node) = tensor.data.pending().filter(|_| std::mem::replace(&mut previous, seen) != seen) {
                 footprint.operations += node.footprint.operations;
                 footprint.cost += node.footprint.cost;
                 footprint.held.extend_from_slice(&node.footprint.held);

@@ -20,10 +20,10 @@ use std::sync::Arc;
 use memmap2::Mmap;
 use safetensors::Dtype;
 use safetensors::tensor::Metadata;
-use strida_core::{DType, Error, ErrorKind, Result};
+use strida_core::{Access, DType, Error, ErrorKind, Layout, Result, Storage};
 
-use crate::Tensor;
 use crate::tensor::Data;
+use crate::{Tensor, default_context};
 
 /// The longest header that the format allows.
 const MAX_HEADER: u64 = 100_000_000;
@@ -50,19 +50,15 @@ pub unsafe fn map(path: impl AsRef<Path>) -> Result<BTreeMap<String, Tensor>> {
     // SAFETY: the caller promises that the file does not change.
     let mapping = Arc::new(unsafe { Mmap::map(&file) }.map_err(|error| source.unreadable(error))?);
     let borrow = |Entry { name, dtype, shape, bytes }| {
-        let tensor = Tensor::from_owner(Part(Arc::clone(&mapping), bytes), dtype, shape);
-        Ok((name, tensor.map_err(|error| error.during(source.operation))?))
+        let (layout, bytes) = (Layout::contiguous(source.operation, &shape)?, &mapping[bytes]);
+        // SAFETY: the mapping keeps the bytes valid. As read-only memory, nothing is deferred over them, so no result
+        // reads the file after the caller has dropped its tensors.
+        let storage = unsafe {
+            Storage::from_raw(default_context(), bytes.as_ptr(), bytes.len(), Access::ReadOnly, Arc::clone(&mapping))
+        }?;
+        Ok((name, Tensor::aligned(source.operation, dtype, layout, storage)?))
     };
     entries.into_iter().map(borrow).collect()
-}
-
-/// Some bytes of a mapped file.
-struct Part(Arc<Mmap>, Range<usize>);
-
-impl AsRef<[u8]> for Part {
-    fn as_ref(&self) -> &[u8] {
-        &self.0[self.1.clone()]
-    }
 }
 
 /// A tensor, as the header describes it.
@@ -84,7 +80,7 @@ impl Source<'_> {
     fn load(&self) -> Result<BTreeMap<String, Tensor>> {
         let (mut file, entries) = self.open()?;
         let read = |Entry { name, dtype, shape, .. }| {
-            let mut tensor = Tensor::zeroed(self.operation, crate::default_context(), &shape, dtype)?;
+            let mut tensor = Tensor::zeroed(self.operation, default_context(), &shape, dtype)?;
             let Data::Stored(storage) = &mut tensor.data else { unreachable!("zeros are not deferred") };
             file.read_exact(storage.as_mut_bytes().expect("the storage is new"))
                 .map_err(|error| self.unreadable(error))?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use strida::prelude::*;
-use strida::{Access, Buffer, ErrorKind};
+use strida::{Access, BinaryOp, Buffer, ErrorKind};
 
 fn buffer<N: strida::Nested>(values: N) -> Buffer {
     Buffer::new(Tensor::new(values).unwrap()).unwrap()
@@ -69,6 +69,67 @@ fn overlapping_operands_are_read_first() {
         tail.write(head.read() * 0).unwrap();
         assert_eq!(x.read().sum(..).item::<i64>().unwrap(), 1);
     }
+}
+
+#[test]
+fn updates_of_any_part_read_their_operand_first_and_stay_in_place() {
+    for len in [6, 60_000] {
+        let counting = Tensor::arange(0, 3 * len, 1, DType::I32).reshape([3, len]).unwrap();
+        let parts = [
+            (s![1, ..], s![0, ..]),
+            (s![1, 1..], s![1, ..-1]),
+            (s![.., 1], s![.., 2]),
+            (s![.., ..], s![1, ..]),
+            (s![2, ..;-2], s![2, 0]),
+        ];
+        for ((target, source), op) in
+            parts.into_iter().flat_map(|part| [BinaryOp::Subtract, BinaryOp::Maximum].map(|op| (part, op)))
+        {
+            let (x, mut expected) = (Buffer::new(counting.copy().unwrap()).unwrap(), counting.clone());
+            expected.slice_assign(target, strida::binary(op, counting.slice(target), counting.slice(source))).unwrap();
+            let start = address(&x.read());
+            x.slice(target).unwrap().update(op, x.slice(source).unwrap().read()).unwrap();
+            assert_eq!(listed(&x), expected.to_vec::<i32>().unwrap(), "{op:?} {target:?}");
+            assert!(target == s![.., ..] || address(&x.read()) == start);
+        }
+    }
+}
+
+#[test]
+fn an_update_may_narrow_but_keeps_kind_and_shape() {
+    let x = buffer([1, 2]);
+    x.update(BinaryOp::Add, Tensor::new([1i64 << 32, 1])).unwrap();
+    assert_eq!(
+        x.update(BinaryOp::Divide, 2).unwrap_err().to_string(),
+        "divide: the result cannot be written in place: f64[2] into i32[2]"
+    );
+    assert_eq!(x.update(BinaryOp::Add, Tensor::new([[1], [2]])).unwrap_err().kind(), ErrorKind::Shape);
+    assert_eq!(x.update(BinaryOp::Add, 1i64 << 40).unwrap_err().kind(), ErrorKind::Overflow);
+    assert_eq!(listed(&x), [1, 3]);
+}
+
+#[test]
+fn a_write_copies_a_borrowed_value() {
+    static BYTES: [u8; 2] = [1, 2];
+    let x = buffer([0u8, 0]);
+    x.write(Tensor::from_owner(&BYTES, DType::U8, [2])).unwrap();
+    assert_eq!((x.read().is_borrowed(), x.read().to_vec::<u8>().unwrap()), (false, vec![1, 2]));
+}
+
+#[test]
+fn writes_survive_exports_that_come_and_go() {
+    let x = buffer([0; 4]);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            for _ in 0..50_000 {
+                // SAFETY: neither the pointer nor the snapshot is used.
+                let (export, snapshot) = (unsafe { x.export() }, x.read());
+                drop((export, snapshot));
+            }
+        });
+        (0..50_000).for_each(|_| x.slice(s![1]).unwrap().update(BinaryOp::Add, 1).unwrap());
+    });
+    assert_eq!(listed(&x), [0, 50_000, 0, 0]);
 }
 
 #[test]

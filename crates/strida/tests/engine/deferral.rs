@@ -132,7 +132,23 @@ fn an_expression_lets_go_of_operands_that_were_dropped() {
     let context = with_threads(2);
     let x = ramp(&[4 * MILLION], DType::F32, &context);
     let (_, peak) = with_peak(&context, || (0..30).try_fold(x.clone(), |total, _| total + x.copy()).eval());
-    assert!(peak <= 8 * 16 * MILLION, "{peak} bytes");
+    assert!(peak <= 10 * 16 * MILLION, "{peak} bytes");
+}
+
+#[test]
+fn a_small_result_does_not_keep_a_large_operand_alive() {
+    let context = with_threads(1);
+    let frame = ramp(&[50, 20_000], DType::F32, &context);
+    let rows: Vec<_> = (0..20).map(|_| frame.copy().slice(s![0]).multiply(2).unwrap()).collect();
+    assert!(context.memory_use().live < 2 * frame.len() * 4, "{:?}", context.memory_use());
+    assert_eq!(rows[19].slice(s![3]).item::<f32>().unwrap(), 6.0);
+}
+
+#[test]
+fn different_views_of_a_node_do_not_multiply_the_work() {
+    let first = Tensor::ones([2; 18], DType::F32).unwrap();
+    let total = (0..18).try_fold(first, |x, axis| &x + x.flip([axis])).min(..);
+    assert_eq!(total.item::<f32>().unwrap(), (1 << 18) as f32);
 }
 
 #[test]

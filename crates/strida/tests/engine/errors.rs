@@ -69,6 +69,7 @@ fn axes_and_indices_out_of_range() {
         Index,
         "take: index 3 is out of range for axis 0: f32[3, 4], i32[2]",
     );
+    assert_eq!(zeros(&[3, 0], D::F32).take(&Tensor::new([7]).unwrap(), 0).unwrap_err().kind(), Index);
     assert_eq!(x.take(&Tensor::new([u64::MAX]).unwrap(), 0).unwrap_err().kind(), Index);
 }
 

@@ -61,6 +61,19 @@ fn only_unaligned_data_is_copied_from_a_mapping() {
 }
 
 #[test]
+fn a_result_does_not_read_the_file_after_its_tensors_are_gone() {
+    let contents =
+        |value| file(r#"{"a":{"dtype":"U8","shape":[100000],"data_offsets":[0,100000]}}"#, &[value; 100_000]);
+    let path = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&path, contents(1)).unwrap();
+    // SAFETY: the tensors are dropped before the file changes.
+    let results =
+        unsafe { map(&path) }.map(|tensors| [&tensors["a"] + 1, tensors["a"].cast(DType::F32).add(1)]).unwrap();
+    std::fs::write(&path, contents(7)).unwrap();
+    assert!(results.into_iter().all(|result| result.equal(2).all(..).item().unwrap()));
+}
+
+#[test]
 fn a_damaged_file_is_an_error_that_names_the_cause() {
     let entry = |name, dtype, shape, offsets| {
         format!(r#""{name}":{{"dtype":"{dtype}","shape":{shape},"data_offsets":{offsets}}}"#)
