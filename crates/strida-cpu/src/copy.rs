@@ -2,9 +2,7 @@
 
 use strida_core::PerAxis;
 use strida_kernels::copy_matrix;
-use strida_simd::{Simd, SimdBase, dispatch, stream};
-
-use crate::task::CACHE_LINE;
+use strida_simd::{CACHE_LINE, Simd, SimdBase, dispatch, load, stream};
 
 /// One axis of a copy, with its strides in elements.
 #[derive(Clone, Copy, Debug)]
@@ -62,9 +60,7 @@ pub(crate) unsafe fn copy_streaming(from: *const u8, to: *mut u8, len: usize) {
     unsafe fn lines<S: Simd>(simd: S, from: *const u8, to: *mut u8, len: usize) {
         for at in (0..len).step_by(S::u8s::LEN) {
             // SAFETY: the caller vouches for whole, aligned cache lines.
-            unsafe {
-                stream(to.add(at), S::u8s::from_slice(simd, std::slice::from_raw_parts(from.add(at), S::u8s::LEN)))
-            };
+            unsafe { stream(to.add(at), load::<S, S::u8s>(simd, from.add(at))) };
         }
     }
     let head = to.align_offset(CACHE_LINE).min(len);

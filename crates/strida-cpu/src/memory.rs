@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use memmap2::MmapMut;
 use strida_core::{Access, Context, Error, MemoryUse, Result, Storage};
+use strida_simd::CACHE_LINE;
 
 /// The smallest pooled size. The system allocator is as quick below it, and needs no second allocation for a header.
 const POOL_FROM: usize = 32 << 10;
@@ -19,7 +20,7 @@ const CLASSES_PER_OCTAVE: usize = 8;
 const MAX_BLOCKS: usize = 256;
 /// Successive mappings start this much further into their first page, in `COLOURS` steps. If all started on a page, the
 /// operands of one loop would compete for the same cache sets.
-const COLOUR_STEP: usize = 17 * 64;
+const COLOUR_STEP: usize = 17 * CACHE_LINE;
 const COLOURS: usize = 32;
 /// Attempts at the pool's lock. Giving up only costs a fresh block, and keeps a forked child from ever waiting on it.
 const LOCK_ATTEMPTS: usize = 100;
@@ -39,7 +40,7 @@ unsafe impl Sync for Block {}
 
 impl Block {
     fn heap_layout(capacity: usize) -> Layout {
-        Layout::from_size_align(capacity, 64).expect("heap blocks are small")
+        Layout::from_size_align(capacity, CACHE_LINE).expect("heap blocks are small")
     }
 
     fn new(capacity: usize) -> Option<Block> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use strida_core::op::Op;
 use strida_core::{Error, Operand, Output, Plan, Result, Source, Spec, Storage, error};
+use strida_simd::CACHE_LINE;
 use strida_threads::{Pool, SharedPtr};
 
 use crate::{arange, concat, map, product, reduce, rows, take};
@@ -12,7 +13,6 @@ use crate::{arange, concat, map, product, reduce, rows, take};
 /// Where an operand's element at index zero is.
 pub(crate) type Address = SharedPtr<u8>;
 
-pub(crate) const CACHE_LINE: usize = 64;
 /// The least work, in picoseconds, that earns a thread. Less would lose to the cost of handing it over.
 const WORK_PER_THREAD: usize = 3_000_000;
 /// The work, in picoseconds, that a thread claims at once. Less balances better; more claims less often.

@@ -7,12 +7,13 @@
 use std::ops::Range;
 
 use strida_element::DType;
+use strida_simd::CACHE_LINE;
 use strida_threads::{Pool, SharedPtr};
 
 use crate::kernel::{DOT_ROWS, Dots, Kernels, Pack, Running, Scores, Softmax, Strip};
 use crate::layout::{Axis, Batch, Matrix, Panels, piece, pieces};
 use crate::plan::{Shape, step_within, tasks_for, threads_for};
-use crate::scratch::{self, LINE, Regions};
+use crate::scratch::{self, Regions};
 
 /// Queries in a tile, unless a panel is wider. More reread the keys less often; fewer skip more under a causal mask.
 const TILE_QUERIES: usize = 32;
@@ -276,7 +277,7 @@ impl Attention {
         let score = Strip::new(columns, self.depth, k, Panels::of(q, panel), weights, false);
         let sum = Strip::new(columns, scores.keys, v.transposed(), Panels::of(weights, panel), sums, !scores.is_first);
         // The strips cross the rows of `v`, so each prefetches a cache line further along all of them.
-        let ahead = Matrix::new(v.at(0, LINE / kernels.size), [0, v.down]);
+        let ahead = Matrix::new(v.at(0, CACHE_LINE / kernels.size), [0, v.down]);
         // SAFETY: the caller vouches for the block and the state.
         unsafe {
             kernels.outer_reading_ahead(scores.keys, score);

@@ -2,12 +2,12 @@
 //!
 //! Tasks are independent: each packs what it needs into its seat's scratch, so a product is one fork and one join.
 
+use strida_simd::CACHE_LINE;
 use strida_threads::{Pool, SharedPtr};
 
 use crate::kernel::{DOT_ROWS, Dots, Kernels, Strip};
 use crate::layout::{Batch, Matrix, Panels, piece, pieces, staggered};
 use crate::plan::{ALIAS_BYTES, Method, Plan, Shape};
-use crate::scratch::LINE;
 
 /// How many bytes ahead to prefetch along a row. More hide a longer wait, and leave more of a row's start uncovered.
 const ALONG_ROW: usize = 512;
@@ -201,7 +201,7 @@ impl Job<'_> {
                 Method::Stream => {
                     let strips = rows.div_ceil(kernels.strip_rows()) as isize;
                     let ahead = Matrix::new(b.first.at(depth, 0), [b.step / strips, b.first.down]);
-                    let ahead = ahead.shifted(-4 * LINE as isize);
+                    let ahead = ahead.shifted(-4 * CACHE_LINE as isize);
                     kernels.outer(rows, Strip { ahead, ..strip }, (columns * kernels.size / rows) as isize);
                 }
             }

@@ -1,11 +1,11 @@
 //! Where elements lie: axes, batches of matrices, and strided matrices.
 
+use strida_simd::CACHE_LINE;
+
 use std::array::from_fn;
 use std::ops::Range;
 
 use smallvec::SmallVec;
-
-use crate::scratch::LINE;
 
 /// One axis of a problem, which `N` operands share.
 #[derive(Clone, Copy, Debug)]
@@ -75,7 +75,7 @@ pub(crate) fn pieces(mut range: Range<usize>, step: usize) -> impl Iterator<Item
 
 /// Room for `bytes` such that neighbours fall in different sets of a cache: under a line, or an odd number of them.
 pub(crate) fn staggered(bytes: usize) -> usize {
-    if bytes < LINE { bytes } else { (bytes.div_ceil(LINE) | 1) * LINE }
+    if bytes < CACHE_LINE { bytes } else { (bytes.div_ceil(CACHE_LINE) | 1) * CACHE_LINE }
 }
 
 /// The address of a matrix's first element, and its steps in bytes. Its size and type are the user's to know.

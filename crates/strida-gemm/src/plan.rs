@@ -3,9 +3,11 @@
 //! Whatever sets the order of a sum (the method, and the depths of tasks and blocks) follows from the shape and
 //! strides. The number of threads only decides how rows and columns are divided.
 
+use strida_simd::CACHE_LINE;
+
 use crate::kernel::{DOT_ROWS, Kernels};
 use crate::layout::staggered;
-use crate::scratch::{LINE, Regions};
+use crate::scratch::Regions;
 
 /// The size of a block of `b`, which stays in the second-level cache. Larger blocks reread `a` less often, until they
 /// no longer fit. Processors with vectors of 64 bytes have twice the cache, and get twice this.
@@ -87,7 +89,7 @@ impl Shape {
     /// many columns would share the cost of packing it.
     fn a_is_near(&self) -> bool {
         let pitch = self.a[1].unsigned_abs();
-        let is_compact = pitch < 8 * LINE && (self.n <= REPACK_REUSE / 2 || self.k <= REPACK_REUSE / 2);
+        let is_compact = pitch < 8 * CACHE_LINE && (self.n <= REPACK_REUSE / 2 || self.k <= REPACK_REUSE / 2);
         self.a_runs_along_k() || is_compact || self.k <= 2 * CACHE_WAYS
     }
 
@@ -238,7 +240,7 @@ impl Plan {
             Method::Dots => n * staggered(block.depth * size),
             _ => block.columns.div_ceil(panel) * staggered(block.depth * panel * size),
         };
-        let partial_bytes = if splits > 1 { (m * n * size).next_multiple_of(LINE) } else { 0 };
+        let partial_bytes = if splits > 1 { (m * n * size).next_multiple_of(CACHE_LINE) } else { 0 };
         Plan {
             method,
             transposed,
@@ -302,7 +304,7 @@ impl Cutter {
             (block_bytes / (n.next_multiple_of(panel) * size)).clamp(BLOCK_DEPTH, NARROW_DEPTH)
         } else {
             // Each step along k takes another cache line of `a`.
-            RESIDENT_BYTES / 4 / LINE
+            RESIDENT_BYTES / 4 / CACHE_LINE
         };
         let depth = step_within(self.task_depth, deepest, 1);
         let widest = (block_bytes / (depth * size) / panel).max(1) * panel;
@@ -343,7 +345,7 @@ impl Cutter {
 
     fn dots(&self) -> (Extent, Extent) {
         let Cutter { shape: Shape { m, n, .. }, size, .. } = *self;
-        let depth = step_within(self.task_depth, DOT_DEPTH, LINE);
+        let depth = step_within(self.task_depth, DOT_DEPTH, CACHE_LINE);
         let staged_parts = if self.stages { m.div_ceil(TASK_BYTES / staggered(n * size)) } else { 1 };
         let task =
             Extent { rows: even_step(m, self.wanted.max(staged_parts), DOT_ROWS), columns: n, depth: self.task_depth };

@@ -2,8 +2,8 @@
 
 use std::mem::MaybeUninit;
 
-/// Bytes in a cache line, to which every region is aligned.
-pub(crate) const LINE: usize = 64;
+use strida_simd::CACHE_LINE;
+
 /// The most scratch that is taken from the stack. More spares more calls an allocation, and probes more pages in each.
 const STACK_BYTES: usize = 16 << 10;
 
@@ -20,7 +20,7 @@ impl Regions {
     /// Adds a region, and returns its offset.
     pub(crate) fn add(&mut self, bytes: usize) -> usize {
         let offset = self.bytes;
-        self.bytes += bytes.next_multiple_of(LINE);
+        self.bytes += bytes.next_multiple_of(CACHE_LINE);
         offset
     }
 

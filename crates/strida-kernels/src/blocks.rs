@@ -6,9 +6,7 @@
 #[cfg(target_arch = "x86_64")]
 use std::{arch::x86_64::*, mem::transmute_copy};
 
-use strida_simd::{Simd, SimdBase};
-
-use crate::vector::load;
+use strida_simd::{Simd, SimdBase, load};
 
 /// Bytes in a block.
 pub(crate) const BLOCK: usize = 16;

@@ -6,12 +6,12 @@
 
 use strida_element::DType;
 use strida_math::vector::exp_nonpositive;
-use strida_simd::{Simd, SimdBase, dispatch, prefetch};
+use strida_simd::{Simd, SimdBase, dispatch, load, prefetch, store};
 
 use crate::copy_matrix;
 use crate::family::families;
 use crate::reduce::{Block, Combine, FoldKernels, Peak, Ring, Sum, SumOfSquares, Tiles};
-use crate::vector::{Lane, Scratch, current_width, load, store};
+use crate::vector::{Lane, Scratch, current_width};
 
 /// Writes the softmax of each row, as dense rows at `out`, which may be a dense block's own pointer.
 ///

@@ -66,20 +66,6 @@ pub(crate) fn current_width() -> usize {
 /// The 16-byte vector of `T`.
 pub(crate) type Narrow<S, T> = <<T as Lane>::Vector<S> as SimdBase<S>>::Block;
 
-/// Reads a vector at `from`, which is valid for that and need not be aligned.
-#[inline(always)]
-pub(crate) unsafe fn load<S: Simd, V: SimdBase<S>>(simd: S, from: *const V::Element) -> V {
-    // SAFETY: the caller vouches for `from`.
-    V::load_array(simd, unsafe { from.cast::<V::Array>().read_unaligned() })
-}
-
-/// Writes a vector at `to`, which is valid for that and need not be aligned.
-#[inline(always)]
-pub(crate) unsafe fn store<S: Simd, V: SimdBase<S>>(to: *mut V::Element, vector: V) {
-    // SAFETY: the caller vouches for `to`.
-    unsafe { to.cast::<V::Array>().write_unaligned(vector.to_array()) }
-}
-
 /// The starts of steps of `step` that cover `0..len`, the last overlapping its neighbour. `len` is at least `step`.
 #[inline(always)]
 pub(crate) fn cover(len: usize, step: usize) -> Cover {

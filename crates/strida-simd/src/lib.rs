@@ -9,7 +9,7 @@ mod memory;
 
 pub use fearless_simd::{self, prelude::*};
 pub use isa::{Isa, Portable};
-pub use memory::{fence_streams, prefetch, stream};
+pub use memory::{CACHE_LINE, fence_streams, load, prefetch, store, stream};
 
 /// Evaluates `$body` with `$simd` bound to the token of the current instruction set.
 ///

@@ -1,4 +1,4 @@
-//! Cache control: prefetches, and stores that bypass the cache.
+//! Vectors at raw addresses, prefetches, and stores that bypass the cache.
 
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
@@ -6,6 +6,31 @@ use std::arch::x86_64::*;
 use std::mem::transmute_copy;
 
 use fearless_simd::prelude::*;
+
+/// The bytes in a cache line, which is also the alignment that suits every vector.
+pub const CACHE_LINE: usize = 64;
+
+/// Reads a vector.
+///
+/// # Safety
+///
+/// `from` is valid for that read. It need not be aligned.
+#[inline(always)]
+pub unsafe fn load<S: Simd, V: SimdBase<S>>(simd: S, from: *const V::Element) -> V {
+    // SAFETY: the caller vouches for `from`.
+    V::load_array(simd, unsafe { from.cast::<V::Array>().read_unaligned() })
+}
+
+/// Writes a vector.
+///
+/// # Safety
+///
+/// `to` is valid for that write. It need not be aligned.
+#[inline(always)]
+pub unsafe fn store<S: Simd, V: SimdBase<S>>(to: *mut V::Element, vector: V) {
+    // SAFETY: the caller vouches for `to`.
+    unsafe { to.cast::<V::Array>().write_unaligned(vector.to_array()) }
+}
 
 /// Asks for the cache line at `address`, which need not be valid.
 #[inline(always)]

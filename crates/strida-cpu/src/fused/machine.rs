@@ -3,10 +3,9 @@
 //! It holds only operations of a few processor instructions. A call in any arm would spill the accumulator in all.
 
 use strida_core::DType;
-use strida_simd::{Select, Simd, SimdFloat, SimdFloatElement, dispatch, stream};
+use strida_simd::{CACHE_LINE, Select, Simd, SimdFloat, SimdFloatElement, dispatch, stream};
 
 use super::instruction::{Instruction, KINDS, Opcode, steps};
-use crate::task::CACHE_LINE;
 
 /// Vectors in the accumulator, by their width. More spread the cost of each dispatch, until they run out of registers
 /// or a pass reads more cache lines of each operand than can be in flight.
@@ -221,7 +220,7 @@ unsafe fn load<S: Simd, V: SimdFloat<S>>(simd: S, from: *const V::Element, lanes
     // SAFETY: the caller vouches for `lanes` elements.
     unsafe {
         if lanes == V::LEN {
-            V::load_array(simd, from.cast::<V::Array>().read_unaligned())
+            strida_simd::load(simd, from)
         } else {
             V::from_fn(
                 simd,
@@ -237,7 +236,7 @@ unsafe fn store<S: Simd, V: SimdFloat<S>>(to: *mut V::Element, vector: V, lanes:
     // SAFETY: the caller vouches for `lanes` elements.
     unsafe {
         if lanes == V::LEN {
-            to.cast::<V::Array>().write_unaligned(vector.to_array());
+            strida_simd::store(to, vector);
         } else {
             to.copy_from_nonoverlapping(vector.as_slice().as_ptr(), lanes);
         }

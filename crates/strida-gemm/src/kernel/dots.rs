@@ -3,9 +3,9 @@
 //! A complex product is a real one with two columns for each of `b`'s: its conjugate gives the real part of the result,
 //! and its exchanged parts give the imaginary part.
 
-use strida_simd::{Simd, SimdBase, dispatch, prefetch};
+use strida_simd::{Simd, SimdBase, dispatch, load, prefetch};
 
-use super::lanes::{Lane, conjugate, load, load_first, swap_parts, zero};
+use super::lanes::{Lane, conjugate, load_first, swap_parts, zero};
 use crate::layout::Matrix;
 
 /// Rows in a tile. The rows left over are summed in another order, so a product may be cut only at multiples of this.

@@ -8,7 +8,7 @@ use std::ops::{Add, Mul};
 use std::{arch::x86_64::*, mem::transmute_copy};
 
 use strida_simd::fearless_simd::SimdElement;
-use strida_simd::{Simd, SimdBase, SimdFloat};
+use strida_simd::{Simd, SimdBase, SimdFloat, load, store};
 
 /// A type that sums are kept in.
 pub(crate) trait Lane: SimdElement + 'static {
@@ -78,28 +78,6 @@ pub(crate) fn swap_parts<S: Simd, V: SimdBase<S>>(vector: V) -> V {
 pub(crate) fn conjugate<S: Simd, V: SimdBase<S>>(vector: V) -> V {
     let one = V::splat(vector.token(), true.into());
     vector * one.zip_low(zero::<S, V>(vector.token()) - one)
-}
-
-/// Loads a whole vector.
-///
-/// # Safety
-///
-/// `from` is valid for that read.
-#[inline(always)]
-pub(crate) unsafe fn load<S: Simd, V: SimdBase<S>>(simd: S, from: *const V::Element) -> V {
-    // SAFETY: the caller vouches for `from`.
-    V::load_array(simd, unsafe { from.cast::<V::Array>().read_unaligned() })
-}
-
-/// Stores a whole vector.
-///
-/// # Safety
-///
-/// `to` is valid for that write.
-#[inline(always)]
-pub(crate) unsafe fn store<S: Simd, V: SimdBase<S>>(to: *mut V::Element, vector: V) {
-    // SAFETY: the caller vouches for `to`.
-    unsafe { to.cast::<V::Array>().write_unaligned(vector.to_array()) }
 }
 
 /// Eight 32-bit words, of which the first `words` have all their bits set.

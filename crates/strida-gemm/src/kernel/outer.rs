@@ -6,11 +6,10 @@
 //! A complex product is a real one in which the real and imaginary parts of `a` are separate rows. Each pair of rows
 //! is combined when it is stored.
 
-use strida_simd::{Simd, SimdBase, dispatch, prefetch};
+use strida_simd::{CACHE_LINE, Simd, SimdBase, dispatch, load, prefetch, store};
 
-use super::lanes::{Lane, conjugate, has_32_registers, load, load_first, store, store_first, swap_parts, zero};
+use super::lanes::{Lane, conjugate, has_32_registers, load_first, store_first, swap_parts, zero};
 use crate::layout::{Matrix, Panels};
-use crate::scratch::LINE;
 
 /// A few rows of `c = a b`. How many is part of the kernel.
 #[derive(Clone, Copy)]
@@ -101,7 +100,7 @@ unsafe fn tile<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const VE
     count: usize,
 ) {
     let lanes = T::Vector::<S>::LEN;
-    let lines = (VECTORS * lanes * size_of::<T>()).div_ceil(LINE);
+    let lines = (VECTORS * lanes * size_of::<T>()).div_ceil(CACHE_LINE);
     let zero: T::Vector<S> = zero(simd);
     let mut sums = [[zero; VECTORS]; ROWS];
     let mut a = strip.a.at::<T>(0, 0);
@@ -109,12 +108,12 @@ unsafe fn tile<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const VE
     unsafe {
         for row in 0..ROWS / PARTS {
             for line in 0..lines {
-                prefetch(c.wrapping_byte_offset(row as isize * strip.c.down + ((line + 1) * LINE - 1) as isize));
+                prefetch(c.wrapping_byte_offset(row as isize * strip.c.down + ((line + 1) * CACHE_LINE - 1) as isize));
             }
         }
         for _ in 0..strip.depth {
             for line in 0..lines {
-                prefetch(ahead.wrapping_add(line * LINE));
+                prefetch(ahead.wrapping_add(line * CACHE_LINE));
             }
             let mut factors = [zero; VECTORS];
             for v in 0..VECTORS {

@@ -9,10 +9,9 @@ use std::{arch::x86_64::*, mem::transmute};
 
 use half::{bf16, f16};
 use strida_simd::fearless_simd::u32x4;
-use strida_simd::{Simd, SimdBase, dispatch, prefetch};
+use strida_simd::{CACHE_LINE, Simd, SimdBase, dispatch, prefetch};
 
 use crate::layout::{Matrix, Panels, pieces};
-use crate::scratch::LINE;
 
 /// Elements that are converted at once.
 const GROUP: usize = 8;
@@ -128,7 +127,7 @@ unsafe fn by_rows<S: Simd, From: Convert<To>, To: Copy + Default>(
     to: Panels,
 ) {
     // A whole cache line at a time, except for the types whose groups are larger than that.
-    let run = (LINE / size_of::<To>()).max(GROUP);
+    let run = (CACHE_LINE / size_of::<To>()).max(GROUP);
     let ahead = ROWS_AHEAD * from.down;
     for row in 0..rows {
         let (mut source, mut panel, mut left) = (from.at::<From>(row, 0), to.first.at::<To>(row, 0), columns);

@@ -5,10 +5,10 @@
 
 use strida_math::vector::exp_nonpositive;
 use strida_simd::fearless_simd::{ExtractToken, Select, SimdFloatElement};
-use strida_simd::{Simd, SimdBase, SimdFloat, dispatch};
+use strida_simd::{Simd, SimdBase, SimdFloat, dispatch, load, store};
 
 use super::Pack;
-use super::lanes::{Lane, load, load_first, store, zero};
+use super::lanes::{Lane, load_first, zero};
 use super::pack::{Convert, pack};
 use crate::layout::Matrix;
 

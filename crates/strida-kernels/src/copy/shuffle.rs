@@ -1,9 +1,9 @@
 //! Copies into dense rows that permute whole registers: reversal, small strides, interleaving, and very short rows.
 
-use strida_simd::{Simd, SimdBase, dispatch};
+use strida_simd::{Simd, SimdBase, dispatch, load, store};
 
 use super::{Axis, Transfer};
-use crate::vector::{Lane, MAX_WIDTH, cover, load, store, width};
+use crate::vector::{Lane, MAX_WIDTH, cover, width};
 
 /// The fewest rows that repay building a table of byte positions.
 const TABLE_MIN_ROWS: usize = 64;

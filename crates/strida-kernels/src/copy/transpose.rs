@@ -2,11 +2,11 @@
 //!
 //! A tile is one block tall and one register wide.
 
-use strida_simd::{Simd, SimdBase, dispatch};
+use strida_simd::{Simd, SimdBase, dispatch, store};
 
 use super::{Transfer, one_by_one};
 use crate::blocks::{BLOCK, load_transposed, unrolled};
-use crate::vector::{Lane, Narrow, cover, store};
+use crate::vector::{Lane, Narrow, cover};
 
 /// How many half-written cache lines, or how many blocks between them, the first-level cache takes without conflict.
 const OPEN_LINES: usize = 16;

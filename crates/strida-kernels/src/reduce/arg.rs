@@ -6,13 +6,13 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use strida_simd::{Select, Simd, SimdBase, SimdMask, dispatch};
+use strida_simd::{Select, Simd, SimdBase, SimdMask, dispatch, load, store};
 
 use super::columns::{each_group, pass_rows};
 use super::combine::terms;
 use super::{ArgKernels, Block, Combine, Extreme, Tiles};
 use crate::blocks::BLOCK;
-use crate::vector::{Lane, Narrow, Scratch, cover, current_width, load, store};
+use crate::vector::{Lane, Narrow, Scratch, cover, current_width};
 
 /// Bytes of long rows that are folded before they are searched, and must still be in cache by then.
 const BAND_BYTES: usize = 8192;

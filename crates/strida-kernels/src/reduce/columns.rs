@@ -2,12 +2,12 @@
 //!
 //! A pass takes a few rows across all the columns, with a group of neighbouring vectors of totals in registers.
 
-use strida_simd::{Simd, SimdBase, dispatch};
+use strida_simd::{Simd, SimdBase, dispatch, load, store};
 
 use super::combine::{Vector, terms};
 use super::{Block, Combine};
 use crate::blocks::BLOCK;
-use crate::vector::{Narrow, load, store};
+use crate::vector::Narrow;
 
 /// Rows that a pass takes across all the columns: more spare traffic to the totals, fewer suit the prefetcher.
 const PASS_ROWS: usize = 8;

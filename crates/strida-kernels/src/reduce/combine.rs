@@ -3,9 +3,9 @@
 use std::marker::PhantomData;
 
 use num_complex::Complex;
-use strida_simd::{Select, Simd, SimdBase};
+use strida_simd::{Select, Simd, SimdBase, load};
 
-use crate::vector::{Lane, load};
+use crate::vector::Lane;
 
 /// An operation to fold with.
 pub(crate) trait Combine {

@@ -12,12 +12,12 @@
 //! In the first two, a register holds several rows. Rows that are left over take the same steps one at a time.
 
 use strida_simd::fearless_simd::u64x2;
-use strida_simd::{Bytes, Select, Simd, SimdBase, dispatch};
+use strida_simd::{Bytes, Select, Simd, SimdBase, dispatch, load, store};
 
 use super::combine::{Vector, terms};
 use super::{Block, Combine};
 use crate::blocks::{BLOCK, load_blocks, load_transposed, unrolled, zip_blocks};
-use crate::vector::{Lane, Narrow, cover, load, store};
+use crate::vector::{Lane, Narrow, cover};
 
 /// The most bytes in a row that is not halved. Fewer lower the error, and more spread the cost of the tree.
 const LEAF_BYTES: usize = 4096;

@@ -41,10 +41,9 @@ pub(crate) fn tanh<V: Lanes>(x: V) -> V {
     let n = Integer::nearest(a - 0.0875, 2.0 * LOG2_E, V::BIAS);
     let (r, power) = (n.value.fused(-0.5 * LN_2, a).in_step(), n.exponent());
     let h = (r * r).mul_add(HALF_EXPM1.at(r), r).mul_add(power, power.mul_add(0.5, -0.5)).in_step();
-    // The quotient only corrects a guess, which keeps its three roundings small beside the result. `guess - h` is exact
-    // until the result is within 4 ULP of 1.
-    let guess = h.at_most(0.25);
-    (guess - guess.mul_add(h, guess - h) / (h + 1.0)) | x.sign()
+    // The quotient only corrects the guess `min(h, 1/4)`, which keeps its three roundings small beside the result.
+    let excess = (h * h).at_most(h.fused(-0.75, 0.25));
+    (h.at_most(0.25) - excess / (h + 1.0)) | x.sign()
 }
 
 /// `log1p(excess)`, which is `log(2a)` to working precision where `a` is so large that `excess` may have overflowed.
