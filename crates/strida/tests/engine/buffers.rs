@@ -110,9 +110,8 @@ fn an_update_may_narrow_but_keeps_kind_and_shape() {
 
 #[test]
 fn a_write_copies_a_borrowed_value() {
-    static BYTES: [u8; 2] = [1, 2];
     let x = buffer([0u8, 0]);
-    x.write(Tensor::from_owner(&BYTES, DType::U8, [2])).unwrap();
+    x.write(Tensor::from_owner([1, 2], DType::U8, [2])).unwrap();
     assert_eq!((x.read().is_borrowed(), x.read().to_vec::<u8>().unwrap()), (false, vec![1, 2]));
 }
 

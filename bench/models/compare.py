@@ -74,17 +74,16 @@ class PyTorch:
         self.encoder = transformers.AutoModel.from_pretrained(ENCODER, add_pooling_layer=False, **options)
         self.decoder = transformers.AutoModelForCausalLM.from_pretrained(DECODER, **options)
 
-    @torch.inference_mode()
     def embed(self, tokens: Integers, mask: Integers, repeats: int) -> Turn:
         ids, weights = torch.from_numpy(tokens), torch.from_numpy(mask)
 
         def call() -> ArrayLike:
             states = self.encoder(input_ids=ids, attention_mask=weights).last_hidden_state
-            return torch.nn.functional.normalize((states * weights[..., None]).sum(1)).numpy()
+            return np.asarray(torch.nn.functional.normalize((states * weights[..., None]).sum(1)))
 
-        return timed(repeats, call)
+        with torch.inference_mode():
+            return timed(repeats, call)
 
-    @torch.inference_mode()
     def decode(self, prompt: Integers, steps: int) -> Turn:
         cache = transformers.DynamicCache(config=self.decoder.config)
         unread, chosen = torch.from_numpy(prompt)[None], []
@@ -95,9 +94,10 @@ class PyTorch:
             chosen.append(int(unread))
             return chosen
 
-        step()
-        chosen.clear()
-        return timed(steps, step)
+        with torch.inference_mode():
+            step()
+            chosen.clear()
+            return timed(steps, step)
 
 
 class OnnxRuntime:
@@ -115,7 +115,7 @@ class OnnxRuntime:
 
         def call() -> ArrayLike:
             total = (weights @ self.session.run(None, feed)[0])[:, 0]
-            return total / np.linalg.norm(total, axis=-1, keepdims=True)
+            return np.asarray(total / np.linalg.norm(total, axis=-1, keepdims=True))
 
         return timed(repeats, call)
 
