@@ -116,9 +116,17 @@ impl Compiler<'_> {
         // The chain may run twice on an element, so what it was handed stays whole until it ends.
         steps.clone().for_each(|index| self.release(index, Local::Temporary));
 
+        // Whatever follows the last store is work that nothing reads.
+        let Some(last) =
+            chain.iter().rposition(|instruction| matches!(instruction.step().0, Opcode::Store | Opcode::Stream))
+        else {
+            return;
+        };
+        let closing = chain[last];
+        chain.truncate(last);
         chain.dedup_by(|next, previous| previous.pair_with(*next).map(|pair| *previous = pair).is_some());
         let start = self.code.instructions.len();
-        self.code.instructions.append(&mut chain);
+        self.code.instructions.extend(chain.into_iter().chain([closing]));
         let machine = machine(self.graph.dtypes[self.graph.inputs + steps.start]);
         self.code.stages.push(Stage::Chain { machine, instructions: start..self.code.instructions.len() });
     }

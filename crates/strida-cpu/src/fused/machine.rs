@@ -33,7 +33,7 @@ pub(crate) struct Writes {
     pub(crate) stream: bool,
 }
 
-/// Runs `code` on `len` elements.
+/// Runs `code`, which ends with a store that is not part of a pair, on `len` elements.
 ///
 /// # Safety
 ///
@@ -59,13 +59,12 @@ unsafe fn run<S: Simd, V: SimdFloat<S>>(simd: S, code: &[Instruction], places: &
         if cfg!(debug_assertions) {
             // Unoptimised, every arm of a whole pass would keep a copy of every step, and overflow the stack.
         } else if size_of::<V::Array>() == 64 {
-            pass.run_whole::<V, UNROLL_WIDE>(code, len);
+            pass.run_whole::<V, UNROLL_WIDE>(code, len, writes);
         } else {
-            pass.run_whole::<V, UNROLL_NARROW>(code, len);
+            pass.run_whole::<V, UNROLL_NARROW>(code, len, writes);
         }
         while pass.at + width <= len || (pass.at < len && writes.apart && width <= len) {
             if pass.at + width > len {
-                // The ragged end is cheapest as one more pass that overlaps the last.
                 (pass.at, pass.stream) = (len - width, false);
             }
             pass.run_stepwise::<V, UNROLL_END>(code);
@@ -91,10 +90,13 @@ struct Pass<'a, S> {
 impl<S: Simd> Pass<'_, S> {
     /// Makes as many passes of `N` vectors as end by `len`, with one dispatch for each instruction.
     #[inline(always)]
-    unsafe fn run_whole<V: SimdFloat<S>, const N: usize>(&mut self, code: &[Instruction], len: usize) {
+    unsafe fn run_whole<V: SimdFloat<S>, const N: usize>(&mut self, code: &[Instruction], len: usize, writes: Writes) {
         let mut accumulator = [V::splat(self.simd, V::Element::default()); N];
+        // The closing store needs no dispatch.
+        let Some((last, body)) = code.split_last() else { return };
+        let (closing, result) = last.step();
         while self.at + N * V::LEN <= len {
-            for instruction in code {
+            for instruction in body {
                 let [first, second] = instruction.slots;
                 const _: () = assert!(KINDS == 84, "there is one arm for each kind");
                 seq_macro::seq!(KIND in 0..84 {
@@ -111,7 +113,18 @@ impl<S: Simd> Pass<'_, S> {
                     }
                 });
             }
+            // SAFETY: as above.
+            unsafe {
+                match closing {
+                    Opcode::Stream => self.step(Opcode::Stream, &mut accumulator, result as u32, 0),
+                    _ => self.step(Opcode::Store, &mut accumulator, result as u32, 0),
+                }
+            }
             self.at += N * V::LEN;
+            if self.at < len && writes.apart && !writes.stream {
+                // The ragged end is cheapest as one more pass that overlaps the last.
+                self.at = self.at.min(len - N * V::LEN);
+            }
         }
     }
 
