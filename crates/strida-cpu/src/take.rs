@@ -22,8 +22,8 @@ pub(crate) struct Take {
     size: usize,
     indices: usize,
     split: Split,
-    /// The data's description, for an error.
-    described: (strida_core::DType, strida_core::Layout, usize),
+    /// The indexed axis's number, for an error.
+    number: usize,
 }
 
 impl Take {
@@ -48,9 +48,9 @@ impl Take {
             SLICE_COST.saturating_add(slice_bytes.saturating_mul(2 * BYTE_COST)),
             threads,
         );
-        let described = (data.dtype, data.layout.clone(), axis);
+        let number = axis;
         let axis = (shape[axis], data.layout.strides()[axis] * size as isize);
-        Take { outer, axis, slice, slice_bytes, size, indices, split, described }
+        Take { outer, axis, slice, slice_bytes, size, indices, split, number }
     }
 
     /// Copies the slices of `from` that `indices`, which are in range, name.
@@ -95,9 +95,7 @@ impl Task for Take {
         let indices = unsafe { std::slice::from_raw_parts(inputs[1].get().cast::<i64>(), self.indices) };
         let len = self.axis.0 as i64;
         if let Some(index) = indices.iter().find(|index| !(-len..len).contains(index)) {
-            let (dtype, layout, axis) = &self.described;
-            let error = error!(Index, "take", "index {index} is out of range for axis {axis}");
-            return Err(error.with([Spec { dtype: *dtype, layout }]));
+            return Err(error!(Index, "take", "index {index} is out of range for axis {}", self.number));
         }
         self.split.run(pool, |_, claims| {
             for mut claim in claims {

@@ -211,16 +211,13 @@ impl Buffer {
     #[expect(unsafe_code, reason = "only the caller can vouch for what is done with a raw pointer")]
     pub unsafe fn export(&self) -> Result<Export> {
         let mut cell = self.lock();
-        let writable = matches!(cell.data.storage()?.access(), Access::Owned | Access::Shared);
-        let pin = match writable {
-            true => {
-                cell.data.settle();
-                cell.data.finish_readers(None)?;
-                // SAFETY: the storage is the cell's alone, or its holders know already that it may change.
-                Some(cell.writing(self.dtype, None, |writer| Ok(unsafe { writer.storage.pin() }))?)
-            }
-            false => None,
-        };
+        let mut pin = None;
+        if matches!(cell.data.storage()?.access(), Access::Owned | Access::Shared) {
+            cell.data.settle();
+            cell.data.finish_readers(None)?;
+            // SAFETY: the storage is the cell's alone, or its holders know already that it may change.
+            pin = Some(cell.writing(self.dtype, None, |writer| Ok(unsafe { writer.storage.pin() }))?);
+        }
         let storage = cell.data.storage()?;
         if storage.as_bytes().is_none() {
             return Err(error!(Device, "export", "the buffer is on {}, not the host", storage.context().device()));

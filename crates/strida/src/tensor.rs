@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use strida_core::op::{HasSpec, Op};
+use strida_core::op::Op;
 use strida_core::{Access, Array, Context, DType, Layout, Operand, Result, Spec, Storage};
 
 use crate::defer::Node;
@@ -203,12 +203,5 @@ impl From<Array> for Tensor {
     #[inline(always)]
     fn from(Array { dtype, layout, storage }: Array) -> Tensor {
         Tensor { dtype, layout, data: Data::Stored(storage) }
-    }
-}
-
-impl HasSpec for Tensor {
-    #[inline]
-    fn spec(&self) -> Spec<'_> {
-        Tensor::spec(self)
     }
 }

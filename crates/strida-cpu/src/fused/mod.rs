@@ -2,8 +2,8 @@
 //!
 //! - A [`Tiling`] cuts the index space into tiles of rows that are long enough for vectors.
 //! - A [`Worker`] makes each operand's rows dense, by gathering those that are not into a buffer that stays in cache.
-//! - The compiled `code` then runs over each row in blocks that fit the first-level cache. It is a list of stages: a chain of cheap
-//!   float arithmetic runs in the registers of the `machine`, and any other step is one call of a slice kernel.
+//! - The compiled `code` then runs over each row in blocks that fit the first-level cache. It is a list of stages:
+//!   a chain of cheap float arithmetic runs in the `machine`'s registers, and any other step calls a slice kernel.
 //!
 //! Every step rounds as it would alone, so fusion never changes a result.
 
