@@ -1,12 +1,17 @@
 import builtins
 from collections.abc import Iterable, Iterator, Sequence
-from os import PathLike
 from types import EllipsisType, ModuleType
 from typing import Any, ClassVar, Final, Protocol, Self, SupportsIndex, TypeAlias, TypeVar, final
 
 from typing_extensions import Buffer, CapsuleType
 
 from strida import nn as nn
+from strida import random as random
+from strida._files import *
+from strida._movement import *
+from strida._order import *
+from strida._quantized import *
+from strida._scan import *
 
 class _SupportsDLPack(Protocol):
     def __dlpack__(self) -> object: ...
@@ -234,7 +239,6 @@ def arange(
 def eye(
     n_rows: int, n_cols: int | None = None, /, *, k: int = 0, dtype: _DTypeLike | None = None, device: str | None = None
 ) -> Array: ...
-def load(path: str | PathLike[str], mmap: _Bool = False) -> dict[str, Array]: ...
 
 # Views and movement
 def reshape(x: _ArrayLike, /, shape: _Integers, *, copy: _Bool | None = None) -> Array: ...

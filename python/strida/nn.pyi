@@ -4,6 +4,7 @@ from strida import Array, _ArrayLike
 from strida import relu as relu
 from strida import sigmoid as sigmoid
 from strida import tanh as tanh
+from strida._window import *
 
 def gelu(x: _ArrayLike, /, approximate: Literal["none", "tanh"] = "none") -> Array: ...
 def softmax(x: _ArrayLike, /, axis: int = -1) -> Array: ...

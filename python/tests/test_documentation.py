@@ -10,6 +10,7 @@ import pytest
 import strida as sd
 
 PACKAGE = Path(sd.__file__).parent
+PAGES = [page for page in sorted(Path(__file__).parents[2].glob("docs/*.md")) if ">>> " in page.read_text()]
 
 
 def declarations(body):
@@ -17,6 +18,8 @@ def declarations(body):
         match node:
             case ast.FunctionDef(name=name) | ast.ClassDef(name=name) | ast.AnnAssign(target=ast.Name(id=name)):
                 yield name, node
+            case ast.ImportFrom(module=module, names=[ast.alias(name="*")]):
+                yield from stub(module.removeprefix("strida.") + ".pyi").items()
             case ast.ImportFrom(names=aliases):
                 yield from ((alias.name, node) for alias in aliases if alias.asname)
 
@@ -29,6 +32,7 @@ def stub(*path):
 SCOPES = {
     "strida": (sd, stub("__init__.pyi")),
     "nn": (sd.nn, stub("nn.pyi")),
+    "random": (sd.random, stub("random.pyi")),
     "Array": (sd.Array, stub("__init__.pyi", "Array")),
     "DType": (sd.DType, stub("__init__.pyi", "DType")),
 }
@@ -66,9 +70,10 @@ def test_every_function_has_a_docstring_and_the_stub_s_parameters(scope):
             assert ours == theirs, name
 
 
-def test_the_examples_in_the_documentation_run():
-    page = (Path(__file__).parents[2] / "docs" / "python.md").read_text().replace("```", "")
-    examples = doctest.DocTestParser().get_doctest(page, {}, "python.md", "docs/python.md", 0)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_in_the_documentation_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    examples = doctest.DocTestParser().get_doctest(page.read_text().replace("```", ""), {}, page.name, str(page), 0)
     outcome = doctest.DocTestRunner().run(examples)
     assert outcome.attempted > 0
     assert outcome.failed == 0

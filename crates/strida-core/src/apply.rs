@@ -130,7 +130,7 @@ pub fn apply<T: From<Array>>(context: &Context, op: &Op<'_>, inputs: &[Operand<'
         let storage = run_into_new(context, op, inputs, spec)?;
         return Ok(Array { dtype: spec.dtype, layout: spec.layout.clone(), storage }.into());
     }
-    assert_eq!(op.results(), 1, "`apply_into` runs an operation with several results");
+    assert_eq!(op.results(), 1, "`apply_all` runs an operation with several results");
     match &op.apply_rule(inputs, 0) {
         &Ok(Inferred { dtype, ref layout }) => {
             let storage = run_into_new(context, op, inputs, Spec { dtype, layout })?;
@@ -140,13 +140,42 @@ pub fn apply<T: From<Array>>(context: &Context, op: &Op<'_>, inputs: &[Operand<'
     }
 }
 
+/// Runs `op`, which has `N` results, into new storage.
+pub fn apply_all<T: From<Array>, const N: usize>(
+    context: &Context,
+    op: &Op<'_>,
+    inputs: &[Operand<'_>],
+) -> Result<[T; N]> {
+    let mut results = smallvec::SmallVec::<[Array; N]>::new();
+    // SAFETY: the layouts are packed, so the run writes every byte, and nothing else has seen the storage.
+    unsafe {
+        for result in 0..op.results() {
+            let Inferred { dtype, layout } = op.infer(inputs, result)?;
+            let storage = allocate(context, op, Spec { dtype, layout: &layout })?;
+            results.push(Array { dtype, layout, storage });
+        }
+        let outputs = results
+            .iter()
+            .map(|Array { dtype, layout, storage }| Output { spec: Spec { dtype: *dtype, layout }, storage });
+        apply_into(context, op, inputs, &outputs.collect::<smallvec::SmallVec<[_; N]>>())?;
+    }
+    Ok(results.into_inner().ok().expect("the operation has `N` results").map(T::from))
+}
+
+/// Uninitialised storage for a result of `op`.
+#[inline(always)]
+unsafe fn allocate(context: &Context, op: &Op<'_>, spec: Spec<'_>) -> Result<Storage> {
+    // SAFETY: the caller initialises the storage.
+    let storage = unsafe { context.allocate(context, spec.layout.len() * spec.dtype.size()) };
+    storage.map_err(|error| error.during(op.name()).with([spec]))
+}
+
 /// `spec` is what `op` infers from `inputs`.
 #[inline(always)]
 fn run_into_new(context: &Context, op: &Op<'_>, inputs: &[Operand<'_>], spec: Spec<'_>) -> Result<Storage> {
     // SAFETY: an inferred layout is packed, so the run writes every byte, and nothing else has seen the storage.
     unsafe {
-        let storage = context.allocate(context, spec.layout.len() * spec.dtype.size());
-        let storage = storage.map_err(|error| error.during(op.name()).with([spec]))?;
+        let storage = allocate(context, op, spec)?;
         if !spec.layout.is_empty() {
             context.execute(context, op, inputs, &[Output { spec, storage: &storage }])?;
         }

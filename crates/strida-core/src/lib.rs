@@ -13,7 +13,7 @@ pub mod op;
 mod scalar;
 mod storage;
 
-pub use apply::{Array, Operand, Output, Source, Spec, apply, apply_into};
+pub use apply::{Array, Operand, Output, Source, Spec, apply, apply_all, apply_into};
 pub use backend::{Backend, Contents, MemoryUse, Plan};
 pub use context::Context;
 pub use error::{Error, ErrorKind, Result};

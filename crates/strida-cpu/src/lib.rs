@@ -1,24 +1,30 @@
 //! Strida's CPU backend. It turns operations into tasks over the kernels of `strida-kernels` and `strida-gemm`.
 
 mod arange;
+mod attention;
 mod axes;
 mod concat;
 mod copy;
 mod fused;
 mod map;
 mod memory;
+mod order;
 mod plans;
 mod product;
+mod quantized;
+mod random;
 mod reduce;
 mod rows;
+mod scan;
 mod small;
 mod take;
 mod task;
+mod window;
 
 use std::sync::Arc;
 
 use strida_core::op::Op;
-use strida_core::{Backend, Contents, Context, DType, MemoryUse, Operand, Output, Plan, Result, Spec, Storage};
+use strida_core::{Backend, Contents, Context, MemoryUse, Operand, Output, Plan, Result, Spec, Storage};
 pub use strida_simd::Isa;
 use strida_threads::{Pool, SharedPtr};
 
@@ -105,11 +111,12 @@ unsafe impl Backend for Cpu {
     }
 
     fn overrides(&self, op: &Op<'_>, inputs: &[Spec<'_>]) -> bool {
-        matches!(inputs[0].dtype, DType::F32 | DType::F64)
-            && match *op {
-                Op::Softmax { axis } | Op::LayerNorm { axis, .. } => rows::are_dense(inputs, axis),
-                _ => matches!(op, Op::Attention(_)),
-            }
+        match *op {
+            Op::Rows(op) => rows::overrides(op, inputs),
+            Op::Window(op) => window::overrides(op, inputs),
+            Op::Attention(_) => attention::overrides(inputs),
+            _ => false,
+        }
     }
 
     fn plan(&self, op: &Op<'_>, inputs: &[Spec<'_>], outputs: &[Spec<'_>]) -> Result<Box<dyn Plan>> {

@@ -8,7 +8,7 @@ use strida_core::{Error, Operand, Output, Plan, Result, Source, Spec, Storage, e
 use strida_simd::CACHE_LINE;
 use strida_threads::{Pool, SharedPtr};
 
-use crate::{arange, concat, map, product, reduce, rows, take};
+use crate::{arange, attention, concat, map, order, product, quantized, random, reduce, rows, scan, take, window};
 
 /// Where an operand's element at index zero is.
 pub(crate) type Address = SharedPtr<u8>;
@@ -49,14 +49,16 @@ pub(crate) fn plan(op: &Op<'_>, inputs: &[Spec<'_>], outputs: &[Spec<'_>], threa
         Op::Fused(program) => Box::new(map::Map::of_program(program, inputs, outputs, threads)),
         Op::Reduce(reduce) => Box::new(reduce::Reducer::new(&reduce, inputs, threads)?),
         Op::Matmul => Box::new(product::matmul(inputs[0], inputs[1], threads)),
-        Op::Take { axis } => Box::new(take::Take::new(inputs[0], inputs[1], axis, threads)),
-        Op::Concat { axis } => Box::new(concat::Concat::new(inputs, output, axis, threads)?),
-        Op::Arange { start, step, .. } => Box::new(arange::Arange::new(start, step, output, threads)),
-        Op::Softmax { axis } => Box::new(rows::Rows::softmax(inputs[0], output, axis, threads)?),
-        Op::LayerNorm { axis, epsilon, weight, bias } => {
-            Box::new(rows::Rows::layer_norm(inputs, output, axis, epsilon, [weight, bias], threads)?)
-        }
-        Op::Attention(attention) => Box::new(product::attention(attention, inputs, output, threads)?),
+        Op::Take(op) => Box::new(take::Take::new(inputs[0], inputs[1], op.axis, threads)),
+        Op::Concat(op) => Box::new(concat::Concat::new(inputs, output, op.axis, threads)?),
+        Op::Arange(op) => Box::new(arange::Arange::new(op.start, op.step, output, threads)),
+        Op::Scan(op) => scan::plan(op, inputs, outputs, threads)?,
+        Op::Order(op) => order::plan(op, inputs, outputs, threads)?,
+        Op::Random(op) => random::plan(op, inputs, outputs, threads)?,
+        Op::Quantized(op) => quantized::plan(op, inputs, outputs, threads)?,
+        Op::Rows(op) => rows::plan(op, inputs, outputs, threads)?,
+        Op::Window(op) => window::plan(op, inputs, outputs, threads)?,
+        Op::Attention(op) => Box::new(attention::plan(op, inputs, output, threads)?),
     })
 }
 

@@ -25,10 +25,15 @@ mod number;
 mod object;
 mod operand;
 mod operators;
+mod order;
+mod quantized;
+mod random;
 mod read;
 mod reduce;
 mod runtime;
+mod scan;
 mod view;
+mod window;
 
 use pyo3::prelude::*;
 
@@ -54,12 +59,18 @@ fn _strida(module: &Bound<'_, PyModule>) -> PyResult<()> {
         movement::register,
         number::register,
         object::register,
+        order::register,
+        quantized::register,
         reduce::register,
         runtime::register,
+        scan::register,
         view::register,
     ];
     families.iter().try_for_each(|register| register(module))?;
-    nn::register(&submodule(module, "nn")?, module)
+    random::register(&submodule(module, "random")?)?;
+    let networks = submodule(module, "nn")?;
+    window::register(&networks)?;
+    nn::register(&networks, module)
 }
 
 /// A new module that is an attribute of the package, and that `import` finds.

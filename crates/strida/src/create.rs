@@ -192,6 +192,11 @@ fn arange(bounds: [Scalar; 3], dtype: DType) -> Result<Tensor> {
         }
         _ => (((stop - start) / step).ceil() as u128, Constant::of(start), Constant::of(step)),
     };
-    let op = Op::Arange { start: &start, step: &step, len: len.try_into().unwrap_or(usize::MAX), dtype };
+    let op = Op::Arange(strida_core::op::Arange {
+        start: &start,
+        step: &step,
+        len: len.try_into().unwrap_or(usize::MAX),
+        dtype,
+    });
     strida_core::apply(default_context(), &op, &[])
 }

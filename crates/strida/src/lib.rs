@@ -36,8 +36,12 @@ mod matmul;
 mod movement;
 pub mod nn;
 mod operators;
+mod order;
+pub mod quantized;
+pub mod random;
 mod read;
 mod reduce;
+mod scan;
 mod tensor;
 mod view;
 
@@ -48,7 +52,9 @@ pub use context::{cpu, default_context, instruction_set};
 pub use defer::eval;
 pub use elementwise::{binary, select};
 pub use movement::concat;
+pub use order::*;
 pub use reduce::{Axes, keepdims};
+pub use scan::*;
 pub use strida_core::layout::{Index, Order};
 pub use strida_core::op::{BinaryOp, UnaryOp};
 pub use strida_core::{
@@ -68,4 +74,12 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/rust.md")]
+#[doc = include_str!("../../../docs/indexing.md")]
+#[doc = include_str!("../../../docs/sorting.md")]
+#[doc = include_str!("../../../docs/scans.md")]
+#[doc = include_str!("../../../docs/random.md")]
+#[doc = include_str!("../../../docs/nn.md")]
+#[doc = include_str!("../../../docs/convolution.md")]
+#[doc = include_str!("../../../docs/quantisation.md")]
+#[doc = include_str!("../../../docs/files.md")]
 struct Manual;

@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 
 use strida_core::layout::{elementwise_layout, resolve_axis};
-use strida_core::op::Op;
+use strida_core::op::{Concat, Op, Take};
 use strida_core::{Contents, Context, DType, Error, Kind, Layout, Result, error};
 
 use crate::Tensor;
@@ -74,7 +74,8 @@ impl Tensor {
             _ => return Err(error!(DType, "take", "expected integer indices").with(operands)),
         };
         let take = |data: &Tensor, axis| {
-            Tensor::apply(&Op::Take { axis }, &[data, &positions.contiguous()?]).map_err(|error| error.with(operands))
+            Tensor::apply(&Op::Take(Take { axis }), &[data, &positions.contiguous()?])
+                .map_err(|error| error.with(operands))
         };
         if self.is_empty() {
             // An empty result is never run, so the indices are tried on a stand-in.
@@ -94,6 +95,6 @@ fn join(tensors: &[&Tensor], axis: isize) -> Result<Tensor> {
     let axis = resolve_axis("concat", axis, first.rank()).map_err(|error| error.with([first.spec()]))?;
     let dtype = common_dtype("concat", tensors)?;
     let parts = tensors.iter().map(|tensor| tensor.converted(dtype, "concat")).collect::<Result<Vec<_>>>()?;
-    let joined = Tensor::apply(&Op::Concat { axis }, &parts.iter().map(|part| &**part).collect::<Vec<_>>());
+    let joined = Tensor::apply(&Op::Concat(Concat { axis }), &parts.iter().map(|part| &**part).collect::<Vec<_>>());
     joined.map_err(|error| error.with(tensors.iter().map(|tensor| tensor.spec())))
 }

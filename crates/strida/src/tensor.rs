@@ -197,6 +197,12 @@ impl Tensor {
         }
         strida_core::apply(inputs[0].context(), op, &operands)
     }
+
+    /// Like [`apply`](Self::apply), for an operation with `N` results.
+    pub(crate) fn apply_all<const N: usize>(op: &Op<'_>, inputs: &[&Tensor]) -> Result<[Tensor; N]> {
+        let operands = inputs.iter().map(|input| input.operand()).collect::<Result<smallvec::SmallVec<[_; 4]>>>()?;
+        strida_core::apply_all(inputs[0].context(), op, &operands)
+    }
 }
 
 impl From<Array> for Tensor {

@@ -1,6 +1,6 @@
 //! Attention as data.
 
-use super::Inferred;
+use super::{Inferred, Real, Rule, wrong_count};
 use crate::layout::broadcast_shapes;
 use crate::{DType, Kind, Layout, PerAxis, Result, Spec, error};
 
@@ -8,16 +8,30 @@ use crate::{DType, Kind, Layout, PerAxis, Result, Spec, error};
 ///
 /// Queries are `[..., L, D]`, keys `[..., S, D]` and values `[..., S, E]`, and their batch axes broadcast. A mask
 /// broadcasts to `[..., L, S]`: either bools, true where a query attends to a key, or floats that add to the scores.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub struct Attention {
     /// Whether a query sees only keys up to its own place, with the last query aligned to the last key.
     pub causal: bool,
     /// What the products of queries and keys are multiplied by.
-    pub scale: f64,
+    pub scale: Real,
+}
+
+impl Rule for Attention {
+    fn name(&self) -> &'static str {
+        "attention"
+    }
+
+    fn infer(&self, inputs: &[Spec<'_>], _: usize) -> Result<Inferred> {
+        match *inputs {
+            [q, k, v] => infer(q, k, v, None),
+            [q, k, v, mask] => infer(q, k, v, Some(mask)),
+            _ => Err(wrong_count(self.name(), inputs.len())),
+        }
+    }
 }
 
 /// The result has the queries' axis order, so heads that were split from a row can be joined again without a copy.
-pub(super) fn infer(q: Spec<'_>, k: Spec<'_>, v: Spec<'_>, mask: Option<Spec<'_>>) -> Result<Inferred> {
+fn infer(q: Spec<'_>, k: Spec<'_>, v: Spec<'_>, mask: Option<Spec<'_>>) -> Result<Inferred> {
     const NAME: &str = "attention";
     if q.dtype.kind() != Kind::Float || k.dtype != q.dtype || v.dtype != q.dtype {
         return Err(error!(DType, NAME, "expected a real float dtype"));

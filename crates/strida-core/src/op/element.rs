@@ -1,16 +1,21 @@
 //! The shape rule of elementwise operations.
 
-use super::ElementOp;
-use super::Inferred;
+use super::{ElementOp, Inferred, Rule};
 use crate::layout::{elementwise_layout, leading_layout};
 use crate::{DType, Error, Operand, Result, Spec, error};
 
-pub(super) fn infer(op: ElementOp, operands: &[Spec<'_>]) -> Result<Inferred> {
-    let dtype = result_dtype(op, operands, |operand| operand.dtype)?;
-    Ok(Inferred { dtype, layout: elementwise_layout(op.name(), operands.iter().map(|operand| operand.layout))? })
+impl Rule for ElementOp {
+    fn name(&self) -> &'static str {
+        ElementOp::name(*self)
+    }
+
+    fn infer(&self, inputs: &[Spec<'_>], _: usize) -> Result<Inferred> {
+        let dtype = result_dtype(*self, inputs, |input| input.dtype)?;
+        Ok(Inferred { dtype, layout: elementwise_layout(self.name(), inputs.iter().map(|input| input.layout))? })
+    }
 }
 
-/// What [`infer`] gives, if that is the layout of one of the operands, as it usually is.
+/// What the rule gives, if that is the layout of one of the operands, as it usually is.
 #[inline(always)]
 pub(crate) fn like_operand<'a>(op: ElementOp, operands: &[Operand<'a>]) -> Option<Spec<'a>> {
     let layout =

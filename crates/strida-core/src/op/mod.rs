@@ -3,25 +3,36 @@
 //! These are the primitives that a backend runs, so they are strict: promotion, negative axes and defaults are resolved
 //! before an [`Op`] is built.
 
+mod arange;
 mod attention;
 pub(crate) mod element;
 mod matmul;
 mod movement;
-mod normalize;
 mod program;
 mod reduce;
 
+pub mod order;
+pub mod quantized;
+pub mod random;
+pub mod rows;
+pub mod scan;
+pub mod window;
+
 use std::hash::{Hash, Hasher};
 
+pub use arange::Arange;
 pub use attention::Attention;
+pub use movement::{Concat, Take};
 pub use program::{Program, Step, Value};
 pub use reduce::{Reduce, Reduction};
 pub use strida_element::op::{BinaryOp, Domain, ElementOp, UnaryOp, Yield};
 
-use crate::{Constant, DType, Kind, Layout, Operand, Result, Spec, error};
+use crate::{DType, Layout, Operand, Result, Spec, error};
 
 /// An operation and its configuration.
-#[derive(Clone, Copy, Debug)]
+///
+/// The hash covers all that the operation means, so that a backend can recognise one that it has planned before.
+#[derive(Clone, Copy, Debug, Hash)]
 pub enum Op<'a> {
     /// One elementwise step on operands that broadcast together.
     Element(ElementOp),
@@ -29,41 +40,51 @@ pub enum Op<'a> {
     Fused(&'a Program),
     /// A reduction over some axes.
     Reduce(Reduce<'a>),
+    /// A running reduction along one axis.
+    Scan(scan::Scan),
     /// NumPy's `matmul`, on two operands of one numeric dtype.
     Matmul,
-    /// The slices of the first operand along `axis` that the second, of `i64`, names.
-    #[expect(missing_docs, reason = "described above")]
-    Take { axis: usize },
-    /// Operands of one dtype, joined along `axis`.
-    #[expect(missing_docs, reason = "described above")]
-    Concat { axis: usize },
-    /// `start + i * step` for each `i` below `len`, computed in the constants' dtype, `i64` or `f64`, and then cast.
-    #[expect(missing_docs, reason = "described above")]
-    Arange { start: &'a Constant, step: &'a Constant, len: usize, dtype: DType },
-    /// A composite: softmax along `axis`.
-    #[expect(missing_docs, reason = "described above")]
-    Softmax { axis: usize },
-    /// A composite: layer normalisation along `axis`. The weight and the bias, if present, are further operands.
-    #[expect(missing_docs, reason = "described above")]
-    LayerNorm { axis: usize, epsilon: f64, weight: bool, bias: bool },
+    /// Slices by index.
+    Take(Take),
+    /// Operands joined along an axis.
+    Concat(Concat),
+    /// Evenly spaced values.
+    Arange(Arange<'a>),
+    /// Sorting, selecting and searching.
+    Order(order::Order),
+    /// Random bits, and the draws that are made from them.
+    Random(&'a random::Random),
+    /// Packing, unpacking and multiplying quantised values.
+    Quantized(&'a quantized::Quantized),
+    /// A composite that works on each row along an axis.
+    Rows(rows::Rows),
+    /// A composite that slides a window over the last axes.
+    Window(&'a window::Window),
     /// A composite: scaled dot-product attention on queries, keys, values and perhaps a mask.
     Attention(Attention),
 }
 
-/// Feeds the hasher all that the operation means, so that a backend can recognise one that it has planned before.
-impl Hash for Op<'_> {
+/// What each kind of operation says of itself.
+trait Rule {
+    /// The name that errors give.
+    fn name(&self) -> &'static str;
+
+    /// The number of results.
+    fn results(&self) -> usize {
+        1
+    }
+
+    /// Checks `inputs`, and describes result number `result`.
+    fn infer(&self, inputs: &[Spec<'_>], result: usize) -> Result<Inferred>;
+}
+
+/// A real number in a configuration, which hashes by its bits.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Real(pub f64);
+
+impl Hash for Real {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        std::mem::discriminant(self).hash(state);
-        match *self {
-            Op::Element(op) => op.hash(state),
-            Op::Fused(program) => program.hash(state),
-            Op::Reduce(reduce) => reduce.hash(state),
-            Op::Matmul => {}
-            Op::Take { axis } | Op::Concat { axis } | Op::Softmax { axis } => axis.hash(state),
-            Op::Arange { start, step, len, dtype } => (start, step, len, dtype).hash(state),
-            Op::LayerNorm { axis, epsilon, weight, bias } => (axis, epsilon.to_bits(), weight, bias).hash(state),
-            Op::Attention(Attention { causal, scale }) => (causal, scale.to_bits()).hash(state),
-        }
+        self.0.to_bits().hash(state);
     }
 }
 
@@ -96,26 +117,35 @@ impl HasSpec for Operand<'_> {
 }
 
 impl Op<'_> {
+    #[inline(always)]
+    fn rule(&self) -> &dyn Rule {
+        match self {
+            Op::Element(op) => op,
+            Op::Fused(program) => *program,
+            Op::Reduce(reduce) => reduce,
+            Op::Scan(scan) => scan,
+            Op::Matmul => &matmul::Matmul,
+            Op::Take(take) => take,
+            Op::Concat(concat) => concat,
+            Op::Arange(arange) => arange,
+            Op::Order(order) => order,
+            Op::Random(random) => *random,
+            Op::Quantized(quantized) => *quantized,
+            Op::Rows(rows) => rows,
+            Op::Window(window) => *window,
+            Op::Attention(attention) => attention,
+        }
+    }
+
     /// The name that errors give.
     pub fn name(&self) -> &'static str {
-        match self {
-            Op::Element(op) => op.name(),
-            Op::Fused(program) => program.name(),
-            Op::Reduce(reduce) => reduce.reduction.name(),
-            Op::Matmul => "matmul",
-            Op::Take { .. } => "take",
-            Op::Concat { .. } => "concat",
-            Op::Arange { .. } => "arange",
-            Op::Softmax { .. } => "softmax",
-            Op::LayerNorm { .. } => "layer_norm",
-            Op::Attention(_) => "attention",
-        }
+        self.rule().name()
     }
 
     /// The number of results.
     #[inline]
     pub fn results(&self) -> usize {
-        if let Op::Fused(program) = self { program.results().len() } else { 1 }
+        self.rule().results()
     }
 
     /// Checks `inputs`, and gives the dtype and the packed layout of result number `result`.
@@ -132,43 +162,19 @@ impl Op<'_> {
     /// Like [`infer`](Self::infer), with errors that do not list the inputs yet.
     #[inline(always)]
     pub(crate) fn apply_rule(&self, inputs: &[impl HasSpec], result: usize) -> Result<Inferred> {
+        let rule = self.rule();
         match inputs {
-            [only] => self.rule(&[only.spec()], result),
-            [first, second] => self.rule(&[first.spec(), second.spec()], result),
-            _ => self.rule(&inputs.iter().map(HasSpec::spec).collect::<smallvec::SmallVec<[_; 16]>>(), result),
+            [only] => rule.infer(&[only.spec()], result),
+            [first, second] => rule.infer(&[first.spec(), second.spec()], result),
+            _ => rule.infer(&inputs.iter().map(HasSpec::spec).collect::<smallvec::SmallVec<[_; 16]>>(), result),
         }
     }
+}
 
-    fn rule(&self, inputs: &[Spec<'_>], result: usize) -> Result<Inferred> {
-        match (self, inputs) {
-            (&Op::Element(op), _) => element::infer(op, inputs),
-            (Op::Fused(program), _) => {
-                program.infer(inputs, result).map(|spec| Inferred { dtype: spec.dtype, layout: spec.layout.clone() })
-            }
-            (Op::Reduce(reduce), _) => reduce.infer(inputs),
-            (Op::Matmul, &[a, b]) => matmul::infer(a, b),
-            (&Op::Take { axis }, &[data, indices]) => movement::infer_take(data, indices, axis),
-            (&Op::Concat { axis }, _) => movement::infer_concat(inputs, axis),
-            (&Op::Arange { start, step, len, dtype }, []) => {
-                if start.dtype() != step.dtype()
-                    || !matches!(start.dtype(), DType::I64 | DType::F64)
-                    || dtype.kind() == Kind::Bool
-                {
-                    return Err(error!(DType, "arange", "expected real bounds and a numeric dtype, not {dtype}"));
-                }
-                Ok(Inferred { dtype, layout: Layout::contiguous("arange", &[len])? })
-            }
-            (&Op::Softmax { axis }, &[x]) => normalize::infer("softmax", x, &[], axis),
-            (&Op::LayerNorm { axis, weight, bias, .. }, [x, affine @ ..])
-                if affine.len() == usize::from(weight) + usize::from(bias) =>
-            {
-                normalize::infer("layer_norm", *x, affine, axis)
-            }
-            (Op::Attention(_), &[q, k, v]) => attention::infer(q, k, v, None),
-            (Op::Attention(_), &[q, k, v, mask]) => attention::infer(q, k, v, Some(mask)),
-            _ => Err(wrong_count(self.name(), inputs.len())),
-        }
-    }
+/// The `N` operands of an operation that takes that many.
+#[inline]
+fn operands<'a, const N: usize>(operation: &'static str, inputs: &[Spec<'a>]) -> Result<[Spec<'a>; N]> {
+    inputs.try_into().map_err(|_| wrong_count(operation, inputs.len()))
 }
 
 fn wrong_count(operation: &'static str, count: usize) -> crate::Error {

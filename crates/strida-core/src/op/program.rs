@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::ElementOp;
+use super::{ElementOp, Inferred, Rule};
 use crate::{DType, Layout, Result, Spec, error};
 
 /// A step's place in its program.
@@ -87,12 +87,8 @@ impl Program {
             .any(|(step, _)| matches!(step, Step::Apply(_, args) if args.contains(&value)))
     }
 
-    /// The name of the last operation.
-    pub(super) fn name(&self) -> &'static str {
-        if let Some((Step::Apply(op, _), _)) = self.steps.last() { op.name() } else { "copy" }
-    }
-
-    pub(super) fn infer(&self, inputs: &[Spec<'_>], result: usize) -> Result<Spec<'_>> {
+    /// Checks `inputs`, and describes result number `result`.
+    pub(super) fn result(&self, inputs: &[Spec<'_>], result: usize) -> Result<Spec<'_>> {
         let (value, layout) = &self.results[result];
         let suits = |(step, dtype): &(Step, DType)| match *step {
             Step::Input(index) => inputs[index].dtype == *dtype && inputs[index].layout.broadcasts_to(layout.shape()),
@@ -103,5 +99,20 @@ impl Program {
             return Err(error!(Shape, self.name(), "the operands are not those that the fused program was built for"));
         }
         Ok(Spec { dtype: self.dtype(*value), layout })
+    }
+}
+
+impl Rule for Program {
+    /// The name of the last operation.
+    fn name(&self) -> &'static str {
+        if let Some((Step::Apply(op, _), _)) = self.steps.last() { op.name() } else { "copy" }
+    }
+
+    fn results(&self) -> usize {
+        self.results.len()
+    }
+
+    fn infer(&self, inputs: &[Spec<'_>], result: usize) -> Result<Inferred> {
+        self.result(inputs, result).map(|spec| Inferred { dtype: spec.dtype, layout: spec.layout.clone() })
     }
 }

@@ -1,7 +1,6 @@
 //! Reductions as data.
 
-use super::Inferred;
-use super::Program;
+use super::{Inferred, Program, Rule};
 use crate::layout::AxisSet;
 use crate::{DType, Kind, Layout, PerAxis, Result, Spec, error};
 
@@ -72,7 +71,7 @@ impl<'a> Reduce<'a> {
     #[inline]
     pub fn subject(&self, inputs: &[Spec<'a>]) -> Result<Spec<'a>> {
         match (self.producer, inputs) {
-            (Some(program), _) if program.results().len() == 1 => program.infer(inputs, 0),
+            (Some(program), _) if program.results().len() == 1 => program.result(inputs, 0),
             (None, &[input]) => Ok(input),
             _ => Err(super::wrong_count(self.reduction.name(), inputs.len())),
         }
@@ -94,9 +93,14 @@ impl<'a> Reduce<'a> {
         order.sort_by_key(|&axis| steps[axis]);
         Layout::packed(self.reduction.name(), &shape, order.into_iter())
     }
+}
 
-    #[inline]
-    pub(super) fn infer(&self, inputs: &[Spec<'a>]) -> Result<Inferred> {
+impl Rule for Reduce<'_> {
+    fn name(&self) -> &'static str {
+        self.reduction.name()
+    }
+
+    fn infer(&self, inputs: &[Spec<'_>], _: usize) -> Result<Inferred> {
         let (Spec { dtype, layout }, name) = (self.subject(inputs)?, self.reduction.name());
         if dtype.kind() == Kind::Complex && !matches!(self.reduction, Reduction::Sum | Reduction::Prod) {
             return Err(error!(DType, name, "expected a real dtype"));

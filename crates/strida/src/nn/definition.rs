@@ -33,7 +33,7 @@ pub(super) fn attention(
 ) -> Result<Tensor> {
     const HIDDEN: f64 = f64::NEG_INFINITY;
     let (queries, keys) = (q.shape()[q.rank() - 2], k.shape()[k.rank() - 2]);
-    let mut scores = q.matmul(&k.swap_axes(-1, -2)?).multiply(config.scale)?;
+    let mut scores = q.matmul(&k.swap_axes(-1, -2)?).multiply(config.scale.0)?;
     if keys == 0 {
         return scores.matmul(v);
     }
@@ -93,7 +93,7 @@ mod tests {
                 [None, Some(&bias), Some(&keep)].into_iter().flat_map(|mask| [(mask, false), (mask, true)])
             {
                 let kernel = nn::attention(&q, &k, &v, Attention { mask, causal, scale: Some(0.3) });
-                assert_close(kernel, attention(&q, &k, &v, mask, op::Attention { causal, scale: 0.3 }));
+                assert_close(kernel, attention(&q, &k, &v, mask, op::Attention { causal, scale: op::Real(0.3) }));
             }
         }
     }

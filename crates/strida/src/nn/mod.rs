@@ -17,20 +17,23 @@
 //! ```
 
 mod definition;
+mod window;
 
 use std::borrow::Cow;
 
 use strida_core::layout::resolve_axis;
-use strida_core::op::{self, Op};
+use strida_core::op::rows::Rows;
+use strida_core::op::{self, Op, Real};
 use strida_core::{DType, Kind, PerAxis, Result, error};
 
+pub use self::window::*;
 use crate::Tensor;
 use crate::arg::common_dtype;
 
 /// `exp(x)` over its sum along `axis`, without overflow. A row that is all −∞, or has a NaN, gives NaN.
 pub fn softmax(x: &Tensor, axis: isize) -> Result<Tensor> {
     let resolved = resolve_axis("softmax", axis, x.rank()).map_err(|error| error.with([x.spec()]))?;
-    composite(&Op::Softmax { axis: resolved }, &[x], None, |inputs| definition::softmax(inputs[0], axis))
+    composite(&Op::Rows(Rows::Softmax { axis: resolved }), &[x], None, |inputs| definition::softmax(inputs[0], axis))
 }
 
 /// The options of [`layer_norm`].
@@ -56,7 +59,7 @@ impl Default for LayerNorm<'_> {
 pub fn layer_norm(x: &Tensor, options: LayerNorm<'_>) -> Result<Tensor> {
     let LayerNorm { axis, weight, bias, epsilon } = options;
     let axis = resolve_axis("layer_norm", axis, x.rank()).map_err(|error| error.with([x.spec()]))?;
-    let op = Op::LayerNorm { axis, epsilon, weight: weight.is_some(), bias: bias.is_some() };
+    let op = Op::Rows(Rows::LayerNorm { axis, epsilon: Real(epsilon), weight: weight.is_some(), bias: bias.is_some() });
     let inputs: PerAxis<_> = [Some(x), weight, bias].into_iter().flatten().collect();
     composite(&op, &inputs, None, |inputs| {
         let (weight, bias) = (weight.map(|_| inputs[1]), bias.map(|_| inputs[inputs.len() - 1]));
@@ -84,7 +87,7 @@ pub struct Attention<'a> {
 pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, options: Attention<'_>) -> Result<Tensor> {
     let depth = q.shape().last().map_or(1, |&depth| depth.max(1));
     let config =
-        op::Attention { causal: options.causal, scale: options.scale.unwrap_or((depth as f64).sqrt().recip()) };
+        op::Attention { causal: options.causal, scale: Real(options.scale.unwrap_or((depth as f64).sqrt().recip())) };
     composite(&Op::Attention(config), &[q, k, v], options.mask, |inputs| {
         definition::attention(inputs[0], inputs[1], inputs[2], inputs.get(3).copied(), config)
     })

@@ -3,7 +3,7 @@
 use strida::prelude::*;
 use strida::{Context, ErrorKind};
 
-use crate::random::with_threads;
+use crate::draw::with_threads;
 
 const MILLION: usize = 1 << 20;
 

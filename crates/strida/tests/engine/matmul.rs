@@ -4,8 +4,8 @@ use fastrand::Rng;
 use strida::prelude::*;
 use strida::{Element, Kind, Scalar, c128, f16};
 
+use crate::draw::{self, pick, with_threads};
 use crate::naive::{self, cast, complex, elements, identical, spread, within};
-use crate::random::{self, pick, with_threads};
 
 #[test]
 fn products_of_any_views_match_the_triple_loop_with_any_number_of_threads() {
@@ -17,8 +17,8 @@ fn products_of_any_views_match_the_triple_loop_with_any_number_of_threads() {
             let ([m, k, n], dtype) = ([(); 3].map(|()| pick(&mut rng, lengths)), pick(&mut rng, &DType::ALL[1..]));
             let batches: [&[usize]; 2] =
                 pick(&mut rng, &[[&[][..], &[]], [&[3], &[]], [&[], &[2]], [&[2, 1], &[3]], [&[5], &[5]]]);
-            let a = random::view(&mut rng, &[batches[0], &[m, k]].concat(), dtype, context);
-            (a, random::view(&mut rng, &[batches[1], &[k, n]].concat(), dtype, context), [m, k, n])
+            let a = draw::view(&mut rng, &[batches[0], &[m, k]].concat(), dtype, context);
+            (a, draw::view(&mut rng, &[batches[1], &[k, n]].concat(), dtype, context), [m, k, n])
         };
         let ((a, b, [m, k, n]), (serial_a, serial_b, _)) = (draw(&threaded), draw(&serial));
         let (product, dtype) = (a.matmul(&b).unwrap(), a.dtype());

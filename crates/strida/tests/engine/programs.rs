@@ -5,8 +5,8 @@ use fastrand::Rng;
 use strida::prelude::*;
 use strida::{BinaryOp, Context, Index, Kind, Scalar, UnaryOp};
 
+use crate::draw::{self, fusing_from, pick, with_threads};
 use crate::naive::{self, Reduction, assert_matches, elements, identical, spread};
-use crate::random::{self, fusing_from, pick, with_threads};
 
 const DTYPES: [DType; 12] = {
     use DType::*;
@@ -46,7 +46,7 @@ impl Run<'_> {
             0 => x.clone(),
             1..3 if !fitting.is_empty() => self.held[pick(&mut self.rng, &fitting)].clone(),
             3..5 if !fitting.is_empty() => self.held.remove(pick(&mut self.rng, &fitting)),
-            _ => random::partner(&mut self.rng, x.shape(), self.dtype, self.context),
+            _ => draw::partner(&mut self.rng, x.shape(), self.dtype, self.context),
         }
     }
 
@@ -166,8 +166,8 @@ impl Run<'_> {
 
 fn run(seed: u64, most: usize, context: &Context, checks_steps: bool) -> Vec<Tensor> {
     let mut rng = Rng::with_seed(seed);
-    let (shape, dtype) = (random::shape(&mut rng, most), pick(&mut rng, &DTYPES));
-    let held = vec![random::view(&mut rng, &shape, dtype, context)];
+    let (shape, dtype) = (draw::shape(&mut rng, most), pick(&mut rng, &DTYPES));
+    let held = vec![draw::view(&mut rng, &shape, dtype, context)];
     let mut run = Run { rng, seed, context, checks_steps, dtype, held };
     for _ in 0..run.rng.usize(1..20) {
         run.step();

@@ -4,8 +4,8 @@ use fastrand::Rng;
 use strida::prelude::*;
 use strida::{ErrorKind, bf16, f16};
 
+use crate::draw::{self, pick, with_threads};
 use crate::naive::{Reduction, elements, identical};
-use crate::random::{self, pick, with_threads};
 
 #[test]
 fn every_reduction_matches_the_reference_with_any_number_of_threads() {
@@ -14,9 +14,9 @@ fn every_reduction_matches_the_reference_with_any_number_of_threads() {
         let draw = |context| {
             let mut rng = Rng::with_seed(seed);
             let (shape, dtype) =
-                (random::shape(&mut rng, if seed % 4 == 0 { 150_000 } else { 6000 }), pick(&mut rng, &DType::ALL));
+                (draw::shape(&mut rng, if seed % 4 == 0 { 150_000 } else { 6000 }), pick(&mut rng, &DType::ALL));
             let axes: Vec<_> = (0..shape.len() as isize).filter(|_| rng.bool()).collect();
-            (random::view(&mut rng, &shape, dtype, context), axes, pick(&mut rng, &Reduction::ALL))
+            (draw::view(&mut rng, &shape, dtype, context), axes, pick(&mut rng, &Reduction::ALL))
         };
         let (x, axes, reduction) = draw(&threaded);
         let result = reduction.run(&x, axes[..].into());

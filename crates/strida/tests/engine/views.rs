@@ -4,8 +4,8 @@ use fastrand::Rng;
 use strida::prelude::*;
 use strida::{Index, Order};
 
+use crate::draw::{self, pick, with_threads};
 use crate::naive::{elements, identical};
-use crate::random::{self, pick, with_threads};
 
 fn counting(shape: &[usize]) -> Tensor {
     Tensor::arange(0, shape.iter().product::<usize>(), 1, DType::I64).reshape(shape).unwrap()
@@ -91,8 +91,8 @@ fn reshaping_and_copying_any_view_keeps_its_elements() {
     for seed in 0..600 {
         let mut rng = Rng::with_seed(seed);
         let (mut shape, dtype) =
-            (random::shape(&mut rng, if seed % 4 == 0 { 100_000 } else { 2000 }), pick(&mut rng, &DType::ALL));
-        let x = random::view(&mut rng, &shape, dtype, &context);
+            (draw::shape(&mut rng, if seed % 4 == 0 { 100_000 } else { 2000 }), pick(&mut rng, &DType::ALL));
+        let x = draw::view(&mut rng, &shape, dtype, &context);
         rng.shuffle(&mut shape);
         for result in [x.reshape(&shape), x.contiguous(), x.copy(), x.to_context(strida::default_context())] {
             assert_same(&result.unwrap(), elements(&x), seed);
@@ -106,10 +106,10 @@ fn take_and_concat_agree_with_slices_of_any_view() {
     for seed in 0..400 {
         let mut rng = Rng::with_seed(seed);
         let (mut shape, dtype) =
-            (random::shape(&mut rng, if seed % 4 == 0 { 30_000 } else { 500 }), pick(&mut rng, &DType::ALL));
+            (draw::shape(&mut rng, if seed % 4 == 0 { 30_000 } else { 500 }), pick(&mut rng, &DType::ALL));
         let axis = rng.usize(..=shape.len());
         shape.insert(axis, rng.usize(1..6));
-        let x = random::view(&mut rng, &shape, dtype, &context);
+        let x = draw::view(&mut rng, &shape, dtype, &context);
         let axis_first = |x: &Tensor| x.swap_axes(0, axis as isize).unwrap();
 
         let len = shape[axis] as i32;
@@ -123,7 +123,7 @@ fn take_and_concat_agree_with_slices_of_any_view() {
         let y = if shape[axis] == 0 {
             Tensor::zeros(&shape, dtype).unwrap()
         } else {
-            random::view(&mut rng, &shape, dtype, &context)
+            draw::view(&mut rng, &shape, dtype, &context)
         };
         let joined = strida::concat(&[&x, &y, &x], axis as isize).unwrap();
         assert_same(

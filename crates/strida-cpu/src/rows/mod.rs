@@ -1,5 +1,6 @@
 //! Softmax and layer normalisation, a block of dense rows at a time.
 
+use strida_core::op::rows;
 use strida_core::{DType, Result, Spec};
 use strida_kernels::Block;
 
@@ -9,8 +10,22 @@ use crate::task::{BYTE_COST, Job, Split, Task, no_kernel};
 /// The picoseconds that a byte takes, in about as many passes over its row as these kernels make.
 const ROW_BYTE_COST: usize = 8 * BYTE_COST;
 
+pub(crate) fn overrides(op: rows::Rows, inputs: &[Spec<'_>]) -> bool {
+    let (rows::Rows::Softmax { axis } | rows::Rows::LayerNorm { axis, .. }) = op;
+    matches!(inputs[0].dtype, DType::F32 | DType::F64) && are_dense(inputs, axis)
+}
+
+pub(crate) fn plan(op: rows::Rows, inputs: &[Spec<'_>], outputs: &[Spec<'_>], threads: usize) -> Result<Box<dyn Task>> {
+    Ok(Box::new(match op {
+        rows::Rows::Softmax { axis } => Rows::softmax(inputs[0], outputs[0], axis, threads)?,
+        rows::Rows::LayerNorm { axis, epsilon, weight, bias } => {
+            Rows::layer_norm(inputs, outputs[0], axis, epsilon.0, [weight, bias], threads)?
+        }
+    }))
+}
+
 /// Whether each input's elements are adjacent along `axis`, or for the affine vectors along their only one.
-pub(crate) fn are_dense(inputs: &[Spec<'_>], axis: usize) -> bool {
+fn are_dense(inputs: &[Spec<'_>], axis: usize) -> bool {
     let x = inputs[0].layout;
     (x.shape()[axis] == 1 || x.strides()[axis] == 1)
         && !x.may_overlap()

@@ -1,0 +1,1 @@
+//! Strida's kernels for the rows of neural networks.

@@ -1,0 +1,7 @@
+//! Sorting, selecting and searching.
+
+use pyo3::prelude::*;
+
+pub(crate) fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
+    Ok(())
+}

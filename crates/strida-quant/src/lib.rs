@@ -1,0 +1,1 @@
+//! Strida's kernels for quantised values.

@@ -1,0 +1,1 @@
+//! Strida's counter-based random number kernels.

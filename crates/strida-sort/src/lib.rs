@@ -1,0 +1,1 @@
+//! Strida's sorting, selection and search kernels.

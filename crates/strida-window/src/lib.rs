@@ -1,0 +1,1 @@
+//! Strida's kernels for sliding windows.
