@@ -3,6 +3,7 @@ from typing import Literal
 from strida import Array, _ArrayLike
 from strida import relu as relu
 from strida import sigmoid as sigmoid
+from strida import silu as silu
 from strida import tanh as tanh
 from strida._window import *
 

@@ -35,6 +35,7 @@ NOT_IN_NUMPY = {
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "erf": np.vectorize(math.erf),
     "sigmoid": sigmoid,
+    "silu": lambda x: x * sigmoid(x),
     "relu": lambda x: np.maximum(x, 0),
     "gelu": lambda x: x * erfc(-x / math.sqrt(2)) / 2,
     "gelu_tanh": lambda x: x * sigmoid(2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)),
@@ -53,7 +54,7 @@ UNARY = table(
     (REAL, "relu floor ceil trunc signbit"),
     (INEXACT, "reciprocal sqrt rsqrt exp exp2 expm1 log log2 log10 log1p angle"),
     (INEXACT, "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"),
-    (FLOAT, "erf sigmoid gelu gelu_tanh"),
+    (FLOAT, "erf sigmoid silu gelu gelu_tanh"),
     (BITS, "bitwise_invert"),
     (TRUTH, "logical_not"),
 )

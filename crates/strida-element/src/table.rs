@@ -67,6 +67,8 @@ macro_rules! unary_table {
             Erf erf Float Same,
             /// The logistic function, `1 / (1 + exp(-x))`.
             Sigmoid sigmoid Float Same,
+            /// The sigmoid linear unit, `x * sigmoid(x)`, also called swish.
+            Silu silu Float Same,
             /// `maximum(x, 0)`. NaN stays NaN.
             Relu relu Real Same,
             /// The Gaussian error linear unit: `x` times the standard normal distribution function at `x`.

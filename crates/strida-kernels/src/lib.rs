@@ -1,4 +1,4 @@
-//! Strida's single-threaded leaf kernels: elementwise operations, strided copies, folds, softmax and layer norm.
+//! Strida's single-threaded leaf kernels: elementwise operations, strided copies and folds.
 //!
 //! They suit blocks that fit the first-level cache, and cost a few nanoseconds to find and call. Every entry point is
 //! a plain function or function pointer, so nothing here is compiled again downstream.
@@ -9,12 +9,10 @@ mod blocks;
 mod copy;
 mod element;
 mod family;
-mod normalize;
 mod reduce;
 mod vector;
 
 pub use copy::copy_matrix;
 pub use element::element;
-pub use normalize::{LayerNorm, Softmax, layer_norm, softmax};
 pub use reduce::{ArgKernels, Block, Fold, FoldKernels, arg_fold, fold};
 pub use strida_math::{Kernel, Operand};

@@ -26,7 +26,7 @@
 //! | `fmod` | 0 |
 //! | `pow`, `remainder` | 1 |
 //! | `exp`, `exp2`, `log`, `sin`, `cos`, `tanh`, `rsqrt`, `hypot` | 2 |
-//! | `gelu`, `gelu_tanh` | 4, down their whole negative tails |
+//! | `silu`, `gelu`, `gelu_tanh` | 4, down their whole negative tails |
 //! | `logaddexp` | 4, of 1/2 if the result is smaller, since its terms then cancel |
 //! | The other real functions | 4 |
 //! | `c128::pow` | `4 (1 + abs(w) + abs(w log(z)))`, of the modulus |

@@ -94,6 +94,8 @@ macro_rules! real_kernels {
             erf 1 X4,
             /// `1 / (1 + exp(-x))`.
             sigmoid 1 X4,
+            /// `x / (1 + exp(-x))`.
+            silu 1 X4,
             /// `x` times the standard normal distribution function at `x`.
             gelu 1 X4,
             /// `x (1 + tanh(sqrt(2/π) (x + 0.044715 x^3))) / 2`.

@@ -14,6 +14,10 @@ pub trait Real: SimdFloatElement {
     /// Backs [`exp_nonpositive`].
     #[doc(hidden)]
     fn vector_exp_nonpositive<S: Simd>(x: Self::Native<S>) -> Self::Native<S>;
+
+    /// Backs [`exp2_flushed`].
+    #[doc(hidden)]
+    fn vector_exp2_flushed<S: Simd>(x: Self::Native<S>) -> Self::Native<S>;
 }
 
 macro_rules! real {
@@ -27,6 +31,11 @@ macro_rules! real {
             #[inline(always)]
             fn vector_exp_nonpositive<S: Simd>(x: Self::Native<S>) -> Self::Native<S> {
                 real::exp_nonpositive($register::<S>(x)).0
+            }
+
+            #[inline(always)]
+            fn vector_exp2_flushed<S: Simd>(x: Self::Native<S>) -> Self::Native<S> {
+                real::exp2_flushed($register::<S>(x)).0
             }
         }
     };
@@ -47,4 +56,13 @@ pub fn exp<S: Simd, T: Real>(x: T::Native<S>) -> T::Native<S> {
 #[inline(always)]
 pub fn exp_nonpositive<S: Simd, T: Real>(x: T::Native<S>) -> T::Native<S> {
     T::vector_exp_nonpositive::<S>(x)
+}
+
+/// 2 to the power of each lane, with the bits of the `exp2` kernels wherever the result is a normal number.
+///
+/// It is the cheapest exponential, for the terms of a sum: a smaller result may be zero, and one that overflows is
+/// unspecified.
+#[inline(always)]
+pub fn exp2_flushed<S: Simd, T: Real>(x: T::Native<S>) -> T::Native<S> {
+    T::vector_exp2_flushed::<S>(x)
 }

@@ -66,6 +66,6 @@ fn gelu(py: Python<'_>, x: ArrayLike<'_>, approximate: &str) -> Result<Py<Array>
 pub(crate) fn register(module: &Bound<'_, PyModule>, package: &Bound<'_, PyModule>) -> PyResult<()> {
     module.setattr("__doc__", "Operations for neural networks, in PyTorch's order of axes.")?;
     add_functions!(module; attention, gelu, layer_norm, softmax);
-    let activations = [UnaryOp::Relu, UnaryOp::Sigmoid, UnaryOp::Tanh];
+    let activations = [UnaryOp::Relu, UnaryOp::Sigmoid, UnaryOp::Silu, UnaryOp::Tanh];
     activations.iter().try_for_each(|op| module.add(op.name(), package.getattr(op.name())?))
 }

@@ -115,6 +115,7 @@ fn unary(op: UnaryOp, dtype: DType) -> Option<Kernel> {
         Atanh => math!(dtype, atanh),
         Erf => math!(dtype, float erf),
         Sigmoid => math!(dtype, float sigmoid),
+        Silu => math!(dtype, float silu),
         Relu => row!(dtype;
             signed => [|x| x.max(0)],
             unsigned => [copy(dtype)],

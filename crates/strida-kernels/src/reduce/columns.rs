@@ -33,8 +33,7 @@ unsafe fn by_width<S: Simd, C: Combine>(simd: S, out: *mut C::Element, block: Bl
     let count = pass_rows(bytes);
     let (mut start, mut next) = if resume { (out.cast_const(), 0) } else { (block.row(0), 1) };
     loop {
-        let pass =
-            Pass { start, first: C::IDEMPOTENT || start != out, out, rest: block.band::<C::Element>(next, count) };
+        let pass = Pass { start, out, rest: block.band::<C::Element>(next, count) };
         // SAFETY: a pass lies within the block, and its rows fill the vectors that it is given.
         unsafe {
             if bytes > 4 * BLOCK {
@@ -58,18 +57,16 @@ unsafe fn by_width<S: Simd, C: Combine>(simd: S, out: *mut C::Element, block: Bl
 #[derive(Clone, Copy)]
 struct Pass<T> {
     start: *const T,
-    /// Whether `start` is read as elements. Totals must not be, unless the fold is idempotent.
-    first: bool,
     rest: Block,
     out: *mut T,
 }
 
 #[inline(never)]
-unsafe fn in_scalars<C: Combine>(&Pass { start, first, rest, out }: &Pass<C::Element>) {
+unsafe fn in_scalars<C: Combine>(&Pass { start, rest, out }: &Pass<C::Element>) {
     for col in 0..rest.cols {
         // SAFETY: every row has this column.
         unsafe {
-            let mut total = if first { C::term(*start.add(col)) } else { *start.add(col) };
+            let mut total = C::term(*start.add(col));
             for row in 0..rest.rows {
                 total = C::scalar(total, C::term(*rest.row::<C::Element>(row).add(col)));
             }
@@ -81,7 +78,7 @@ unsafe fn in_scalars<C: Combine>(&Pass { start, first, rest, out }: &Pass<C::Ele
 #[inline(always)]
 unsafe fn in_vectors<S: Simd, C: Combine, V: SimdBase<S, Element = C::Lane>, const GROUP: usize>(
     simd: S,
-    Pass { start, first, rest, out }: Pass<C::Element>,
+    Pass { start, rest, out }: Pass<C::Element>,
 ) {
     // SAFETY: every offset leaves room for a vector in a row.
     unsafe {
@@ -91,10 +88,8 @@ unsafe fn in_vectors<S: Simd, C: Combine, V: SimdBase<S, Element = C::Lane>, con
             rest.cols * C::PARTS,
             #[inline(always)]
             |offsets, mut totals| {
-                if first {
-                    for total in &mut totals {
-                        *total = C::terms(*total);
-                    }
+                for total in &mut totals {
+                    *total = C::terms(*total);
                 }
                 for row in 0..rest.rows {
                     let from = rest.row::<C::Element>(row).cast::<C::Lane>();

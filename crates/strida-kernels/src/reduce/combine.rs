@@ -18,7 +18,7 @@ pub(crate) trait Combine {
     /// Whether combining an element twice is the same as combining it once.
     const IDEMPOTENT: bool = false;
 
-    /// What an element contributes.
+    /// What an element contributes. A total contributes itself.
     #[inline(always)]
     fn term(x: Self::Element) -> Self::Element {
         x
@@ -90,53 +90,6 @@ impl<T: Lane, E: Ring> Combine for Sum<T, E> {
     #[inline(always)]
     fn vector<S: Simd, V: SimdBase<S, Element = T>>(a: V, b: V) -> V {
         a + b
-    }
-}
-
-/// The sum of floats' squares.
-pub(crate) struct SumOfSquares<T>(PhantomData<T>);
-
-impl<T: Lane> Combine for SumOfSquares<T> {
-    type Element = T;
-    type Lane = T;
-
-    #[inline(always)]
-    fn term(x: T) -> T {
-        x * x
-    }
-
-    #[inline(always)]
-    fn terms<S: Simd, V: SimdBase<S, Element = T>>(x: V) -> V {
-        x * x
-    }
-
-    #[inline(always)]
-    fn scalar(a: T, b: T) -> T {
-        a + b
-    }
-
-    #[inline(always)]
-    fn vector<S: Simd, V: SimdBase<S, Element = T>>(a: V, b: V) -> V {
-        a + b
-    }
-}
-
-/// The maximum of floats, which is cheaper than [`Extreme`] because with a NaN it may be any of them.
-pub(crate) struct Peak<T>(PhantomData<T>);
-
-impl<T: Lane> Combine for Peak<T> {
-    type Element = T;
-    type Lane = T;
-    const IDEMPOTENT: bool = true;
-
-    #[inline(always)]
-    fn scalar(a: T, b: T) -> T {
-        if a > b { a } else { b }
-    }
-
-    #[inline(always)]
-    fn vector<S: Simd, V: SimdBase<S, Element = T>>(a: V, b: V) -> V {
-        a.max(b)
     }
 }
 

@@ -11,9 +11,8 @@ mod tile;
 
 use strida_element::{DType, c64, c128};
 
-pub(crate) use self::combine::{Combine, Peak, Ring, Sum, SumOfSquares};
-use self::combine::{ComplexProduct, Extreme, Product};
-pub(crate) use self::tile::Tiles;
+use self::combine::{Combine, ComplexProduct, Extreme, Product, Sum};
+use self::tile::Tiles;
 use crate::family::families;
 
 /// A matrix whose rows are dense.
@@ -87,7 +86,7 @@ pub struct FoldKernels {
 
 impl FoldKernels {
     #[inline(always)]
-    pub(crate) fn of<C: Combine>() -> Self {
+    fn of<C: Combine>() -> Self {
         FoldKernels { rows: rows::rows::<C>, columns: columns::columns::<C> }
     }
 }

@@ -35,20 +35,4 @@ impl Tiles {
         };
         Block { ptr, rows: band.cols, cols: band.rows, row_stride }
     }
-
-    /// As [`load`](Self::load), with columns of zeros added to fill vectors of `lanes` elements.
-    #[inline(always)]
-    pub(crate) unsafe fn load_padded<T>(&mut self, band: Block, lanes: usize) -> Block {
-        let (cols, stride) =
-            ((band.rows + lanes - 1) & !(lanes - 1), band.rows.next_multiple_of(MAX_WIDTH / size_of::<T>()));
-        // SAFETY: the contracts are the same, and the padded tile fits the buffer.
-        unsafe {
-            if cols > band.rows {
-                for row in 1..=band.cols {
-                    self.scratch.ptr::<T>().add(row * stride).cast::<[u8; MAX_WIDTH]>().sub(1).write([0; MAX_WIDTH]);
-                }
-            }
-            Block { cols, ..self.load::<T>(band) }
-        }
-    }
 }

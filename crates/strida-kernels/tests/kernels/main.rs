@@ -5,6 +5,5 @@
 mod copy;
 mod element;
 mod fenced;
-mod normalize;
 mod reduce;
 mod value;

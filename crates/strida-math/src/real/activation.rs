@@ -26,6 +26,13 @@ pub(crate) fn sigmoid<V: Lanes>(x: V) -> V {
     x.splat(1.0).unless(x.is_negative(), decay) / (decay + 1.0)
 }
 
+#[inline(always)]
+pub(crate) fn silu<V: Lanes>(x: V) -> V {
+    let Decay { fraction, power } = Decay::exp(x | x.splat(-0.0));
+    // The decay is exactly zero well before this bound, which only keeps −∞ from meeting it.
+    x.unless(x.is_negative(), x.at_least(-V::BIAS) * power * fraction) / fraction.mul_add(power, 1.0)
+}
+
 /// `x Φ(x) = max(x, 0) - |x| Φ(-|x|)`.
 #[inline(always)]
 pub(crate) fn gelu<V: Lanes>(x: V) -> V {

@@ -32,6 +32,14 @@ pub(crate) fn exp2<V: Lanes>(x: V) -> V {
     n.scale(EXP2.at(x - n.value))
 }
 
+/// `exp2(x)` for `x` up to the bias, or NaN. Results below the normal numbers may be zero.
+#[inline(always)]
+pub(crate) fn exp2_flushed<V: Lanes>(x: V) -> V {
+    let x = x.at_least(-V::BIAS);
+    let n = Integer::nearest(x, 1.0, V::BIAS);
+    EXP2.at(x - n.value) * n.exponent()
+}
+
 #[inline(always)]
 pub(crate) fn expm1<V: Lanes>(x: V) -> V {
     let [result] = patch([expm1_moderate(x)], x.gt(exp_limit::<V>()), [x], |[x]| [libm::expm1(x)]);

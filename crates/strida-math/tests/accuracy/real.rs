@@ -31,7 +31,7 @@ fn gated(x: f64, gate: f64) -> f64 {
     if gate == 0.0 { -0.0 } else { x * gate }
 }
 
-pub(crate) const UNARY: [Unary; 24] = [
+pub(crate) const UNARY: [Unary; 25] = [
     (real!(rsqrt), 2.0, |x| x.sqrt().recip(), |x| 1.0 / x.sqrt()),
     (real!(exp), 2.0, Wide::exp, f64::exp),
     (real!(exp2), 2.0, |x| (x * wide(2.0).log()).exp(), f64::exp2),
@@ -54,6 +54,7 @@ pub(crate) const UNARY: [Unary; 24] = [
     (real!(atanh), 3.0, |x| (x.log1p() - (-x).log1p()) * 0.5, libm::atanh),
     (real!(erf), 3.0, |x| if x.order() < 2 { x.erf() } else { -x.erfc() + 1.0 }, libm::erf),
     (real!(sigmoid), 3.0, sigmoid, |x| 1.0 / (1.0 + (-x).exp())),
+    (real!(silu), 4.0, |x| x * sigmoid(x), |x| gated(x, 1.0 / (1.0 + (-x).exp()))),
     (real!(gelu), 4.0, |x| x * (-x / wide(2.0).sqrt()).erfc() * 0.5, |x| gated(x, libm::erfc(-x / 2_f64.sqrt()) / 2.0)),
     (real!(gelu_tanh), 4.0, gelu_tanh, |x| {
         gated(x, 1.0 / (1.0 + (-1.5957691216057308 * (x + 0.044715 * x * x * x)).exp()))
@@ -218,6 +219,7 @@ fn well_known_values_come_out_exactly() {
         (real!(erf), inf, 1.0),
         (real!(sigmoid), 0.0, 0.5),
         (real!(sigmoid), inf, 1.0),
+        (real!(silu), 100.0, 100.0),
         (real!(gelu), 100.0, 100.0),
         (real!(gelu_tanh), 100.0, 100.0),
     ];
@@ -315,6 +317,22 @@ fn the_inlined_exponentials_give_the_kernels_bits() {
         for (&x, expected) in xs.iter().zip(real!(exp).call(precision, &[&xs])) {
             let [any, nonpositive] = dispatch!(simd => precision.pick(both(simd, x as f32), both(simd, x)));
             assert!(same(any, expected) && (x > 0.0 || same(nonpositive, expected)), "exp({x:e})");
+        }
+    }
+}
+
+#[test]
+fn the_flushed_exponential_differs_only_below_the_normal_numbers() {
+    #[inline(always)]
+    fn flushed<S: Simd, T: Real + Into<f64>>(simd: S, x: T) -> f64 {
+        vector::exp2_flushed::<S, T>(T::Native::<S>::splat(simd, x))[0].into()
+    }
+    for precision in PRECISIONS {
+        let xs = [special_numbers(precision), Random(7).numbers(precision, SAMPLES)].concat();
+        let bias = precision.bias() as f64;
+        for (&x, expected) in xs.iter().zip(real!(exp2).call(precision, &[&xs])) {
+            let got = dispatch!(simd => precision.pick(flushed(simd, x as f32), flushed(simd, x)));
+            assert!(same(got, expected) || x > bias || (x < 1.0 - bias && got == 0.0), "exp2({x:e})");
         }
     }
 }

@@ -121,6 +121,7 @@ fn real_unary(op: UnaryOp, x: f64) -> Expected {
         Atanh => (libm::atanh(x), 4.0),
         Erf => (libm::erf(x), 4.0),
         Sigmoid => (sigmoid(x), 5.0),
+        Silu => (gate(sigmoid(x)), 5.0),
         Gelu => (gate(libm::erfc(-x / 2f64.sqrt()) / 2.0), 5.0 + x * x),
         GeluTanh => {
             (gate(sigmoid((8.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3)))), 5.0 + x.abs().powi(3))
