@@ -58,7 +58,7 @@ REFUSED = {
         "sd.asarray(doubled(0, 63))",
     ],
     sd.AxisError: ["x.sum(2)", "sd.max(x, axis=(0, -2))", "sd.expand_dims(x, 4)", "x[0].mT", "sd.nn.softmax(x, -3)"],
-    IndexError: ["x[2]", "x[0, 0, 0]", "x[..., ...]", "x[10**30]", "x[1.0]", "x['a']", "x[True]", "sd.take(x, [6])"],
+    IndexError: ["x[2]", "x[0, 0, 0]", "x[..., ...]", "x[10**30]", "x[1.0]", "x['a']", "x[[0.5]]", "sd.take(x, [6])"],
     TypeError: [
         "~x",
         "x[0.5:]",

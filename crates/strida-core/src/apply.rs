@@ -185,13 +185,14 @@ fn run_into_new(context: &Context, op: &Op<'_>, inputs: &[Operand<'_>], spec: Sp
 
 /// Runs `op` into `outputs`.
 ///
-/// An elementwise result is broadcast to its output, which may have any layout without overlap. Other outputs have the
-/// layout that [`Op::infer`] gives.
+/// An elementwise result is broadcast to its output, which may have any layout without overlap, as may a scatter's.
+/// Other outputs have the layout that [`Op::infer`] gives.
 ///
 /// # Safety
 ///
 /// The outputs are writable, and nothing else uses them meanwhile. An output overlaps no other operand, except that an
-/// elementwise one may have exactly the positions of an input that no later step reads.
+/// elementwise one may have exactly the positions of an input that no later step reads, and a scatter's those of its
+/// data.
 pub unsafe fn apply_into(context: &Context, op: &Op<'_>, inputs: &[Operand<'_>], outputs: &[Output<'_>]) -> Result<()> {
     check_devices(context, op, inputs)?;
     if outputs.len() != op.results() {
@@ -202,7 +203,7 @@ pub unsafe fn apply_into(context: &Context, op: &Op<'_>, inputs: &[Operand<'_>],
         let Inferred { dtype, layout } = op.infer(inputs, index)?;
         let suits = match op {
             Op::Element(_) => layout.broadcasts_to(spec.layout.shape()) && !spec.layout.may_overlap(),
-            Op::Fused(_) => layout.same_shape(spec.layout) && !spec.layout.may_overlap(),
+            Op::Fused(_) | Op::Scatter(_) => layout.same_shape(spec.layout) && !spec.layout.may_overlap(),
             _ => layout == *spec.layout,
         };
         if !suits || dtype != spec.dtype {

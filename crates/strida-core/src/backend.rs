@@ -27,8 +27,8 @@ pub struct MemoryUse {
 ///
 /// # Safety
 ///
-/// Storage has the size that was asked for, and a run that succeeds has written every element of its outputs. An
-/// elementwise run that fails has written none, since its output may be the only copy of an input.
+/// Storage has the size that was asked for, and a run that succeeds has written every element of its outputs. A
+/// run that fails has written none of an output that is also an input, since that may be its only copy.
 pub unsafe trait Backend: Send + Sync + 'static {
     /// The device's name, such as `cpu`.
     fn device(&self) -> &str;

@@ -1,11 +1,12 @@
 //! Strida's CPU backend. It turns operations into tasks over the kernels of `strida-kernels` and `strida-gemm`.
 
 mod arange;
+mod assemble;
 mod attention;
 mod axes;
-mod concat;
 mod copy;
 mod fused;
+mod index;
 mod map;
 mod memory;
 mod order;
@@ -17,8 +18,8 @@ mod reduce;
 mod rows;
 mod scan;
 mod small;
-mod take;
 mod task;
+mod tiling;
 mod window;
 
 use std::sync::Arc;

@@ -7,8 +7,9 @@ use strida_core::{Result, Spec};
 
 use crate::axes::{self, Axes, Axis};
 use crate::copy::{copy_box, copy_streaming};
-use crate::fused::{Graph, MIN_ROW, Pass, Results, Tile, Tiling, Worker, Writes, first_column, tile_elements};
+use crate::fused::{Graph, Pass, Results, Worker, Writes, tile_elements};
 use crate::task::{Address, BYTE_COST, Job, Split, Task};
+use crate::tiling::{MIN_ROW, Tile, Tiling, first_column};
 
 /// The bytes that joining short rows may gather for each. Beyond it, starting the code anew on each row is cheaper.
 const JOIN_BYTES: usize = 1024;
@@ -48,11 +49,7 @@ impl Map {
         let tiling = tile(graph, axes::merge(lead.axis_order().into_iter().map(axis)));
         let (tiles, tile_len) = (tiling.tiles(), tiling.max_rows * tiling.max_cols());
 
-        let span = |Spec { dtype, layout }: &Spec<'_>| {
-            let bytes = |position: usize| (position as isize - layout.offset() as isize) * dtype.size() as isize;
-            bytes(layout.start())..bytes(layout.end())
-        };
-        let mut spans: Vec<_> = operands.map(span).collect();
+        let mut spans: Vec<_> = operands.copied().map(byte_span).collect();
         let is_large = lead.len() * outputs[0].dtype.size() >= STREAM_FROM / 8
             && spans.iter().map(Range::len).fold(0, usize::saturating_add) >= STREAM_FROM;
         if !(is_large && (inputs.len()..spans.len()).all(|output| tiling.is_dense(output))) {
@@ -84,6 +81,12 @@ impl Map {
         };
         spans.iter().fold((0, 0), add).0 >= STREAM_FROM
     }
+}
+
+/// The bytes that an operand's elements lie among, counted from its origin.
+pub(crate) fn byte_span(Spec { dtype, layout }: Spec<'_>) -> Range<isize> {
+    let bytes = |position: usize| (position as isize - layout.offset() as isize) * dtype.size() as isize;
+    bytes(layout.start())..bytes(layout.end())
 }
 
 fn tile(graph: &Graph, mut axes: Axes) -> Tiling {

@@ -8,7 +8,7 @@ use strida_core::{Error, Operand, Output, Plan, Result, Source, Spec, Storage, e
 use strida_simd::CACHE_LINE;
 use strida_threads::{Pool, SharedPtr};
 
-use crate::{arange, attention, concat, map, order, product, quantized, random, reduce, rows, scan, take, window};
+use crate::{arange, assemble, attention, index, map, order, product, quantized, random, reduce, rows, scan, window};
 
 /// Where an operand's element at index zero is.
 pub(crate) type Address = SharedPtr<u8>;
@@ -49,8 +49,11 @@ pub(crate) fn plan(op: &Op<'_>, inputs: &[Spec<'_>], outputs: &[Spec<'_>], threa
         Op::Fused(program) => Box::new(map::Map::of_program(program, inputs, outputs, threads)),
         Op::Reduce(reduce) => Box::new(reduce::Reducer::new(&reduce, inputs, threads)?),
         Op::Matmul => Box::new(product::matmul(inputs[0], inputs[1], threads)),
-        Op::Take(op) => Box::new(take::Take::new(inputs[0], inputs[1], op.axis, threads)),
-        Op::Concat(op) => Box::new(concat::Concat::new(inputs, output, op.axis, threads)?),
+        Op::Gather(op) => Box::new(index::Gather::new(op, inputs, output, threads)),
+        Op::Scatter(op) => Box::new(index::Scatter::new(op, inputs, output, threads)),
+        Op::Nonzero(_) => Box::new(index::Nonzero::new(inputs[0], output, threads)),
+        Op::Concat(op) => Box::new(assemble::Assemble::concat(op, inputs, output, threads)?),
+        Op::Pad(op) => Box::new(assemble::Assemble::pad(op, inputs[0], output, threads)?),
         Op::Arange(op) => Box::new(arange::Arange::new(op.start, op.step, output, threads)),
         Op::Scan(op) => scan::plan(op, inputs, outputs, threads)?,
         Op::Order(op) => order::plan(op, inputs, outputs, threads)?,

@@ -9,6 +9,7 @@ mod blocks;
 mod copy;
 mod element;
 mod family;
+pub mod index;
 mod reduce;
 mod vector;
 

@@ -1,29 +1,34 @@
 //! Writing to arrays. A snapshot is handed to the engine by value, so that it does not count as another owner.
 
 use pyo3::prelude::*;
-use strida::{Arg, AsArg, BinaryOp, Kind, Tensor};
+use strida::{Arg, AsArg, BinaryOp, Kind, Selector, Tensor};
 
 use crate::array::Array;
 use crate::error::Result;
 use crate::gil::Work;
-use crate::operand::operand;
+use crate::operand::operand_for;
 use crate::{convert, number};
 
 impl Array {
-    /// Writes `value`, cast and broadcast, over every element.
-    pub(crate) fn assign(&self, value: &Bound<'_, PyAny>) -> Result<()> {
+    /// Writes `value`, cast and broadcast, over the elements that `selectors` pick, or else over all.
+    pub(crate) fn assign(&self, selectors: Option<&[Selector]>, value: &Bound<'_, PyAny>) -> Result<()> {
+        fn write(array: &Array, selectors: Option<&[Selector]>, value: impl AsArg) -> strida::Result<()> {
+            if let Some(selectors) = selectors { array.write_at(selectors, value) } else { array.write(value) }
+        }
         if !value.is_exact_instance_of::<Array>()
             && let Some(number) = number::plain(value, || self.dtype().kind() >= Kind::Float)?
         {
-            return self.change(value.py(), number, |number| self.write(number));
+            return self.change(value.py(), number, |number| write(self, selectors, number));
         }
-        self.change(value.py(), convert::tensor_of(value, Some(self.dtype()), 0)?, |value| self.write(value))
+        self.change(value.py(), convert::tensor_of(value, Some(self.dtype()), 0)?, |value| {
+            write(self, selectors, value)
+        })
     }
 
     /// The in-place operator `op`.
     pub(crate) fn update(&self, op: BinaryOp, other: &Bound<'_, PyAny>) -> Result<()> {
         let (py, mut slot) = (other.py(), None);
-        match operand(other, &mut slot, || self.dtype().kind() >= Kind::Float)? {
+        match operand_for(other, &mut slot, self.dtype())? {
             Arg::Scalar(number) => self.change(py, number, |number| self.0.update(op, number)),
             Arg::Tensor(_) => {
                 self.change(py, slot.expect("the slot holds the operand"), |value| self.0.update(op, value))

@@ -51,6 +51,11 @@ impl Work {
         broadcast_shapes(shapes).map_or(Work(0), |shape| Work::filling(&shape))
     }
 
+    /// This much for each element of `other`.
+    pub(crate) fn times(self, other: Work) -> Work {
+        Work(self.0.saturating_mul(other.0))
+    }
+
     /// Whether other threads should run meanwhile.
     #[inline]
     pub(crate) fn is_large(self) -> bool {

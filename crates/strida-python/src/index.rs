@@ -1,15 +1,17 @@
-//! Indexing and iteration. A key becomes a list of [`Index`] entries, whose meaning is the engine's.
+//! Indexing and iteration. A key becomes a list of [`Index`] or [`Selector`] entries, whose meaning is the engine's.
 
 use pyo3::exceptions::{PyOverflowError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyEllipsis, PySlice, PyTuple};
-use strida::Index;
+use strida::{Index, Kind, Selector};
 use strida_core::PerAxis;
 
 use crate::array::Array;
 use crate::error::{Result, refuse, type_name};
+use crate::gil::Work;
 use crate::object;
+use crate::operand::integers;
 
 const NAME: &str = "index";
 
@@ -17,14 +19,19 @@ const NAME: &str = "index";
 impl Array {
     fn __getitem__(&self, key: &Bound<'_, PyAny>) -> Result<Py<Array>> {
         let (py, mut indices) = (key.py(), PerAxis::new());
-        let view = self.select(key, &mut indices)?;
+        let Some(view) = self.select(key, &mut indices)? else {
+            let (x, selectors) = (self.read(), selectors(key)?);
+            return Array::compute(py, picking(&x, &selectors), || x.index(&selectors));
+        };
         // As in NumPy, one element is a value, so that `x[0], x[1] = x[1], x[0]` swaps. An ellipsis asks for a view.
         if view.ndim() == 0 && !indices.contains(&Index::Ellipsis) { view.copy(py) } else { object::new(py, view.0) }
     }
 
     fn __setitem__(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
-        let target = self.select(key, &mut PerAxis::new())?;
-        Ok(target.assign(value)?)
+        match self.select(key, &mut PerAxis::new())? {
+            Some(target) => Ok(target.assign(None, value)?),
+            None => Ok(self.assign(Some(&selectors(key)?), value)?),
+        }
     }
 
     fn __delitem__(&self, _key: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -39,37 +46,70 @@ impl Array {
 }
 
 impl Array {
-    /// The view that `key` selects. Its entries are left in `indices`, which is too large to return cheaply.
+    /// The view that `key` selects, unless it has an array. Its entries are left in `indices`, which is too large to
+    /// return cheaply.
     #[inline(always)]
-    fn select(&self, key: &Bound<'_, PyAny>, indices: &mut PerAxis<Index>) -> Result<Array> {
-        for entry in key.cast::<PyTuple>().map_or(std::slice::from_ref(key), |tuple| tuple.as_slice()) {
-            indices.push(index(entry)?);
+    fn select(&self, key: &Bound<'_, PyAny>, indices: &mut PerAxis<Index>) -> Result<Option<Array>> {
+        for entry in entries(key) {
+            let Some(index) = index(entry)? else { return Ok(None) };
+            indices.push(index);
         }
-        Ok(Array(self.view(|layout| layout.slice(indices)).map_err(|error| error.during(NAME))?))
+        Ok(Some(Array(self.view(|layout| layout.slice(indices)).map_err(|error| error.during(NAME))?)))
     }
 }
 
 #[inline(always)]
-fn index(entry: &Bound<'_, PyAny>) -> Result<Index> {
+fn entries<'a, 'py>(key: &'a Bound<'py, PyAny>) -> &'a [Bound<'py, PyAny>] {
+    key.cast::<PyTuple>().map_or(std::slice::from_ref(key), |tuple| tuple.as_slice())
+}
+
+fn selectors(key: &Bound<'_, PyAny>) -> Result<Vec<Selector>> {
+    let selector = |entry| match index(entry)? {
+        Some(index) => Ok(Selector::Basic(index)),
+        None => match integers(entry) {
+            Ok(tensor) if tensor.dtype().kind() <= Kind::Integer => Ok(Selector::Tensor(tensor)),
+            found => {
+                let found = found
+                    .map_or_else(|_| type_name(entry), |tensor| format!("{} of {}", type_name(entry), tensor.dtype()));
+                refuse!(Index, NAME, "expected an integer, a slice, `...`, None, or integers or bools, not {found}")
+            }
+        },
+    };
+    entries(key).iter().map(selector).collect()
+}
+
+/// At most this much is read to index `x`.
+fn picking(x: &strida::Tensor, selectors: &[Selector]) -> Work {
+    let tensors =
+        selectors.iter().filter_map(|entry| if let Selector::Tensor(tensor) = entry { Some(tensor) } else { None });
+    tensors.map(Work::reading).fold(Work::reading(x), Work::times)
+}
+
+/// `entry` as a basic index, or `None` if it may be an array.
+#[inline(always)]
+fn index(entry: &Bound<'_, PyAny>) -> Result<Option<Index>> {
     if entry.is_exact_instance_of::<PySlice>() {
         let (mut start, mut stop, mut step) = (0, 0, 0);
         // SAFETY: the object is a slice. Missing and huge bounds become the furthest `isize`, which clamps alike.
         if unsafe { ffi::PySlice_Unpack(entry.as_ptr(), &mut start, &mut stop, &mut step) } != 0 {
             return Err(PyErr::fetch(entry.py()).into());
         }
-        return Ok(Index::Range { start: Some(start), stop: Some(stop), step });
+        return Ok(Some(Index::Range { start: Some(start), stop: Some(stop), step }));
     }
     if entry.is_none() {
-        return Ok(Index::NewAxis);
+        return Ok(Some(Index::NewAxis));
     }
     if entry.is_exact_instance_of::<PyEllipsis>() {
-        return Ok(Index::Ellipsis);
+        return Ok(Some(Index::Ellipsis));
+    }
+    if entry.is_exact_instance_of::<Array>() || entry.is_exact_instance_of::<PyBool>() {
+        return Ok(None);
     }
     match entry.extract() {
-        Ok(position) if !entry.is_exact_instance_of::<PyBool>() => Ok(Index::At(position)),
+        Ok(position) => Ok(Some(Index::At(position))),
         Err(error) if error.is_instance_of::<PyOverflowError>(entry.py()) => {
             refuse!(Index, NAME, "an index is out of range for any axis")
         }
-        _ => refuse!(Index, NAME, "expected an integer, a slice, `...` or None, not {}", type_name(entry)),
+        Err(_) => Ok(None),
     }
 }

@@ -14,6 +14,7 @@ mod dtype;
 mod elementwise;
 mod error;
 mod exchange;
+mod gather;
 mod gil;
 mod index;
 mod io;
@@ -54,6 +55,7 @@ fn _strida(module: &Bound<'_, PyModule>) -> PyResult<()> {
         dtype::register,
         elementwise::register,
         error::register,
+        gather::register,
         io::register,
         matmul::register,
         movement::register,

@@ -3,8 +3,8 @@
 use std::ops::Deref;
 
 use pyo3::prelude::*;
-use pyo3::types::PyFloat;
-use strida::{Arg, Kind, Tensor};
+use pyo3::types::{PyFloat, PyList, PyTuple};
+use strida::{Arg, DType, Kind, Tensor};
 
 use crate::array::Array;
 use crate::error::{Error, Result};
@@ -22,6 +22,13 @@ impl<'py> FromPyObject<'_, 'py> for ArrayLike<'py> {
             Ok(array) => Ok(ArrayLike(array.to_owned())),
             Err(_) => convert::asarray(&object, None, None, None).map(ArrayLike),
         }
+    }
+}
+
+impl ArrayLike<'_> {
+    /// The values, flattened if there is no `axis`.
+    pub(crate) fn along(&self, axis: Option<isize>) -> Result<Tensor> {
+        Ok(if axis.is_some() { self.read() } else { self.ravel(self.0.py())?.get().read() })
     }
 }
 
@@ -53,6 +60,22 @@ pub(crate) fn operand<'a>(
         Some(scalar) => Arg::Scalar(scalar),
         None => Arg::Tensor(slot.insert(convert::tensor_of(object, None, 0)?)),
     })
+}
+
+/// `object` as a value to put among elements of `dtype`.
+pub(crate) fn operand_for<'a>(
+    object: &Bound<'_, PyAny>,
+    slot: &'a mut Option<Tensor>,
+    dtype: DType,
+) -> Result<Arg<'a>> {
+    operand(object, slot, || dtype.kind() >= Kind::Float)
+}
+
+/// `object` as indices or counts. A list with nothing in it has no numbers to give it a dtype, and is taken for integers.
+pub(crate) fn integers(object: &Bound<'_, PyAny>) -> Result<Tensor> {
+    let tensor = convert::tensor_of(object, None, 0)?;
+    let is_list = || object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>();
+    Ok(if tensor.is_empty() && is_list() { tensor.cast(DType::I64)? } else { tensor })
 }
 
 /// Whether `object` is an array of floats or complex numbers, so that an integer that meets it becomes one.

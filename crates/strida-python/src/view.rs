@@ -2,6 +2,8 @@
 
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
+use strida::{Layout, Pieces};
+use strida_core::Spec;
 
 use crate::arguments::{Integers, Shape};
 use crate::array::Array;
@@ -73,6 +75,34 @@ fn as_strided(py: Python<'_>, x: ArrayLike<'_>, shape: Shape, strides: Integers,
     object::new(py, x.as_strided(&shape, &strides, offset)?)
 }
 
+/// Views that cut `axis`: into a number of equal pieces, or before each of some positions.
+#[pyfunction(signature = (x, indices_or_sections, /, axis=0))]
+fn split(x: ArrayLike<'_>, indices_or_sections: &Bound<'_, PyAny>, axis: isize) -> Result<Vec<Array>> {
+    if let Ok(count) = indices_or_sections.extract::<isize>() {
+        return x.views(|layout| layout.split(Pieces::Equal(count.max(0) as usize), axis));
+    }
+    let positions: Vec<isize> = indices_or_sections.extract()?;
+    x.views(|layout| layout.split(Pieces::At(&positions), axis))
+}
+
+/// The view at each index along `axis`, without that axis.
+#[pyfunction(signature = (x, /, *, axis=0))]
+fn unstack<'py>(py: Python<'py>, x: ArrayLike<'py>, axis: isize) -> Result<Bound<'py, PyTuple>> {
+    Ok(PyTuple::new(py, x.views(|layout| layout.unstack(axis))?)?)
+}
+
+/// The view of the elements whose indices on two axes are equal. The lower axis remains, and the other is removed.
+#[pyfunction(signature = (x, /, axis_a=-2, axis_b=-1), text_signature = "(x, /, axis_a=-2, axis_b=-1)")]
+fn extract_diagonal(py: Python<'_>, x: ArrayLike<'_>, axis_a: isize, axis_b: isize) -> Result<Py<Array>> {
+    x.viewed(py, "extract_diagonal", |layout| layout.diagonal(axis_a, axis_b, 0))
+}
+
+/// The view of the diagonal of two axes that is `offset` places above the main one, as the last axis.
+#[pyfunction(signature = (x, /, offset=0, axis1=0, axis2=1))]
+fn diagonal(py: Python<'_>, x: ArrayLike<'_>, offset: isize, axis1: isize, axis2: isize) -> Result<Py<Array>> {
+    x.viewed(py, "diagonal", |layout| layout.move_axes(&[axis1, axis2], &[-2, -1])?.diagonal(-2, -1, offset))
+}
+
 #[pymethods]
 impl Array {
     /// The view with the order of the axes reversed.
@@ -126,6 +156,13 @@ impl Array {
 }
 
 impl Array {
+    /// The view with each of the layouts that `cut` makes.
+    pub(crate) fn views(&self, cut: impl FnOnce(&Layout) -> strida::Result<Vec<Layout>>) -> Result<Vec<Array>> {
+        let layouts =
+            cut(self.layout()).map_err(|error| error.with([Spec { dtype: self.dtype(), layout: self.layout() }]))?;
+        layouts.into_iter().map(|layout| Ok(Array(self.view(|_| Ok(layout))?))).collect()
+    }
+
     fn reshaped(&self, py: Python<'_>, shape: &[isize], copy: Option<bool>) -> Result<Py<Array>> {
         match (self.reshape(shape)?, copy) {
             (Some(view), Some(true)) => Array(view).copy(py),
@@ -141,5 +178,6 @@ impl Array {
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     add_functions!(module; as_strided, broadcast_in_dim, broadcast_to, expand_dims, flip, matrix_transpose);
     add_functions!(module; moveaxis, permute_dims, reshape, squeeze);
+    add_functions!(module; diagonal, extract_diagonal, split, unstack);
     Ok(())
 }

@@ -3,7 +3,7 @@
 #![expect(unsafe_code, reason = "the backend writes through shared handles, and this module shows that none is in use")]
 
 use strida_core::layout::Index;
-use strida_core::op::{BinaryOp, ElementOp, HasSpec, Op};
+use strida_core::op::{ElementOp, HasSpec, Op};
 use strida_core::{Access, Array, Context, Layout, Operand, Output, Pin, Result, Spec, Storage, apply_into, error};
 
 use crate::arg::{Held, Term};
@@ -135,12 +135,12 @@ impl Writer<'_> {
         unsafe { copy_into(Output::new(target, self.storage), value) }
     }
 
-    /// Replaces each element of `target` by `op` of it and `value`.
-    pub(crate) fn update(self, target: Spec<'_>, op: BinaryOp, value: Term<'_>) -> Result<()> {
-        let (op, inputs) =
-            (Op::Element(ElementOp::Binary(op)), [Operand::stored(target, self.storage), value.operand()?]);
+    /// Replaces `target` by `op`, an elementwise step or a scatter, of it and `others`, which do not overlap it.
+    pub(crate) fn update(self, target: Spec<'_>, op: &Op<'_>, others: &[Operand<'_>]) -> Result<()> {
+        let mut inputs = smallvec::SmallVec::<[_; 4]>::from_slice(&[Operand::stored(target, self.storage)]);
+        inputs.extend_from_slice(others);
         // SAFETY: as for `write`; and the first input has exactly the output's positions.
-        unsafe { apply_into(self.storage.context(), &op, &inputs, &[Output::new(target, self.storage)]) }
+        unsafe { apply_into(self.storage.context(), op, &inputs, &[Output::new(target, self.storage)]) }
     }
 }
 

@@ -3,12 +3,14 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use strida_core::layout::{Index, resolve_shape};
+use strida_core::op::{ElementOp, Op};
 use strida_core::{Access, DType, Error, ErrorKind, Layout, Pin, Result, Spec, Storage, error};
 
 use crate::arg::{Held, Term};
 use crate::assign::Writer;
+use crate::index::Selection;
 use crate::tensor::Data;
-use crate::{Arg, AsArg, BinaryOp, Tensor, binary};
+use crate::{Arg, AsArg, BinaryOp, Selector, Tensor, binary};
 
 /// A view of shared mutable memory. A write through one buffer is seen through its clones and its views.
 ///
@@ -93,6 +95,17 @@ impl Buffer {
         self.assign(term)
     }
 
+    /// Writes `value` over the elements that `selectors` pick, as [`Tensor::index_assign`] does.
+    pub fn write_at(&self, selectors: impl AsRef<[Selector]>, value: impl AsArg) -> Result<()> {
+        let mut selection = Selection::new(self.spec(), selectors.as_ref())?;
+        selection.own_indices()?;
+        let (target, term) =
+            (self.view(|_| Ok(selection.layout.clone()))?, selection.value(self.dtype, value.as_arg()?)?);
+        drop(value);
+        let written = target.modify(term, |writer, value| selection.indexing.assign(writer, target.spec(), value));
+        written.map_err(|error| error.with([self.spec()]))
+    }
+
     /// The compound assignment `x op= value`, by the rule of [`write_back`](Self::write_back). A value that overlaps
     /// the elements is read first.
     pub fn update(&self, op: BinaryOp, value: impl AsArg) -> Result<()> {
@@ -100,7 +113,8 @@ impl Buffer {
         if self.updates_in_place(op, operand) {
             let term = operand.to_held(self.dtype, op.name())?;
             drop(value);
-            return self.modify(term, |writer, value| writer.update(self.spec(), op, value));
+            let step = Op::Element(ElementOp::Binary(op));
+            return self.modify(term, |writer, value| writer.update(self.spec(), &step, &[value.operand()?]));
         }
         let result = binary(op, self.read(), value)?;
         self.write_back(op.name(), result)

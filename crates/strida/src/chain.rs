@@ -3,7 +3,7 @@
 use strida_core::layout::Index;
 use strida_core::{DType, Element, Result};
 
-use crate::{AsArg, Axes, Length, Tensor};
+use crate::{AsArg, Axes, GatherConfig, Length, Padding, Pieces, ScatterConfig, Selector, Tensor, Update};
 
 macro_rules! forward {
     ($(fn $name:ident $(<$T:ident: $Bound:ident>)? ($($argument:ident: $type:ty),*) -> $Output:ty;)*) => {$(
@@ -63,7 +63,28 @@ pub trait TensorResult: Sized {
         fn std(axes: impl Into<Axes>, correction: f64) -> Tensor;
 
         fn matmul(other: &Tensor) -> Tensor;
+
         fn take(indices: &Tensor, axis: isize) -> Tensor;
+        fn take_along_axis(indices: &Tensor, axis: isize) -> Tensor;
+        fn gather_along(indices: &Tensor, axis: isize) -> Tensor;
+        fn scatter_along(indices: &Tensor, updates: impl AsArg, axis: isize, update: impl Into<Update>) -> Tensor;
+        fn index_add(indices: &Tensor, updates: impl AsArg, axis: isize) -> Tensor;
+        fn index(selectors: impl AsRef<[Selector]>) -> Tensor;
+        fn gather(start_indices: &Tensor, config: GatherConfig<'_>) -> Tensor;
+        fn scatter(indices: &Tensor, updates: &Tensor, config: ScatterConfig<'_>, update: impl Into<Update>) -> Tensor;
+        fn dynamic_slice(starts: &Tensor, sizes: impl AsRef<[usize]>) -> Tensor;
+        fn dynamic_update_slice(update: &Tensor, starts: &Tensor) -> Tensor;
+        fn nonzero() -> Tensor;
+        fn compress(mask: &Tensor, axis: isize) -> Tensor;
+
+        fn pad(paddings: &[Padding], value: impl AsArg) -> Tensor;
+        fn tile(counts: impl AsRef<[usize]>) -> Tensor;
+        fn repeat(counts: impl AsArg, axis: isize) -> Tensor;
+        fn roll(shifts: impl AsRef<[isize]>, axes: impl AsRef<[isize]>) -> Tensor;
+        fn tril(k: isize) -> Tensor;
+        fn triu(k: isize) -> Tensor;
+        fn extract_diagonal(axis_a: isize, axis_b: isize) -> Tensor;
+        fn embed_diagonal(axis_a: isize, axis_b: isize) -> Tensor;
         fn contiguous() -> Tensor;
         fn copy() -> Tensor;
 
@@ -71,6 +92,8 @@ pub trait TensorResult: Sized {
         fn slice(indices: impl AsRef<[Index]>) -> Tensor;
         fn permute(axes: impl AsRef<[isize]>) -> Tensor;
         fn swap_axes(a: isize, b: isize) -> Tensor;
+        fn split(pieces: Pieces<'_>, axis: isize) -> Vec<Tensor>;
+        fn unstack(axis: isize) -> Vec<Tensor>;
         fn flip(axes: impl AsRef<[isize]>) -> Tensor;
         fn squeeze(axes: impl AsRef<[isize]>) -> Tensor;
         fn unsqueeze(axis: isize) -> Tensor;

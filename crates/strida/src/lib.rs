@@ -26,14 +26,17 @@ mod assign;
 mod buffer;
 mod chain;
 mod context;
+mod copy;
 mod create;
 mod defer;
+mod diagonal;
 mod display;
 mod elementwise;
 mod foreign;
+mod index;
 pub mod io;
+mod join;
 mod matmul;
-mod movement;
 pub mod nn;
 mod operators;
 mod order;
@@ -51,12 +54,13 @@ pub use chain::TensorResult;
 pub use context::{cpu, default_context, instruction_set};
 pub use defer::eval;
 pub use elementwise::{binary, select};
-pub use movement::concat;
+pub use index::{GatherConfig, ScatterConfig, Selector, Update};
+pub use join::{concat, stack};
 pub use order::*;
 pub use reduce::{Axes, keepdims};
 pub use scan::*;
-pub use strida_core::layout::{Index, Order};
-pub use strida_core::op::{BinaryOp, UnaryOp};
+pub use strida_core::layout::{Index, Order, Pieces};
+pub use strida_core::op::{BinaryOp, Combine, Padding, UnaryOp};
 pub use strida_core::{
     Access, Complex, Context, DType, Element, Error, ErrorKind, Kind, Layout, MemoryUse, Nested, Result, Scalar, bf16,
     c64, c128, f16, s, with_dtype,
@@ -67,7 +71,7 @@ pub use view::Length;
 
 /// What most programs need: `use strida::prelude::*;`.
 pub mod prelude {
-    pub use crate::{DType, Tensor, TensorResult, keepdims, nn, s};
+    pub use crate::{DType, Tensor, TensorResult, at, keepdims, nn, s};
 }
 
 /// Runs the examples in the manual as tests.

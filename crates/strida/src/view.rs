@@ -1,6 +1,6 @@
 //! Views: new layouts over the same storage.
 
-use strida_core::layout::{Index, Order, resolve_shape};
+use strida_core::layout::{Index, Order, Pieces, resolve_shape};
 use strida_core::{Layout, PerAxis, Result};
 
 use crate::Tensor;
@@ -103,6 +103,16 @@ impl Tensor {
         self.try_view(self.layout.broadcast_in_dim(shape.as_ref(), axes.as_ref()))
     }
 
+    /// Cuts `axis` into `pieces`.
+    pub fn split(&self, pieces: Pieces<'_>, axis: isize) -> Result<Vec<Tensor>> {
+        self.try_views(self.layout.split(pieces, axis))
+    }
+
+    /// The slice at each index along `axis`, without that axis.
+    pub fn unstack(&self, axis: isize) -> Result<Vec<Tensor>> {
+        self.try_views(self.layout.unstack(axis))
+    }
+
     /// Any view of this tensor's storage. `strides` and `offset` are in elements, and `offset` counts from this
     /// tensor's first element. A view that would leave the storage is an error.
     pub fn as_strided(
@@ -131,7 +141,11 @@ impl Tensor {
     }
 
     #[inline]
-    fn try_view(&self, layout: Result<Layout>) -> Result<Tensor> {
+    pub(crate) fn try_view(&self, layout: Result<Layout>) -> Result<Tensor> {
         layout.map(|layout| self.view(layout)).map_err(|error| error.with([self.spec()]))
+    }
+
+    fn try_views(&self, layouts: Result<Vec<Layout>>) -> Result<Vec<Tensor>> {
+        Ok(layouts.map_err(|error| error.with([self.spec()]))?.into_iter().map(|layout| self.view(layout)).collect())
     }
 }

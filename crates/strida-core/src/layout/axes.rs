@@ -1,6 +1,6 @@
 //! Axis numbers as users give them: negative ones count from the end.
 
-use crate::{Result, error};
+use crate::{PerAxis, Result, error};
 
 /// The axis that `axis` names among `rank` axes.
 #[inline]
@@ -35,6 +35,12 @@ impl AxisSet {
             resolved if set.contains(resolved) => Err(error!(Axis, operation, "axis {axis} is repeated in {axes:?}")),
             resolved => Ok(set.with(resolved)),
         })
+    }
+
+    /// Like [`resolve`](Self::resolve), for axes that do not count from the end.
+    pub fn of(operation: &'static str, axes: impl IntoIterator<Item = usize>, rank: usize) -> Result<AxisSet> {
+        let signed = axes.into_iter().map(|axis| axis.try_into().unwrap_or(isize::MAX));
+        AxisSet::resolve(operation, &signed.collect::<PerAxis<_>>(), rank)
     }
 
     /// This set and `axis`.

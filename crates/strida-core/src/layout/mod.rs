@@ -7,6 +7,7 @@ mod axes;
 mod broadcast;
 mod index;
 mod reshape;
+mod split;
 mod view;
 
 use std::fmt;
@@ -18,6 +19,7 @@ pub(crate) use broadcast::leading_layout;
 pub use broadcast::{broadcast_shapes, elementwise_layout};
 pub use index::Index;
 pub use reshape::resolve_shape;
+pub use split::Pieces;
 
 use crate::{PerAxis, Result, error};
 

@@ -67,6 +67,35 @@ impl Layout {
         Ok(Layout::assemble(&shape, &strides, self.offset))
     }
 
+    /// The elements whose index on axis `b` is `shift` more than on axis `a`. They run along the lower of the two axes,
+    /// and the other is removed.
+    pub fn diagonal(&self, a: isize, b: isize, shift: isize) -> Result<Layout> {
+        const NAME: &str = "extract_diagonal";
+        AxisSet::resolve(NAME, &[a, b], self.rank())?;
+        let (a, b) = (resolve_axis(NAME, a, self.rank())?, resolve_axis(NAME, b, self.rank())?);
+        let mut axes: PerAxis<_> = self.axes().collect();
+        let (shifted, skipped) = (if shift < 0 { a } else { b }, shift.unsigned_abs());
+        axes[shifted].0 = axes[shifted].0.saturating_sub(skipped);
+        let len = axes[a].0.min(axes[b].0);
+        let start = if len == 0 { 0 } else { self.offset as isize + skipped as isize * axes[shifted].1 };
+        axes[a.min(b)] = (len, if len > 1 { axes[a].1 + axes[b].1 } else { 1 });
+        axes.remove(a.max(b));
+        Ok(Layout::from_axes(axes, start as usize))
+    }
+
+    /// The `len` elements from `start` along `axis`.
+    ///
+    /// # Panics
+    ///
+    /// They do not all lie on the axis.
+    pub fn narrow(&self, axis: usize, start: usize, len: usize) -> Layout {
+        assert!(start <= self.shape()[axis] && len <= self.shape()[axis] - start, "the part leaves its axis");
+        let mut shape = PerAxis::from_slice(self.shape());
+        shape[axis] = len;
+        let offset = self.offset.wrapping_add_signed(start as isize * self.strides()[axis]);
+        Layout::assemble(&shape, self.strides(), offset)
+    }
+
     /// Any view of storage that has `available` elements, with `offset` counted from this layout's first element.
     pub fn as_strided(&self, shape: &[usize], strides: &[isize], offset: isize, available: usize) -> Result<Layout> {
         let start = self.offset.checked_add_signed(offset).unwrap_or(usize::MAX);

@@ -6,6 +6,7 @@
 mod arange;
 mod attention;
 pub(crate) mod element;
+mod index;
 mod matmul;
 mod movement;
 mod program;
@@ -22,7 +23,8 @@ use std::hash::{Hash, Hasher};
 
 pub use arange::Arange;
 pub use attention::Attention;
-pub use movement::{Concat, Take};
+pub use index::{Addressing, Bounds, Combine, Gather, Nonzero, Scatter};
+pub use movement::{Concat, Pad, Padding};
 pub use program::{Program, Step, Value};
 pub use reduce::{Reduce, Reduction};
 pub use strida_element::op::{BinaryOp, Domain, ElementOp, UnaryOp, Yield};
@@ -44,8 +46,14 @@ pub enum Op<'a> {
     Scan(scan::Scan),
     /// NumPy's `matmul`, on two operands of one numeric dtype.
     Matmul,
-    /// Slices by index.
-    Take(Take),
+    /// Elements read by index.
+    Gather(Gather<'a>),
+    /// Elements updated by index.
+    Scatter(Scatter<'a>),
+    /// Where a mask is true.
+    Nonzero(Nonzero),
+    /// An operand with a value around and between its elements.
+    Pad(Pad<'a>),
     /// Operands joined along an axis.
     Concat(Concat),
     /// Evenly spaced values.
@@ -125,7 +133,10 @@ impl Op<'_> {
             Op::Reduce(reduce) => reduce,
             Op::Scan(scan) => scan,
             Op::Matmul => &matmul::Matmul,
-            Op::Take(take) => take,
+            Op::Gather(gather) => gather,
+            Op::Scatter(scatter) => scatter,
+            Op::Nonzero(nonzero) => nonzero,
+            Op::Pad(pad) => pad,
             Op::Concat(concat) => concat,
             Op::Arange(arange) => arange,
             Op::Order(order) => order,

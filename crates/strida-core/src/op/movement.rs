@@ -1,33 +1,8 @@
 //! The shape rules of operations that only move elements.
 
 use super::{Inferred, Rule, operands};
-use crate::layout::resolve_axis;
-use crate::{DType, Layout, PerAxis, Result, Spec, error};
-
-/// The slices of the first operand along `axis` that the second, of `i64`, names.
-#[derive(Clone, Copy, Debug, Hash)]
-pub struct Take {
-    /// The axis that the indices' axes replace.
-    pub axis: usize,
-}
-
-impl Rule for Take {
-    fn name(&self) -> &'static str {
-        "take"
-    }
-
-    fn infer(&self, inputs: &[Spec<'_>], _: usize) -> Result<Inferred> {
-        let ([data, indices], axis) = (operands("take", inputs)?, self.axis);
-        resolve_axis("take", axis as isize, data.layout.rank())?;
-        if indices.dtype != DType::I64 || !indices.layout.is_contiguous() {
-            return Err(error!(DType, "take", "expected contiguous i64 indices"));
-        }
-        let mut shape = PerAxis::from_slice(data.layout.shape());
-        shape.remove(axis);
-        shape.insert_from_slice(axis, indices.layout.shape());
-        Ok(Inferred { dtype: data.dtype, layout: Layout::contiguous("take", &shape)? })
-    }
-}
+use crate::layout::{elementwise_layout, resolve_axis};
+use crate::{Layout, PerAxis, Result, Spec, error};
 
 /// Operands of one dtype, joined. The result keeps the axis order that they share.
 #[derive(Clone, Copy, Debug, Hash)]
@@ -41,8 +16,8 @@ impl Rule for Concat {
         "concat"
     }
 
-    fn infer(&self, inputs: &[Spec<'_>], _: usize) -> Result<Inferred> {
-        let (parts, axis) = (inputs, self.axis);
+    fn infer(&self, parts: &[Spec<'_>], _: usize) -> Result<Inferred> {
+        let axis = self.axis;
         let first = parts.first().ok_or_else(|| error!(Value, "concat", "expected at least one tensor"))?;
         resolve_axis("concat", axis as isize, first.layout.rank())?;
         let mut shape = PerAxis::from_slice(first.layout.shape());
@@ -66,5 +41,57 @@ impl Rule for Concat {
             Layout::contiguous("concat", &shape)
         };
         Ok(Inferred { dtype: first.dtype, layout: layout? })
+    }
+}
+
+/// How one axis is padded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Padding {
+    /// Elements added before the first. A negative number removes that many.
+    pub low: isize,
+    /// Elements added after the last. A negative number removes that many.
+    pub high: isize,
+    /// Elements added between each two, before the edges change.
+    pub interior: usize,
+}
+
+impl Padding {
+    /// What an axis of `len` elements grows to, if that is a length.
+    pub fn padded(self, len: usize) -> Option<usize> {
+        let gaps = (len.saturating_sub(1) as i128).checked_mul(self.interior as i128)?;
+        usize::try_from(len as i128 + gaps + self.low as i128 + self.high as i128).ok()
+    }
+}
+
+/// The low and the high edge.
+impl From<(isize, isize)> for Padding {
+    fn from((low, high): (isize, isize)) -> Padding {
+        Padding { low, high, interior: 0 }
+    }
+}
+
+/// The first operand, with each axis padded by the second, which is one element. The axes keep their order.
+#[derive(Clone, Copy, Debug, Hash)]
+pub struct Pad<'a>(pub &'a [Padding]);
+
+impl Rule for Pad<'_> {
+    fn name(&self) -> &'static str {
+        "pad"
+    }
+
+    fn infer(&self, inputs: &[Spec<'_>], _: usize) -> Result<Inferred> {
+        let ([x, value], Pad(paddings)) = (operands("pad", inputs)?, self);
+        if value.dtype != x.dtype || value.layout.rank() != 0 {
+            return Err(error!(Shape, "pad", "expected one value to pad with"));
+        }
+        if paddings.len() != x.layout.rank() {
+            return Err(error!(Shape, "pad", "expected a padding for each axis, not {}", paddings.len()));
+        }
+        let padded = |(axis, (padding, &len)): (usize, (&Padding, _))| {
+            padding.padded(len).ok_or_else(|| error!(Shape, "pad", "{padding:?} gives axis {axis} no valid length"))
+        };
+        let shape = paddings.iter().zip(x.layout.shape()).enumerate().map(padded).collect::<Result<PerAxis<_>>>()?;
+        let order = elementwise_layout("pad", [x.layout].into_iter())?.axis_order();
+        Ok(Inferred { dtype: x.dtype, layout: Layout::packed("pad", &shape, order.into_iter())? })
     }
 }

@@ -5,13 +5,14 @@ use std::ops::Range;
 use smallvec::SmallVec;
 use strida_kernels::Block;
 
+use super::Graph;
 use super::code::{Code, Local};
 use super::compile::compile;
 use super::machine::{Place, SPILL_BYTES, Writes};
-use super::{Graph, MIN_ROW, Tile, Tiling};
 use crate::axes::volume;
 use crate::copy::{Edge, copy_box};
 use crate::task::{Address, BYTE_COST, Scratch};
+use crate::tiling::{MIN_ROW, Tile, Tiling};
 
 /// Bytes for all of a worker's buffers together: a part of the second-level cache. Fitting the first level instead
 /// saves less than binding the smaller tiles costs.

@@ -6,8 +6,9 @@ use strida_kernels::Block;
 
 use super::{Partials, SubjectAxis, add_packed_strides, select};
 use crate::axes::{self, Axes, take_digit, volume};
-use crate::fused::{Graph, MIN_ROW, Pass, Results, Tile, Tiling, Worker, buffered_bytes, first_column, tile_elements};
+use crate::fused::{Graph, Pass, Results, Worker, buffered_bytes, tile_elements};
 use crate::task::{Job, Split};
+use crate::tiling::{MIN_ROW, Tile, Tiling, first_column};
 
 /// Elements in a piece of a sum or product. They combine in sequence, so longer pieces are less accurate.
 const ROUNDED_PIECE: usize = 32;

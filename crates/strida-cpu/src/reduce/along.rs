@@ -4,8 +4,9 @@ use strida_kernels::Block;
 
 use super::{Partials, SubjectAxis, add_packed_strides, select};
 use crate::axes::{Axes, volume};
-use crate::fused::{Graph, MIN_ROW, Pass, Results, Tile, Tiling, Worker, first_column, tile_elements};
+use crate::fused::{Graph, Pass, Results, Worker, tile_elements};
 use crate::task::{Job, Split};
+use crate::tiling::{MIN_ROW, Tile, Tiling, first_column};
 
 /// The most elements in a piece. Each vector lane sums its share in sequence, so longer pieces are less accurate.
 pub(crate) const PIECE: usize = 1024;

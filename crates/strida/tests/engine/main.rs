@@ -7,6 +7,7 @@ mod draw;
 mod elementwise;
 mod errors;
 mod files;
+mod grid;
 mod indexing;
 mod matmul;
 mod naive;

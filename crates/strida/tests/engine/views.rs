@@ -101,48 +101,6 @@ fn reshaping_and_copying_any_view_keeps_its_elements() {
 }
 
 #[test]
-fn take_and_concat_agree_with_slices_of_any_view() {
-    let context = with_threads(3);
-    for seed in 0..400 {
-        let mut rng = Rng::with_seed(seed);
-        let (mut shape, dtype) =
-            (draw::shape(&mut rng, if seed % 4 == 0 { 30_000 } else { 500 }), pick(&mut rng, &DType::ALL));
-        let axis = rng.usize(..=shape.len());
-        shape.insert(axis, rng.usize(1..6));
-        let x = draw::view(&mut rng, &shape, dtype, &context);
-        let axis_first = |x: &Tensor| x.swap_axes(0, axis as isize).unwrap();
-
-        let len = shape[axis] as i32;
-        let places: Vec<_> = (0..2 * rng.usize(..5)).map(|_| rng.i32(-len..len)).collect();
-        let indices = Tensor::from_slice(&places, [places.len()]).slice(s![..;-2]).unwrap();
-        let expected =
-            indices.iter::<i32>().unwrap().flat_map(|place| elements(&axis_first(&x).slice(s![place]).unwrap()));
-        assert_same(&axis_first(&x.take(&indices, axis as isize).unwrap()), expected.collect(), seed);
-
-        shape[axis] = rng.usize(..3);
-        let y = if shape[axis] == 0 {
-            Tensor::zeros(&shape, dtype).unwrap()
-        } else {
-            draw::view(&mut rng, &shape, dtype, &context)
-        };
-        let joined = strida::concat(&[&x, &y, &x], axis as isize).unwrap();
-        assert_same(
-            &axis_first(&joined),
-            [&x, &y, &x].into_iter().flat_map(|part| elements(&axis_first(part))).collect(),
-            seed,
-        );
-    }
-}
-
-#[test]
-fn the_axes_of_the_indices_replace_the_one_taken_from() {
-    let x = counting(&[2, 3]);
-    let taken = x.take(&Tensor::new([[2u8, 0], [1, 1]]).unwrap(), -1).unwrap();
-    assert_eq!((taken.shape(), listed(Ok(taken.clone()))), (&[2, 2, 2][..], vec![2, 0, 1, 1, 5, 3, 4, 4]));
-    assert_eq!(x.take(&Tensor::new(1).unwrap(), 0).unwrap().shape(), [3]);
-}
-
-#[test]
 fn sixty_four_axes_work() {
     let mut shape = [1; 64];
     (shape[0], shape[63]) = (2, 3);

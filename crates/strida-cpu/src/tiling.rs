@@ -99,8 +99,12 @@ impl Tiling {
     }
 
     pub(crate) fn tiles(&self) -> usize {
-        let (rows, spans) = (self.row_axis().len.div_ceil(self.max_rows), self.span_axis().len.div_ceil(self.max_span));
-        volume(&self.axes[..self.row]) * rows * spans
+        self.cuts(self.axes.len())
+    }
+
+    /// Into how many parts the tiles cut the first `axes` axes. The tiles of each have consecutive numbers.
+    pub(crate) fn cuts(&self, axes: usize) -> usize {
+        (0..axes.min(self.row + 2)).map(|axis| self.axes[axis].len.div_ceil(self.extent(axis))).product()
     }
 
     /// The tile with this `number`, counting along the rows first.
@@ -165,7 +169,7 @@ impl Tiling {
     }
 
     /// The edges for copying `rows` rows of `span` from `operand` to a dense buffer.
-    pub(super) fn gather_edges(&self, operand: usize, rows: usize, span: usize) -> impl Iterator<Item = Edge> {
+    pub(crate) fn gather_edges(&self, operand: usize, rows: usize, span: usize) -> impl Iterator<Item = Edge> {
         let mut edges: PerAxis<Edge> = PerAxis::new();
         let mut to = 1;
         for (place, axis) in self.axes[self.row..].iter().enumerate().rev() {

@@ -1,0 +1,60 @@
+//! Copies of a tensor: packed, in memory of their own, or in another context.
+
+use strida_core::layout::elementwise_layout;
+use strida_core::{Contents, Context, Error, Layout, Result};
+
+use crate::Tensor;
+use crate::arg::Term;
+
+/// # Copies
+///
+/// ```
+/// use strida::prelude::*;
+///
+/// let columns = Tensor::new([[1, 2, 3], [4, 5, 6]])?.transpose();
+/// assert_eq!(columns.copy()?.layout().strides(), [1, 3]);
+/// assert_eq!(columns.contiguous()?.layout().strides(), [2, 1]);
+/// # Ok::<(), strida::Error>(())
+/// ```
+impl Tensor {
+    /// The same values, adjacent and in row-major order. If they are so already, nothing is copied.
+    pub fn contiguous(&self) -> Result<Tensor> {
+        if self.layout.is_contiguous() {
+            return Ok(self.clone());
+        }
+        Tensor::copy_of(
+            "contiguous",
+            self.context(),
+            Term::Tensor(self),
+            Layout::contiguous("contiguous", self.shape())?,
+        )
+    }
+
+    /// The same values in memory of their own, packed in this tensor's order of axes.
+    pub fn copy(&self) -> Result<Tensor> {
+        Tensor::copy_of(
+            "copy",
+            self.context(),
+            Term::Tensor(self),
+            elementwise_layout("copy", [&self.layout].into_iter())?,
+        )
+    }
+
+    /// The same values in `context`. If they are there already, nothing is copied.
+    pub fn to_context(&self, context: &Context) -> Result<Tensor> {
+        if self.context() == context {
+            return Ok(self.clone());
+        }
+        let packed = if self.data.is_covered_by(self.dtype, &self.layout) { self.clone() } else { self.copy()? };
+        let storage = packed.data.storage()?;
+        let upload = |bytes: &[u8]| {
+            Tensor::upload("to_context", context, self.dtype, packed.layout.clone(), Contents::Copy(bytes))
+        };
+        storage.as_bytes().map(upload).unwrap_or_else(|| {
+            let mut bytes =
+                bytemuck::try_zeroed_vec(storage.size()).map_err(|()| Error::out_of_memory(storage.size()))?;
+            self.context().download(storage, 0, &mut bytes)?;
+            upload(&bytes)
+        })
+    }
+}
