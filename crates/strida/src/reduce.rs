@@ -57,10 +57,10 @@ impl From<isize> for Axes {
 
 /// Axes that have been checked against a tensor, on behalf of a named operation.
 #[derive(Clone, Copy)]
-struct Over {
+pub(crate) struct Over {
     operation: &'static str,
-    axes: AxisSet,
-    keepdims: bool,
+    pub(crate) axes: AxisSet,
+    pub(crate) keepdims: bool,
 }
 
 /// # Reductions
@@ -147,7 +147,7 @@ impl Tensor {
     }
 
     #[inline(always)]
-    fn over(&self, operation: &'static str, Axes { list, keepdims }: &Axes) -> Result<Over> {
+    pub(crate) fn over(&self, operation: &'static str, Axes { list, keepdims }: &Axes) -> Result<Over> {
         let resolve =
             |list: &[isize]| AxisSet::resolve(operation, list, self.rank()).map_err(|error| error.with([self.spec()]));
         let axes = match list {

@@ -1,0 +1,160 @@
+//! Quantiles: one selection of all the ranks that they lie between, and then a weighted mean of each pair.
+
+use strida_core::layout::Index;
+use strida_core::op::Op;
+use strida_core::op::order::Order;
+use strida_core::{Contents, DType, Element, Kind, Layout, PerAxis, Result, error};
+
+use crate::{Arg, AsArg, Axes, Tensor, TensorResult};
+
+/// What a quantile is when it falls between two elements. The names are NumPy's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Interpolation {
+    /// The point that far between them.
+    #[default]
+    Linear,
+    /// The smaller.
+    Lower,
+    /// The larger.
+    Higher,
+    /// The nearer, or if they tie, the one whose rank is even.
+    Nearest,
+    /// Their mean.
+    Midpoint,
+}
+
+impl Interpolation {
+    /// Whether the result may be a value that is not an element.
+    fn blends(self) -> bool {
+        matches!(self, Interpolation::Linear | Interpolation::Midpoint)
+    }
+
+    /// The ranks that the result at a fractional `rank` lies between, and the weight of the higher.
+    fn neighbours(self, rank: f64) -> (f64, f64, f64) {
+        // No weight is zero, since that would turn an infinite element into NaN.
+        match self {
+            Interpolation::Linear if rank.fract() > 0.0 => (rank.floor(), rank.ceil(), rank.fract()),
+            Interpolation::Linear | Interpolation::Midpoint => (rank.floor(), rank.ceil(), 0.5),
+            Interpolation::Lower => (rank.floor(), rank.floor(), 0.5),
+            Interpolation::Higher => (rank.ceil(), rank.ceil(), 0.5),
+            Interpolation::Nearest => (rank.round_ties_even(), rank.round_ties_even(), 0.5),
+        }
+    }
+}
+
+/// # Quantiles
+///
+/// They are NaN where any element is, or where there are none. Integers and bools give `f64`, unless the method only
+/// picks an element.
+///
+/// ```
+/// use strida::Interpolation;
+/// use strida::prelude::*;
+///
+/// let x = Tensor::new([[7, 1, 4, 2], [0, 0, 5, 9]])?;
+/// assert_eq!(x.median(-1).to_vec::<f64>()?, [3.0, 2.5]);
+/// assert_eq!(x.quantile(&Tensor::new([0.0, 0.9])?, .., Interpolation::Lower).to_vec::<i32>()?, [0, 7]);
+/// # Ok::<(), strida::Error>(())
+/// ```
+impl Tensor {
+    /// The values that the fractions `q`, from 0 to 1, of the elements over `axes` lie below.
+    ///
+    /// `q` is a number or a tensor, whose axes come first in the result.
+    pub fn quantile(&self, q: impl AsArg, axes: impl Into<Axes>, method: Interpolation) -> Result<Tensor> {
+        self.quantiles("quantile", q.as_arg()?, &axes.into(), method)
+    }
+
+    /// The middle element over `axes`, or the mean of the middle two.
+    pub fn median(&self, axes: impl Into<Axes>) -> Result<Tensor> {
+        self.quantiles("median", Arg::Scalar(0.5.into()), &axes.into(), Interpolation::Midpoint)
+    }
+
+    fn quantiles(&self, name: &'static str, q: Arg<'_>, axes: &Axes, method: Interpolation) -> Result<Tensor> {
+        let over = self.over(name, axes)?;
+        let compute = || {
+            let (fractions, mut shape) = fractions(q)?;
+            // The order of the reduced elements does not matter, and their order in memory is likeliest to merge.
+            let mut order: PerAxis<usize> = (0..self.rank()).filter(|&axis| !over.axes.contains(axis)).collect();
+            let mut rows: PerAxis<usize> = order.iter().map(|&axis| self.shape()[axis]).collect();
+            order.extend(self.layout.axis_order().into_iter().filter(|&axis| over.axes.contains(axis)));
+            rows.push(over.axes.count(self.shape()));
+            let rows = self.permute(order.iter().map(|&axis| axis as isize).collect::<PerAxis<_>>()).reshape(rows)?;
+
+            let kept = self.shape().iter().enumerate().filter(|&(axis, _)| over.keepdims || !over.axes.contains(axis));
+            shape.extend(kept.map(|(axis, &len)| if over.axes.contains(axis) { 1 } else { len }));
+            rows.row_quantiles(&fractions, method).reshape(shape)
+        };
+        compute().map_err(|error| error.during(name).with([self.spec()]))
+    }
+
+    /// The quantiles along the last axis, with one for each fraction along the first.
+    fn row_quantiles(&self, fractions: &[f64], method: Interpolation) -> Result<Tensor> {
+        let (count, last, is_inexact) = (fractions.len(), self.rank() - 1, self.dtype.kind() >= Kind::Float);
+        let dtype = if method.blends() { self.dtype.inexact() } else { self.dtype };
+        let Some(top) = self.shape()[last].checked_sub(1) else {
+            if dtype.kind() < Kind::Float {
+                return Err(error!(Value, "quantile", "there is no element to pick"));
+            }
+            let shape = [&[count], &self.shape()[..last]].concat();
+            return Tensor::filled("quantile", self.context(), &shape, f64::NAN.into(), dtype);
+        };
+        let neighbours = || fractions.iter().map(|fraction| method.neighbours(fraction * top as f64));
+        let blends = neighbours().any(|(lower, higher, _)| lower != higher);
+
+        // The lower ranks; the higher ones, if they differ; and the last, which shows whether the row has a NaN.
+        let mut ranks: Vec<_> = neighbours().map(|(lower, ..)| lower as i64).collect();
+        ranks.extend(neighbours().filter(|_| blends).map(|(_, higher, _)| higher as i64));
+        ranks.extend(is_inexact.then_some(top as i64));
+        let picked = self.at_ranks(&self.column(&ranks, 1)?)?.move_axes([-1], [0])?;
+        let part = |start: usize, len: usize| picked.slice([Index::from(start as isize..(start + len) as isize)]);
+
+        let mut result = part(0, count)?;
+        if blends {
+            let weights = |of: fn(f64) -> f64| {
+                let weights: Vec<_> = neighbours().map(|(.., weight)| of(weight)).collect();
+                self.column(&weights, self.rank()).cast(dtype.compute().real())
+            };
+            let (lower, higher) = (result.cast(dtype.compute())?, part(count, count).cast(dtype.compute())?);
+            result = (&lower * weights(|weight| 1.0 - weight)).add(&higher * weights(|weight| weight))?;
+            if dtype.kind() == Kind::Float {
+                // Rounding must not lead outside the pair, least of all when they are equal.
+                result = result.clamp(&lower, &higher)?;
+            }
+        }
+        result = result.into_dtype(dtype)?;
+        if is_inexact {
+            let largest = part(ranks.len() - 1, 1)?;
+            result = largest.equal(&largest).select(&result, &largest)?;
+        }
+        Ok(result)
+    }
+
+    /// The elements that sorting the last axis would put at `ranks`.
+    fn at_ranks(&self, ranks: &Tensor) -> Result<Tensor> {
+        match self.dtype.kind() {
+            Kind::Complex => self.sort(-1).take(ranks, -1),
+            _ => Tensor::apply(&Op::Order(Order::Select { axis: self.rank() - 1 }), &[self, ranks]),
+        }
+    }
+
+    /// `values` along the first of `rank` axes, in this tensor's context.
+    fn column<T: Element>(&self, values: &[T], rank: usize) -> Result<Tensor> {
+        let mut shape = PerAxis::from_elem(1, rank);
+        shape[0] = values.len();
+        let (layout, bytes) = (Layout::contiguous("quantile", &shape)?, bytemuck::cast_slice(values));
+        Tensor::upload("quantile", self.context(), T::DTYPE, layout, Contents::Copy(bytes))
+    }
+}
+
+/// The values of `q`, checked, and its shape.
+fn fractions(q: Arg<'_>) -> Result<(Vec<f64>, PerAxis<usize>)> {
+    let (fractions, shape) = match q {
+        Arg::Scalar(q) if q.kind() != Kind::Complex => (vec![q.to_f64()], PerAxis::new()),
+        Arg::Tensor(q) if q.dtype.kind() != Kind::Complex => (q.cast(DType::F64).to_vec()?, q.shape().into()),
+        _ => return Err(error!(DType, "quantile", "expected q to be real")),
+    };
+    match fractions.iter().find(|fraction| !(0.0..=1.0).contains(*fraction)) {
+        Some(fraction) => Err(error!(Value, "quantile", "expected q to be from 0 to 1, not {fraction}")),
+        None => Ok((fractions, shape)),
+    }
+}
