@@ -61,7 +61,7 @@ impl Error {
 
     /// Lists the operands with `separator`, such as an operator, between them.
     #[cold]
-    pub fn with_joined<'a>(mut self, separator: &str, operands: impl IntoIterator<Item = Spec<'a>>) -> Error {
+    pub fn with_joined(mut self, separator: &str, operands: impl IntoIterator<Item: fmt::Display>) -> Error {
         self.0.operands = operands.into_iter().map(|spec| spec.to_string()).collect::<Vec<_>>().join(separator);
         self
     }
