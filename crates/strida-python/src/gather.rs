@@ -11,6 +11,7 @@ use crate::array::Array;
 use crate::error::{Result, refuse};
 use crate::gil::Work;
 use crate::operand::{ArrayLike, integers, operand_for};
+use crate::quantized::MaybeQuantized;
 
 type Object<'a, 'py> = &'a Bound<'py, PyAny>;
 
@@ -18,7 +19,11 @@ type Object<'a, 'py> = &'a Bound<'py, PyAny>;
 ///
 /// The axes of `indices` take that axis's place. Negative indices count from the end, and one out of range is an error.
 #[pyfunction(signature = (x, indices, /, *, axis=None))]
-fn take(py: Python<'_>, x: ArrayLike<'_>, indices: Object<'_, '_>, axis: Option<isize>) -> Result<Py<Array>> {
+fn take(py: Python<'_>, x: MaybeQuantized<'_>, indices: Object<'_, '_>, axis: Option<isize>) -> Result<Py<Array>> {
+    let x = match x {
+        MaybeQuantized::Plain(x) => x,
+        MaybeQuantized::Quantized(x) => return x.get().take(py, &integers(indices)?, axis),
+    };
     let (x, indices, axis) = (x.along(axis)?, integers(indices)?, axis.unwrap_or(0));
     Array::compute(py, taking(&x, &indices, axis), || x.take(&indices, axis))
 }

@@ -19,7 +19,7 @@ use crate::operand::ArrayLike;
 ///
 /// PyO3 answers `NotImplemented` when an operand cannot be extracted, which gives any other type its turn. So this only
 /// checks the type, and errors in the value are raised later.
-struct Other<'a, 'py>(Borrowed<'a, 'py, PyAny>);
+pub(crate) struct Other<'a, 'py>(pub(crate) Borrowed<'a, 'py, PyAny>);
 
 impl<'a, 'py> FromPyObject<'a, 'py> for Other<'a, 'py> {
     type Error = PyErr;
