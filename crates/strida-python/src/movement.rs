@@ -51,7 +51,7 @@ fn pad(
 ) -> Result<Py<Array>> {
     let padding = |amounts: &Integers| match **amounts {
         [low, high] => Ok(Padding { low, high, interior: 0 }),
-        [low, high, interior @ 0..] => Ok(Padding { low, high, interior: interior as usize }),
+        [low, high, interior] if interior >= 0 => Ok(Padding { low, high, interior: interior as usize }),
         _ => refuse!(
             Value,
             "pad",
