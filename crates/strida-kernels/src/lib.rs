@@ -1,4 +1,4 @@
-//! Strida's single-threaded leaf kernels: elementwise operations, strided copies and folds.
+//! Strida's single-threaded leaf kernels: elementwise operations, strided copies, folds and scans.
 //!
 //! They suit blocks that fit the first-level cache, and cost a few nanoseconds to find and call. Every entry point is
 //! a plain function or function pointer, so nothing here is compiled again downstream.
@@ -11,9 +11,11 @@ mod element;
 mod family;
 pub mod index;
 mod reduce;
+mod scan;
 mod vector;
 
 pub use copy::copy_matrix;
 pub use element::element;
 pub use reduce::{ArgKernels, Block, Fold, FoldKernels, arg_fold, fold};
+pub use scan::{Carry, RowScan, ScanKernels, Target, column_state_bytes, scan};
 pub use strida_math::{Kernel, Operand};

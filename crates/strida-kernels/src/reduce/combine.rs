@@ -37,7 +37,7 @@ pub(crate) trait Combine {
 }
 
 /// The vector that a fold's elements go in.
-pub(super) type Vector<S, C> = <<C as Combine>::Lane as Lane>::Vector<S>;
+pub(crate) type Vector<S, C> = <<C as Combine>::Lane as Lane>::Vector<S>;
 
 /// Reads a vector's worth of what elements contribute.
 #[inline(always)]
@@ -68,6 +68,7 @@ macro_rules! rings {
     )*};
 }
 rings! {
+    u32: u32::wrapping_add, u32::wrapping_mul;
     u64: u64::wrapping_add, u64::wrapping_mul;
     f32: std::ops::Add::add, std::ops::Mul::mul;
     f64: std::ops::Add::add, std::ops::Mul::mul;
@@ -94,7 +95,7 @@ impl<T: Lane, E: Ring> Combine for Sum<T, E> {
 }
 
 /// The product of real numbers.
-pub(super) struct Product<T>(PhantomData<T>);
+pub(crate) struct Product<T>(PhantomData<T>);
 
 impl<T: Lane + Ring> Combine for Product<T> {
     type Element = T;
@@ -112,7 +113,7 @@ impl<T: Lane + Ring> Combine for Product<T> {
 }
 
 /// The product of complex numbers whose parts are `T`.
-pub(super) struct ComplexProduct<T>(PhantomData<T>);
+pub(crate) struct ComplexProduct<T>(PhantomData<T>);
 
 impl<T: Lane> Combine for ComplexProduct<T>
 where
@@ -134,7 +135,7 @@ where
 }
 
 /// The maximum or minimum, through which NaN propagates. With `BOOL`, of bytes that stand for bools.
-pub(super) struct Extreme<T, const MAX: bool, const BOOL: bool = false>(PhantomData<T>);
+pub(crate) struct Extreme<T, const MAX: bool, const BOOL: bool = false>(PhantomData<T>);
 
 impl<T: Lane, const MAX: bool, const BOOL: bool> Combine for Extreme<T, MAX, BOOL> {
     type Element = T;

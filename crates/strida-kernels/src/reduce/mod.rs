@@ -11,7 +11,7 @@ mod tile;
 
 use strida_element::{DType, c64, c128};
 
-use self::combine::{Combine, ComplexProduct, Extreme, Product, Sum};
+pub(crate) use self::combine::{Combine, ComplexProduct, Extreme, Product, Sum, Vector};
 use self::tile::Tiles;
 use crate::family::families;
 

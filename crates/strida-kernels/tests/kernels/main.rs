@@ -6,4 +6,5 @@ mod copy;
 mod element;
 mod fenced;
 mod reduce;
+mod scan;
 mod value;

@@ -29,16 +29,16 @@ pub(crate) fn lay_out(memory: &mut Fenced, random: &mut Random, rows: &[Vec<Valu
 }
 
 /// The rows of `block` from `first`, and those before it.
-fn split(block: Block, first: usize, dtype: DType) -> [Block; 2] {
+pub(crate) fn split(block: Block, first: usize, dtype: DType) -> [Block; 2] {
     let ptr = block.ptr.wrapping_offset((first * dtype.size()) as isize * block.row_stride);
     [Block { rows: first, ..block }, Block { ptr, rows: block.rows - first, ..block }]
 }
 
-fn transposed(rows: &[Vec<Value>]) -> Vec<Vec<Value>> {
+pub(crate) fn transposed(rows: &[Vec<Value>]) -> Vec<Vec<Value>> {
     (0..rows[0].len()).map(|col| rows.iter().map(|row| row[col]).collect()).collect()
 }
 
-fn combine(kind: Fold, a: Value, b: Value, dtype: DType) -> Value {
+pub(crate) fn combine(kind: Fold, a: Value, b: Value, dtype: DType) -> Value {
     let round = |x: f64| Real(x).to(dtype.real()).parts().0;
     match (kind, a, b) {
         (Fold::Sum, Int(a), Int(b)) => Int(a + b),
@@ -52,7 +52,7 @@ fn combine(kind: Fold, a: Value, b: Value, dtype: DType) -> Value {
     .to(dtype)
 }
 
-fn position(kind: Fold, line: &[Value]) -> usize {
+pub(crate) fn position(kind: Fold, line: &[Value]) -> usize {
     let beats = |a: Value, b: Value| match (a, b) {
         (Int(a), Int(b)) => [a < b, a > b][usize::from(kind == Fold::Max)],
         (Real(a), Real(b)) => !b.is_nan() && (a.is_nan() || [a < b, a > b][usize::from(kind == Fold::Max)]),
