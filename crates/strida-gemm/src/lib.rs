@@ -19,6 +19,7 @@
 //! ```
 
 mod attention;
+mod block;
 mod gemm;
 mod job;
 mod kernel;
@@ -27,5 +28,6 @@ mod plan;
 mod scratch;
 
 pub use attention::{Attention, AttentionProblem, MaskKind};
+pub use block::{Block, Multiplier, Start};
 pub use gemm::{Gemm, Product};
 pub use layout::Axis;

@@ -1,14 +1,76 @@
-//! Convolution and pooling.
+//! Convolution and pooling: the choice of a method.
+//!
+//! Every method cuts the result into [`blocks`], and first copies what a block reads to a padded [`stage`], where each
+//! element of a window is at a fixed offset. What has no method here runs by its definition.
 
-use strida_core::op::window::Window;
-use strida_core::{Result, Spec};
+mod blocks;
+mod channelwise;
+mod direct;
+mod problem;
+mod stage;
+mod transposed;
+mod winograd;
 
-use crate::task::Task;
+use strida_core::op::window::{Action, Window};
+use strida_core::{DType, Result, Spec};
+use strida_gemm::Multiplier;
+use strida_window::{Combine, sweeper};
 
-pub(crate) fn plan(op: &Window, _inputs: &[Spec<'_>], _outputs: &[Spec<'_>], _threads: usize) -> Result<Box<dyn Task>> {
-    match *op {}
+use self::channelwise::Channelwise;
+use self::direct::Direct;
+use self::problem::Problem;
+use self::transposed::Transposed;
+use self::winograd::Winograd;
+use crate::task::{Task, no_kernel};
+
+/// The most elements in a convolution's window. A plan keeps a table of them.
+const MAX_TAPS: usize = 1 << 20;
+/// The most elements in a pooling window. They are added one by one; the definition adds them in pairs.
+const MAX_POOLED: usize = 1 << 10;
+/// With fewer windows than this in the whole batch, most lanes would be idle.
+const FEW_WINDOWS: usize = 12;
+/// The weights from which a matrix product is faster for so few windows, although it takes several operations.
+const MANY_WEIGHTS: usize = 1 << 14;
+
+pub(crate) fn overrides(op: &Window, inputs: &[Spec<'_>]) -> bool {
+    let (dtype, taps) = (inputs[0].dtype, op.taps());
+    if inputs.iter().any(|input| input.layout.is_empty()) {
+        return false;
+    }
+    match op.action {
+        Action::Unfold | Action::Fold => false,
+        // A single window is a plain reduction.
+        Action::MaxPool => taps <= MAX_POOLED && op.windows() > 1 && sweeper(Combine::Max, dtype).is_some(),
+        Action::SumPool => taps <= MAX_POOLED && op.windows() > 1 && sweeper(Combine::Sum, dtype).is_some(),
+        _ if taps > MAX_TAPS || Multiplier::of(dtype).is_none() => false,
+        Action::ConvTranspose { .. } => Transposed::suits(op),
+        Action::Conv { .. } => {
+            let weights = inputs[1].layout;
+            let windows = op.windows().saturating_mul(inputs[0].layout.shape()[0]);
+            windows >= FEW_WINDOWS || weights.len() < MANY_WEIGHTS || weights.shape()[1] == 1
+        }
+    }
 }
 
-pub(crate) fn overrides(op: &Window, _inputs: &[Spec<'_>]) -> bool {
-    match *op {}
+pub(crate) fn plan(op: &Window, inputs: &[Spec<'_>], outputs: &[Spec<'_>], threads: usize) -> Result<Box<dyn Task>> {
+    if !overrides(op, inputs) {
+        return Err(no_kernel(op.action.name(), inputs[0]));
+    }
+    let problem = Problem::new(op, inputs, outputs[0]);
+    Ok(match op.action {
+        Action::MaxPool => Box::new(Channelwise::new(problem, Some(Combine::Max), threads)),
+        Action::SumPool => Box::new(Channelwise::new(problem, Some(Combine::Sum), threads)),
+        Action::ConvTranspose { .. } => Box::new(Transposed::new(&problem, |part| convolution(part, threads))),
+        _ => convolution(problem, threads),
+    })
+}
+
+fn convolution(problem: Problem, threads: usize) -> Box<dyn Task> {
+    if problem.inputs == 1 && problem.outputs == 1 && matches!(problem.dtype, DType::F32 | DType::F64) {
+        Box::new(Channelwise::new(problem, None, threads))
+    } else if Winograd::suits(&problem) {
+        Box::new(Winograd::new(problem, threads))
+    } else {
+        Box::new(Direct::new(problem, threads))
+    }
 }

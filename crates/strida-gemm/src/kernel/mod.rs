@@ -3,6 +3,7 @@
 #![expect(clippy::needless_range_loop, reason = "indices name registers, and compile much faster than iterators")]
 
 mod dots;
+mod indexed;
 mod lanes;
 mod outer;
 mod pack;
@@ -18,7 +19,8 @@ pub(crate) use self::outer::Strip;
 pub(crate) use self::softmax::{Running, Scores, Softmax};
 pub(crate) use self::tiny::{Stack, TINY};
 use self::tiny::{StackKernels, stack_kernels};
-use self::{dots::dots, lanes::Lane, outer::strip, pack::pack};
+use self::{dots::dots, indexed::indexed, lanes::Lane, outer::strip, pack::pack};
+use crate::block::Block;
 use crate::layout::{Matrix, Panels, pieces};
 
 /// Copies rows by columns elements; see [`pack`].
@@ -31,6 +33,8 @@ pub(crate) struct Kernels {
     pub(crate) size: usize,
     /// The outer-product kernel for each number of rows, from 1.
     strips: &'static [unsafe fn(&Strip)],
+    /// The same, for steps along k that a table gives.
+    pub(crate) indexed: &'static [unsafe fn(&Block<'_>)],
     /// The dot-product kernel for each number of columns, from 1.
     dots: &'static [unsafe fn(&Dots)],
     pub(crate) stacks: Option<&'static StackKernels>,
@@ -54,6 +58,14 @@ const fn float<T: Lane, Bits: Copy + Default>() -> Kernels {
             strip::<T, 1, 5>,
             strip::<T, 1, 6>,
         ],
+        indexed: &[
+            indexed::<T, 1, 1>,
+            indexed::<T, 1, 2>,
+            indexed::<T, 1, 3>,
+            indexed::<T, 1, 4>,
+            indexed::<T, 1, 5>,
+            indexed::<T, 1, 6>,
+        ],
         stacks: Some(const { &stack_kernels::<T>() }),
         dots: &[dots::<T, 1, 1>, dots::<T, 1, 2>, dots::<T, 1, 3>],
         pack: pack::<Bits, Bits>,
@@ -66,6 +78,7 @@ const fn complex<T: Lane, Bits: Copy + Default>() -> Kernels {
     Kernels {
         size: 2 * size_of::<T>(),
         strips: &[strip::<T, 2, 2>, strip::<T, 2, 4>, strip::<T, 2, 6>],
+        indexed: &[indexed::<T, 2, 2>, indexed::<T, 2, 4>, indexed::<T, 2, 6>],
         dots: &[dots::<T, 2, 2>],
         stacks: None,
         ..float::<T, Bits>()
@@ -77,6 +90,7 @@ const fn integer<T: Lane>() -> Kernels {
     Kernels {
         size: size_of::<T>(),
         strips: &[strip::<T, 1, 1>, strip::<T, 1, 2>, strip::<T, 1, 3>, strip::<T, 1, 4>],
+        indexed: &[indexed::<T, 1, 1>, indexed::<T, 1, 2>, indexed::<T, 1, 3>, indexed::<T, 1, 4>],
         dots: &[dots::<T, 1, 1>],
         stacks: Some(const { &stack_kernels::<T>() }),
         pack: pack::<T, T>,

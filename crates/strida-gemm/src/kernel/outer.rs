@@ -56,12 +56,7 @@ unsafe fn tiles<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize>(simd: S
     let lanes = T::Vector::<S>::LEN;
     let (mut b, mut c, mut ahead) = (strip.b.first.at::<T>(0, 0), strip.c.at::<T>(0, 0), strip.ahead.start);
     let mut left = strip.columns * PARTS;
-    let mut rows = [0; ROWS];
-    for row in 0..ROWS / PARTS {
-        rows[row] = row as isize * strip.a.down;
-    }
-    // Left to itself, the compiler finds each row of `a` from the one before, in a chain as slow as the whole step.
-    let rows = if ROWS / PARTS > 3 { std::hint::black_box(rows) } else { rows };
+    let rows = row_offsets::<PARTS, ROWS>(strip.a.down);
     // SAFETY: each tile lies within the `left` lanes that remain.
     unsafe {
         while left >= panel_vectors::<S>() * lanes {
@@ -87,8 +82,18 @@ unsafe fn tiles<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize>(simd: S
     }
 }
 
-/// One tile of `ROWS` by `VECTORS` registers. If it is one vector wide, only `count` lanes of that exist.
-/// `rows` has the offset of each row of `a`.
+/// The offset of each row of `a`.
+#[inline(always)]
+pub(super) fn row_offsets<const PARTS: usize, const ROWS: usize>(down: isize) -> [isize; ROWS] {
+    let mut rows = [0; ROWS];
+    for row in 0..ROWS / PARTS {
+        rows[row] = row as isize * down;
+    }
+    // Left to itself, the compiler finds each row of `a` from the one before, in a chain as slow as the whole step.
+    if ROWS / PARTS > 3 { std::hint::black_box(rows) } else { rows }
+}
+
+/// Computes one tile, of which `count` lanes exist if it is one vector wide. `rows` has the offset of each row of `a`.
 #[inline(always)]
 unsafe fn tile<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const VECTORS: usize>(
     simd: S,
@@ -99,57 +104,101 @@ unsafe fn tile<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const VE
     mut ahead: *const u8,
     count: usize,
 ) {
-    let lanes = T::Vector::<S>::LEN;
-    let lines = (VECTORS * lanes * size_of::<T>()).div_ceil(CACHE_LINE);
-    let zero: T::Vector<S> = zero(simd);
-    let mut sums = [[zero; VECTORS]; ROWS];
+    let mut tile = Tile::<S, T, PARTS, ROWS, VECTORS>::new(simd, c, strip.c.down, count);
     let mut a = strip.a.at::<T>(0, 0);
     // SAFETY: the caller vouches for the tile's rows and lanes in all three matrices.
     unsafe {
-        for row in 0..ROWS / PARTS {
-            for line in 0..lines {
-                prefetch(c.wrapping_byte_offset(row as isize * strip.c.down + ((line + 1) * CACHE_LINE - 1) as isize));
-            }
-        }
         for _ in 0..strip.depth {
-            for line in 0..lines {
+            for line in 0..Tile::<S, T, PARTS, ROWS, VECTORS>::LINES {
                 prefetch(ahead.wrapping_add(line * CACHE_LINE));
             }
-            let mut factors = [zero; VECTORS];
-            for v in 0..VECTORS {
-                factors[v] = if VECTORS == 1 { load_first(simd, b, count) } else { load(simd, b.add(v * lanes)) };
-            }
-            for row in 0..ROWS {
-                let from = if row < PARTS { a } else { a.byte_offset(rows[row / PARTS]) };
-                let element = T::Vector::<S>::splat(simd, *from.add(row % PARTS));
-                for v in 0..VECTORS {
-                    sums[row][v] = T::mul_add(element, factors[v], sums[row][v]);
-                }
-            }
+            tile.step(a, rows, b);
             a = a.wrapping_byte_offset(strip.a.across);
             b = b.wrapping_byte_offset(strip.b.first.down);
             ahead = ahead.wrapping_offset(strip.ahead.across);
         }
+        tile.finish(strip.add);
+    }
+}
+
+/// The sums of a tile of `ROWS` by `VECTORS` registers, and where they go.
+pub(super) struct Tile<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const VECTORS: usize> {
+    simd: S,
+    pub(super) sums: [[T::Vector<S>; VECTORS]; ROWS],
+    c: *mut T,
+    /// Bytes from one row of `c` to the next.
+    down: isize,
+    /// The lanes that exist, if the tile is one vector wide.
+    count: usize,
+}
+
+impl<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const VECTORS: usize> Tile<S, T, PARTS, ROWS, VECTORS> {
+    const LANES: usize = T::Vector::<S>::LEN;
+    /// Cache lines in a row.
+    const LINES: usize = (VECTORS * Self::LANES * size_of::<T>()).div_ceil(CACHE_LINE);
+
+    /// Starts from zero, and prefetches `c`.
+    #[inline(always)]
+    pub(super) fn new(simd: S, c: *mut T, down: isize, count: usize) -> Self {
+        for row in 0..ROWS / PARTS {
+            for line in 0..Self::LINES {
+                prefetch(c.wrapping_byte_offset(row as isize * down + ((line + 1) * CACHE_LINE - 1) as isize));
+            }
+        }
+        Tile { simd, sums: [[zero(simd); VECTORS]; ROWS], c, down, count }
+    }
+
+    #[inline(always)]
+    unsafe fn load(&self, from: *const T) -> T::Vector<S> {
+        // SAFETY: the caller vouches for the lanes that exist.
+        unsafe { if VECTORS == 1 { load_first(self.simd, from, self.count) } else { load(self.simd, from) } }
+    }
+
+    /// Adds the outer product of a column of `a`, whose elements are at the offsets `rows`, and a row of `b`.
+    #[inline(always)]
+    pub(super) unsafe fn step(&mut self, a: *const T, rows: [isize; ROWS], b: *const T) {
+        let mut factors = [zero(self.simd); VECTORS];
+        // SAFETY: the caller vouches for the column and the row.
+        unsafe {
+            for v in 0..VECTORS {
+                factors[v] = self.load(b.add(v * Self::LANES));
+            }
+            for row in 0..ROWS {
+                let from = if row < PARTS { a } else { a.byte_offset(rows[row / PARTS]) };
+                let element = T::Vector::<S>::splat(self.simd, *from.add(row % PARTS));
+                for v in 0..VECTORS {
+                    self.sums[row][v] = T::mul_add(element, factors[v], self.sums[row][v]);
+                }
+            }
+        }
+    }
+
+    /// Writes the sums to `c`, or adds them to it.
+    #[inline(always)]
+    pub(super) unsafe fn finish(mut self, add: bool) {
         if PARTS == 2 {
             for row in 0..ROWS / PARTS {
                 for v in 0..VECTORS {
-                    sums[row][v] = sums[2 * row][v] + swap_parts(conjugate(sums[2 * row + 1][v]));
+                    self.sums[row][v] = self.sums[2 * row][v] + swap_parts(conjugate(self.sums[2 * row + 1][v]));
                 }
             }
         }
-        if strip.add {
+        // SAFETY: the caller vouches for the tile's rows and lanes in `c`.
+        unsafe {
+            if add {
+                for row in 0..ROWS / PARTS {
+                    for v in 0..VECTORS {
+                        let old = self.load(self.c.byte_offset(row as isize * self.down).add(v * Self::LANES));
+                        self.sums[row][v] += old;
+                    }
+                }
+            }
             for row in 0..ROWS / PARTS {
                 for v in 0..VECTORS {
-                    let from = c.byte_offset(row as isize * strip.c.down).add(v * lanes);
-                    let old: T::Vector<S> = if VECTORS == 1 { load_first(simd, from, count) } else { load(simd, from) };
-                    sums[row][v] += old;
+                    let (to, sum) =
+                        (self.c.byte_offset(row as isize * self.down).add(v * Self::LANES), self.sums[row][v]);
+                    if VECTORS == 1 { store_first(to, sum, self.count) } else { store(to, sum) }
                 }
-            }
-        }
-        for row in 0..ROWS / PARTS {
-            for v in 0..VECTORS {
-                let to = c.byte_offset(row as isize * strip.c.down).add(v * lanes);
-                if VECTORS == 1 { store_first(to, sums[row][v], count) } else { store(to, sums[row][v]) }
             }
         }
     }

@@ -1,0 +1,306 @@
+//! Convolution with a 3 × 3 kernel by Winograd's method: 36 matrix products between transformed tiles and kernels.
+//!
+//! A thread transforms a block of tiles once, and multiplies it by a few output channels' kernels at a time. Where many
+//! blocks use the kernels they are transformed beforehand, and otherwise piece by piece, so that they never leave the
+//! cache. Neither choice changes a bit of the result.
+//!
+//! A transform would spread a NaN or an infinity over its whole tile. So if any result is not finite, all of them are
+//! computed again by [`Direct`].
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use strida_core::{DType, PerAxis, Result};
+use strida_gemm::{Block, Multiplier, Start};
+use strida_window::vector_bytes;
+use strida_window::winograd::{self, KERNEL, POINTS, TILE, Tiles};
+
+use super::blocks::{Blocks, dense_steps, even_step, piece, pieces, staggered, volume, wanted};
+use super::direct::Direct;
+use super::problem::Problem;
+use super::stage::{Buffer, Lanes, Phases, Stage};
+use crate::copy::{Edge, copy_box};
+use crate::task::{Job, Scratch, Split, Task};
+
+const SIZE: usize = size_of::<f32>();
+/// The input channels that are multiplied in one pass. More revisit the sums less often; fewer stay in cache.
+const DEPTH: usize = 64;
+/// The most input channels. A thread keeps all of them for each tile of its block.
+const MAX_INPUTS: usize = 1 << 13;
+/// The tiles in a block if the kernels are transformed beforehand. More reread those less often; fewer stay in cache.
+const SHARING_TILES: usize = 30;
+/// The tiles in a block that transforms the kernels itself.
+const OWN_TILES: usize = 72;
+/// The most that transformed kernels may take and still be kept. Beyond the last cache, reading is slower than making.
+const SHARED_BYTES: usize = 4 << 20;
+/// The time to transform a vector of inputs or of results, and one of kernels, in multiply-adds of a vector.
+const TILE_COST: usize = 320;
+const KERNEL_COST: usize = 220;
+/// The picoseconds that the products of one tile take, for each pair of channels.
+const PAIR_COST: usize = 20 * POINTS;
+
+pub(super) struct Winograd {
+    problem: Problem,
+    multiplier: Multiplier,
+    /// Of tiles.
+    blocks: Blocks,
+    stage: Stage,
+    /// The input channels in a pass, and the output channels in a unit of work. Both are whole vectors.
+    depth: usize,
+    width: usize,
+    /// For each input channel of a pass, its offset in a transformed tile and in the transformed kernels.
+    steps: Vec<[isize; 2]>,
+    /// The bytes from one point to the next, in transformed tiles, in transformed kernels, and in their products.
+    point_steps: [usize; 3],
+    /// The steps of a block of results in a seat, in elements.
+    result_steps: PerAxis<isize>,
+    regions: Regions,
+    /// The size of all transformed kernels, which come before the seats, or 0 if each thread makes its own.
+    shared_bytes: usize,
+    split: Split,
+    fallback: Direct,
+}
+
+/// The offsets of what a seat holds after its stage, and its whole size.
+struct Regions {
+    tiles: usize,
+    weights: usize,
+    kernels: usize,
+    sums: usize,
+    bias: usize,
+    results: usize,
+    bytes: usize,
+}
+
+impl Winograd {
+    /// Whether the method applies, and saves more than its transforms cost.
+    pub(super) fn suits(problem: &Problem) -> bool {
+        let Problem { dtype: DType::F32, groups: 1, inputs: inputs @ ..=MAX_INPUTS, outputs, ref axes, .. } = *problem
+        else {
+            return false;
+        };
+        if axes.len() != 3 || axes[1..].iter().any(|axis| (axis.taps, axis.stride, axis.dilation) != (KERNEL, 1, 1)) {
+            return false;
+        }
+        let lanes = vector_bytes() / SIZE;
+        let [tiles, positions, inputs, outputs, across, down] = [
+            tile_grid(problem).iter().product(),
+            problem.positions().next_multiple_of(lanes),
+            inputs,
+            outputs,
+            inputs.next_multiple_of(lanes),
+            outputs.next_multiple_of(lanes),
+        ]
+        .map(|count| count as f64);
+        let products = inputs * down * (POINTS as f64 * tiles + KERNEL_COST as f64);
+        products + (across + down) * tiles * (TILE_COST as f64)
+            <= 0.9 * inputs * outputs * positions * (KERNEL * KERNEL) as f64
+    }
+
+    pub(super) fn new(problem: Problem, threads: usize) -> Winograd {
+        let Problem { inputs, outputs, .. } = problem;
+        let multiplier = Multiplier::of(DType::F32).expect("f32 has a multiplier");
+        let (lanes, grid) = (vector_bytes() / SIZE, tile_grid(&problem));
+        let depth = even_step(inputs.next_multiple_of(lanes), DEPTH, lanes);
+        let width = multiplier.tile()[1].min(outputs.next_multiple_of(lanes));
+        let (passes, parts, all) = (inputs.div_ceil(depth), outputs.div_ceil(width), grid.iter().product::<usize>());
+
+        let kernel_step = staggered(depth * width, SIZE) * SIZE;
+        let kernel_bytes = (passes * parts).saturating_mul(POINTS * kernel_step);
+        let shares = all > OWN_TILES && kernel_bytes <= SHARED_BYTES;
+        let tile_cost = inputs.saturating_mul(width * PAIR_COST);
+        let wanted = wanted(tile_cost.saturating_mul(all * parts), threads);
+        let most =
+            if shares { SHARING_TILES } else { OWN_TILES.min(all.div_ceil(wanted.min(threads).div_ceil(parts))) };
+        let blocks = Blocks::within(grid, most, 1);
+        let mut shape = blocks.shape();
+        let tiles: usize = shape.iter().product();
+        shape[1..].iter_mut().for_each(|len| *len *= TILE);
+
+        let phases = problem.axes.iter().zip(&shape).map(|(axis, &len)| Phases::of(axis, len, true));
+        let stage = Stage::new(SIZE, &shape, phases.collect(), Lanes::Channels, depth);
+        let [tile_step, sum_step] = [depth, width].map(|len| staggered(tiles * len, SIZE) * SIZE);
+        let (result_steps, result_len) = dense_steps(&shape, width);
+        let mut seat = Scratch::default();
+        seat.reserve(stage.bytes);
+        let regions = Regions {
+            tiles: seat.reserve(passes.saturating_mul(POINTS * tile_step)),
+            weights: seat.reserve(depth * KERNEL * KERNEL * width * SIZE),
+            kernels: seat.reserve(if shares { 0 } else { POINTS * kernel_step }),
+            sums: seat.reserve(POINTS * sum_step),
+            bias: seat.reserve(width * SIZE),
+            results: seat.reserve(result_len * SIZE),
+            bytes: seat.bytes,
+        };
+        Winograd {
+            steps: (0..depth).map(|channel| [1, width].map(|step| (channel * step * SIZE) as isize)).collect(),
+            point_steps: [tile_step, kernel_step, sum_step],
+            shared_bytes: if shares { kernel_bytes } else { 0 },
+            split: Split::new(blocks.count() * parts, tile_cost.saturating_mul(tiles), threads),
+            fallback: Direct::new(problem.clone(), threads),
+            problem,
+            multiplier,
+            blocks,
+            stage,
+            depth,
+            width,
+            result_steps,
+            regions,
+        }
+    }
+
+    /// Where the transformed kernels of a pass and of a part of the output channels are, if they are shared.
+    fn shared(&self, job: Job<'_>, pass: usize, part: usize) -> *mut u8 {
+        let index = part * self.problem.inputs.div_ceil(self.depth) + pass;
+        job.scratch.get().wrapping_add(index * POINTS * self.point_steps[1])
+    }
+
+    /// Transforms the kernels of a pass and of a part of the output channels. The lanes beyond the last channel are zero.
+    unsafe fn transform_kernels(&self, job: Job<'_>, pass: usize, part: usize, seat: *mut u8, to: *mut u8) {
+        let Winograd { ref problem, depth, width, .. } = *self;
+        let (inputs, outputs) = (piece(pass, depth, problem.inputs), piece(part, width, problem.outputs));
+        let [_, w_output, w_input] = problem.w_channels;
+        let (steps, len) = dense_steps(&[inputs.len(), KERNEL, KERNEL], width);
+        let edges = [
+            Edge { len: inputs.len(), from: w_input, to: steps[0] },
+            Edge { len: KERNEL, from: problem.axes[1].w, to: steps[1] },
+            Edge { len: KERNEL, from: problem.axes[2].w, to: steps[2] },
+            Edge { len: outputs.len(), from: w_output, to: 1 },
+        ];
+        let [next, down, across] = [0, 1, 2].map(|axis| problem.bytes(1, steps[axis]));
+        // SAFETY: the edges lie within the weights, and the caller vouches for the seat and for `to`.
+        unsafe {
+            let from = job.inputs[1]
+                .get()
+                .offset(problem.bytes(inputs.start, w_input) + problem.bytes(outputs.start, w_output));
+            let start = seat.add(self.regions.weights);
+            if outputs.len() < width {
+                start.write_bytes(0, len * SIZE);
+            }
+            copy_box(SIZE, from, start, edges.into_iter());
+            let to = Tiles::points(to, across, self.point_steps[1] as isize);
+            winograd::kernels(inputs.len(), outputs.len(), Tiles { start, next, down, across }, to);
+        }
+    }
+
+    /// Each row of tiles in `block`: the number of its first tile, and that tile in a buffer with `steps`.
+    fn rows(block: &[Range<usize>], start: *mut u8, steps: &[isize]) -> impl Iterator<Item = (usize, Tiles)> {
+        let ([images, rows, columns], [image, down, across]) =
+            ([0, 1, 2].map(|axis| block[axis].len()), [0, 1, 2].map(|axis| steps[axis] * SIZE as isize));
+        (0..images * rows).map(move |index| {
+            let start = start.wrapping_offset((index / rows) as isize * image + (index % rows * TILE) as isize * down);
+            (index * columns, Tiles { start, next: TILE as isize * across, down, across })
+        })
+    }
+
+    /// Transforms every input channel of the tiles in `block`.
+    unsafe fn transform_tiles(&self, job: Job<'_>, block: &[Range<usize>], seat: &mut Buffer) {
+        let (next, step) = (self.depth * SIZE, self.point_steps[0]);
+        // SAFETY: the stage covers these tiles, and the caller vouches for the seat.
+        unsafe {
+            for (pass, channels) in pieces(0..self.problem.inputs, self.depth).enumerate() {
+                self.stage.load(&self.problem, job.inputs[0].get(), &covered(block), channels.clone(), seat);
+                for (tile, from) in Self::rows(block, seat.start, &self.stage.steps) {
+                    let to = seat.start.add(self.regions.tiles + pass * POINTS * step + tile * next);
+                    let to = Tiles::points(to, next as isize, step as isize);
+                    winograd::inputs(block[2].len(), channels.len(), from, to);
+                }
+            }
+        }
+    }
+
+    /// Computes a part of the output channels from the seat's transformed tiles, and says whether they are finite.
+    unsafe fn compute(&self, job: Job<'_>, block: &[Range<usize>], part: usize, seat: *mut u8) -> bool {
+        let Winograd {
+            ref problem, ref regions, depth, width, point_steps: [tile_step, kernel_step, sum_step], ..
+        } = *self;
+        let (outputs, next) = (piece(part, width, problem.outputs), (width * SIZE) as isize);
+        let (rows, columns) = (volume(block), outputs.len().next_multiple_of(vector_bytes() / SIZE));
+        // SAFETY: the regions were sized for these steps, and the caller vouches for the seat and the result.
+        unsafe {
+            let [sums, bias, results] = [regions.sums, regions.bias, regions.results].map(|offset| seat.add(offset));
+            for (pass, inputs) in pieces(0..problem.inputs, depth).enumerate() {
+                let kernels =
+                    if self.shared_bytes > 0 { self.shared(job, pass, part) } else { seat.add(regions.kernels) };
+                if self.shared_bytes == 0 {
+                    self.transform_kernels(job, pass, part, seat, kernels);
+                }
+                let (steps, start) = (&self.steps[..inputs.len()], if pass == 0 { Start::Zero } else { Start::Held });
+                for point in 0..POINTS {
+                    let a = (
+                        seat.add(regions.tiles + (pass * POINTS + point) * tile_step).cast_const(),
+                        (depth * SIZE) as isize,
+                    );
+                    let (b, c) = (kernels.add(point * kernel_step), (sums.add(point * sum_step), next));
+                    self.multiplier.run(Block { rows, columns, steps, a, b, c, start });
+                }
+            }
+
+            bias.write_bytes(0, width * SIZE);
+            if let Some(step) = problem.bias {
+                let from = job.inputs[2].get().offset(problem.bytes(outputs.start, step));
+                copy_box(SIZE, from, bias, [Edge { len: outputs.len(), from: step, to: 1 }].into_iter());
+            }
+            let mut is_finite = true;
+            for (tile, to) in Self::rows(block, results, &self.result_steps) {
+                let from = Tiles::points(sums.offset(tile as isize * next), next, sum_step as isize);
+                is_finite &= winograd::outputs(block[2].len(), columns, from, bias.cast(), to);
+            }
+            let mut places = covered(block);
+            places.iter_mut().zip(&problem.axes).for_each(|(range, axis)| range.end = range.end.min(axis.output));
+            problem.deliver((results, &self.result_steps, 1), job.outputs[0].get(), &places, outputs);
+            is_finite
+        }
+    }
+}
+
+impl Task for Winograd {
+    fn scratch_bytes(&self) -> usize {
+        let seats = self.regions.bytes.saturating_mul(self.split.threads);
+        seats.saturating_add(self.shared_bytes).max(self.fallback.scratch_bytes())
+    }
+
+    unsafe fn run(&self, job: Job<'_>) -> Result<()> {
+        let (passes, parts) = (self.problem.inputs.div_ceil(self.depth), self.problem.outputs.div_ceil(self.width));
+        let memory = |seat: usize| job.scratch.get().wrapping_add(self.shared_bytes + seat * self.regions.bytes);
+        if self.shared_bytes > 0 {
+            job.pool.run(self.split.threads, passes * parts, |seat, chunks| {
+                for (pass, part) in chunks.map(|chunk| (chunk % passes, chunk / passes)) {
+                    // SAFETY: seats are distinct, and so are the chunks' kernels.
+                    unsafe { self.transform_kernels(job, pass, part, memory(seat), self.shared(job, pass, part)) };
+                }
+            });
+        }
+        let is_finite = AtomicBool::new(true);
+        self.split.run(job.pool, |seat, claims| {
+            let (mut seat, mut held) = (Buffer::new(memory(seat)), None);
+            for unit in claims.flatten().filter(|_| is_finite.load(Relaxed)) {
+                let block = self.blocks.get(unit / parts);
+                // SAFETY: seats are distinct, and so are the units' parts of the result.
+                unsafe {
+                    if held.replace(unit / parts) != Some(unit / parts) {
+                        self.transform_tiles(job, &block, &mut seat);
+                    }
+                    if !self.compute(job, &block, unit % parts, seat.start) {
+                        is_finite.store(false, Relaxed);
+                    }
+                }
+            }
+        });
+        // SAFETY: the caller's conditions are passed on.
+        if is_finite.into_inner() { Ok(()) } else { unsafe { self.fallback.run(job) } }
+    }
+}
+
+/// The tiles along each axis of the result.
+fn tile_grid(problem: &Problem) -> PerAxis<usize> {
+    let mut grid = problem.shape();
+    grid[1..].iter_mut().for_each(|len| *len = len.div_ceil(TILE));
+    grid
+}
+
+/// The positions that a block of tiles covers, which may go beyond the result.
+fn covered(block: &[Range<usize>]) -> [Range<usize>; 3] {
+    let scaled = |axis: usize| block[axis].start * TILE..block[axis].end * TILE;
+    [block[0].clone(), scaled(1), scaled(2)]
+}

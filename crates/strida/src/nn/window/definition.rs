@@ -1,0 +1,117 @@
+//! The sliding-window composites, in primitives. Their operands have passed the shape rule, and no result is empty.
+
+use strida_core::layout::Index;
+use strida_core::op::window::{Action, Slide, Window, lowest};
+use strida_core::{PerAxis, Result, Scalar};
+
+use crate::{BinaryOp, Buffer, Padding, Tensor};
+
+/// The result of `window` on `inputs`, which has `shape`.
+pub(super) fn of(window: &Window, inputs: &[&Tensor], shape: &[usize]) -> Result<Tensor> {
+    let (x, slides, taps) = (inputs[0], &window.slides[..], window.taps());
+    let kernel_axes: PerAxis<isize> = (2..2 + slides.len() as isize).collect();
+    let result = match window.action {
+        Action::Unfold => windows(x, slides, false.into())?.contiguous()?.reshape(shape)?,
+        Action::Fold => overlap(x, slides, slides.iter().map(Slide::windows), shape)?,
+        Action::MaxPool => windows(x, slides, lowest(x.dtype))?.max(&kernel_axes[..])?,
+        Action::SumPool => windows(x, slides, false.into())?.sum(&kernel_axes[..])?,
+        Action::Conv { groups } => {
+            let depth = x.shape()[1] / groups * taps;
+            let columns = windows(x, slides, false.into())?.reshape([shape[0], groups, depth, window.windows()])?;
+            inputs[1].reshape([groups, shape[1] / groups, depth])?.matmul(&columns)?.reshape(shape)?
+        }
+        Action::ConvTranspose { groups } => {
+            let (depth, counts) = (x.shape()[1] / groups, x.shape()[2..].iter().copied());
+            let weights = inputs[1].reshape([groups, depth, shape[1] / groups * taps])?.swap_axes(1, 2)?;
+            let columns = weights.matmul(&x.reshape([shape[0], groups, depth, counts.clone().product()])?)?;
+            overlap(&columns, slides, counts, shape)?
+        }
+    };
+    match inputs.get(2) {
+        Some(bias) => &result + &bias.broadcast_in_dim(shape, [1])?,
+        None => Ok(result),
+    }
+}
+
+/// What pads each axis of an image, or with a `sign` of −1 crops it.
+fn margins(slides: &[Slide], sign: isize) -> PerAxis<Padding> {
+    let amounts = [[0; 2]; 2].into_iter().chain(slides.iter().map(|slide| slide.padding));
+    amounts.map(|[low, high]| Padding { low: sign * low as isize, high: sign * high as isize, interior: 0 }).collect()
+}
+
+fn is_padded(slides: &[Slide]) -> bool {
+    slides.iter().any(|slide| slide.padding != [0; 2])
+}
+
+/// The strides of `[batch, channels, kernel..., windows...]` in an image that has `strides`. One that overflows is never
+/// applied.
+fn window_strides(strides: &[isize], slides: &[Slide]) -> PerAxis<isize> {
+    let scaled = |by: fn(&Slide) -> usize| {
+        slides.iter().zip(&strides[2..]).map(move |(slide, stride)| stride.wrapping_mul(by(slide) as isize))
+    };
+    strides[..2].iter().copied().chain(scaled(|slide| slide.dilation)).chain(scaled(|slide| slide.stride)).collect()
+}
+
+/// The shape `[batch, channels, kernel..., windows...]`.
+fn window_shape(image: &[usize], slides: &[Slide], windows: impl Iterator<Item = usize>) -> PerAxis<usize> {
+    image[..2].iter().copied().chain(slides.iter().map(|slide| slide.kernel)).chain(windows).collect()
+}
+
+/// A view of `x`, padded with `fill`, as `[batch, channels, kernel..., windows...]`.
+fn windows(x: &Tensor, slides: &[Slide], fill: Scalar) -> Result<Tensor> {
+    let image = if is_padded(slides) { x.pad(&margins(slides, 1), fill)? } else { x.clone() };
+    let shape = window_shape(x.shape(), slides, slides.iter().map(Slide::windows));
+    image.as_strided(shape, window_strides(image.layout.strides(), slides), 0)
+}
+
+/// Adds `columns`, which has `counts` windows along each axis, into an image of `shape`.
+///
+/// The taps within one stride never meet, so each pass adds that many on every axis.
+fn overlap(columns: &Tensor, slides: &[Slide], counts: impl Iterator<Item = usize>, shape: &[usize]) -> Result<Tensor> {
+    let columns = columns.reshape(window_shape(shape, slides, counts))?;
+    let padded: PerAxis<_> = shape[..2].iter().copied().chain(slides.iter().map(Slide::padded)).collect();
+    let image = Buffer::new(Tensor::zeroed("fold", columns.context(), &padded, columns.dtype)?)?;
+    let target = image.as_strided(columns.shape(), &window_strides(image.layout().strides(), slides), 0)?;
+    let at_once = |slide: &Slide| slide.stride.div_ceil(slide.dilation).min(slide.kernel);
+    let passes = |slide: &Slide| slide.kernel.div_ceil(at_once(slide));
+    for mut pass in 0..slides.iter().map(passes).product() {
+        let mut taps = PerAxis::from_elem(Index::from(..), 2);
+        for slide in slides {
+            let first = pass % passes(slide) * at_once(slide);
+            taps.push(Index::from(first..slide.kernel.min(first + at_once(slide))));
+            pass /= passes(slide);
+        }
+        target.slice(&taps)?.update(BinaryOp::Add, columns.slice(&taps)?)?;
+    }
+    if is_padded(slides) { image.read().pad(&margins(slides, -1), false) } else { Ok(image.read()) }
+}
+
+/// Divides the `sums` of windows by their elements that lie in the image, or in its padding if that `counts`.
+pub(super) fn averages(sums: Tensor, slides: &[Slide], counts: bool) -> Result<Tensor> {
+    if sums.is_empty() {
+        return Ok(sums);
+    }
+    let (mut whole, mut partial) = (1.0, None::<Tensor>);
+    for (axis, slide) in slides.iter().enumerate() {
+        let [start, end] = if counts { [0, slide.padded()] } else { [slide.padding[0], slide.padding[0] + slide.len] };
+        let before = |bound: usize, window: usize| {
+            bound.saturating_sub(window * slide.stride).div_ceil(slide.dilation).min(slide.kernel)
+        };
+        let (count, windows) = (|window| before(end, window) - before(start, window), sums.shape()[2 + axis]);
+        if count(0) == slide.kernel && count(windows - 1) == slide.kernel {
+            whole *= slide.kernel as f64;
+            continue;
+        }
+        let mut shape = PerAxis::from_elem(1, slides.len() - axis);
+        shape[0] = windows;
+        let own = Tensor::from_vec((0..windows).map(|window| count(window) as f64).collect(), shape)?;
+        partial = Some(partial.map_or(Ok(own.clone()), |outer| outer * &own)?);
+    }
+    match partial {
+        Some(partial) => {
+            let divisors = (partial * whole)?.cast(sums.dtype.real())?.to_context(sums.context())?;
+            sums / divisors
+        }
+        None => sums / whole,
+    }
+}
