@@ -1,7 +1,216 @@
-//! Sorting, selecting and searching.
+//! Sorting, selecting, searching and counting.
 
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{IntoPyDict, PyTuple};
+use strida::{DType, Distinct, Interpolation, Side, Sort, Tensor, Top, Unique};
 
-pub(crate) fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
+use crate::arguments::Integers;
+use crate::array::Array;
+use crate::error::{Result, refuse};
+use crate::gil::Work;
+use crate::operand::{ArrayLike, integers, operand_for};
+use crate::{add_functions, object, reduce};
+
+/// The elements in order along `axis`. NaN is the largest value, and complex numbers go by their real part first.
+///
+/// With `stable`, the two zeros keep their order, as do NaNs. With no `axis`, `x` is flattened first.
+#[pyfunction(signature = (x, /, *, axis=Some(-1), descending=false, stable=true))]
+#[pyo3(text_signature = "(x, /, *, axis=-1, descending=False, stable=True)")]
+fn sort(py: Python<'_>, x: ArrayLike<'_>, axis: Option<isize>, descending: bool, stable: bool) -> Result<Py<Array>> {
+    let x = x.along(axis)?;
+    Array::compute(py, Work::reading(&x), || x.sort(Sort { axis: axis.unwrap_or(0), descending, stable }))
+}
+
+/// The `int64` indices that sort `x` along `axis`. Equal elements keep their order, whatever `stable` says.
+///
+/// With no `axis`, `x` is flattened first.
+#[pyfunction(signature = (x, /, *, axis=Some(-1), descending=false, stable=true))]
+#[pyo3(text_signature = "(x, /, *, axis=-1, descending=False, stable=True)")]
+fn argsort(py: Python<'_>, x: ArrayLike<'_>, axis: Option<isize>, descending: bool, stable: bool) -> Result<Py<Array>> {
+    let x = x.along(axis)?;
+    Array::compute(py, Work::reading(&x), || x.argsort(Sort { axis: axis.unwrap_or(0), descending, stable }))
+}
+
+/// The `k` "largest" or "smallest" elements along `axis`, the most extreme first, and their `int64` indices.
+///
+/// NaN is the largest value, and ties go to the lower index. With no `axis`, `x` is flattened first.
+#[pyfunction(signature = (x, k, /, *, axis=Some(-1), mode="largest"))]
+#[pyo3(text_signature = "(x, k, /, *, axis=-1, mode='largest')")]
+fn top_k(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    k: isize,
+    axis: Option<isize>,
+    mode: &str,
+) -> Result<(Py<Array>, Py<Array>)> {
+    let top = choose("top_k", "mode", mode, [("largest", Top::Largest), ("smallest", Top::Smallest)])?;
+    let (x, k) = (x.along(axis)?, count("top_k", "k", k)?);
+    let (values, indices) = Work::reading(&x).run(py, || x.top_k(k, axis.unwrap_or(0), top))?;
+    Ok((array(py, values)?, array(py, indices)?))
+}
+
+/// The `int64` index at which each of `x2` would go in the ascending vector `x1` to keep it sorted.
+///
+/// `side` is "left" to go before equal elements, or "right". With a `sorter`, it is `x1[sorter]` that ascends.
+#[pyfunction(signature = (x1, x2, /, *, side="left", sorter=None))]
+fn searchsorted(
+    py: Python<'_>,
+    x1: ArrayLike<'_>,
+    x2: &Bound<'_, PyAny>,
+    side: &str,
+    sorter: Option<ArrayLike<'_>>,
+) -> Result<Py<Array>> {
+    let side = choose("searchsorted", "side", side, [("left", Side::Left), ("right", Side::Right)])?;
+    let mut slot = None;
+    let values = operand_for(x2, &mut slot, x1.dtype())?;
+    let (sorted, sorter) = (x1.read(), sorter.map(|sorter| sorter.read()));
+    let work = Work::combining([values]).max(Work::reading(&sorted));
+    Array::compute(py, work, || sorted.searchsorted(values, side, sorter.as_ref()))
+}
+
+/// How often each number from zero to the largest is in the integer vector `x`, in at least `minlength` bins.
+///
+/// The counts are `int64`. With `weights`, a bin has the `float64` sum of its elements' weights.
+#[pyfunction(signature = (x, /, weights=None, minlength=0))]
+fn bincount(
+    py: Python<'_>,
+    x: &Bound<'_, PyAny>,
+    weights: Option<ArrayLike<'_>>,
+    minlength: isize,
+) -> Result<Py<Array>> {
+    let (x, weights) = (integers(x)?, weights.map(|weights| weights.read()));
+    let min_len = count("bincount", "minlength", minlength)?;
+    Array::compute(py, Work::reading(&x).max(Work(min_len)), || x.bincount(weights.as_ref(), min_len))
+}
+
+/// The values that the fractions `q`, from 0 to 1, of the elements lie below. The axes of `q` come first.
+///
+/// Between two elements, `method` is "linear", "lower", "higher", "nearest" or "midpoint". Any NaN gives NaN.
+#[pyfunction(signature = (x, q, /, axis=None, *, method="linear", keepdims=false))]
+fn quantile(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    q: &Bound<'_, PyAny>,
+    axis: Option<Integers>,
+    method: &str,
+    keepdims: bool,
+) -> Result<Py<Array>> {
+    use Interpolation::{Higher, Linear, Lower, Midpoint, Nearest};
+    let methods =
+        [("linear", Linear), ("lower", Lower), ("higher", Higher), ("nearest", Nearest), ("midpoint", Midpoint)];
+    let (method, mut slot) = (choose("quantile", "method", method, methods)?, None);
+    let q = operand_for(q, &mut slot, DType::F64)?;
+    x.map(py, |x| x.quantile(q, reduce::axes(axis, keepdims), method))
+}
+
+/// The middle element, or the mean of the middle two. Any NaN gives NaN, and integers and bools give `float64`.
+#[pyfunction(signature = (x, /, axis=None, *, keepdims=false))]
+fn median(py: Python<'_>, x: ArrayLike<'_>, axis: Option<Integers>, keepdims: bool) -> Result<Py<Array>> {
+    x.map(py, |x| x.median(reduce::axes(axis, keepdims)))
+}
+
+/// The distinct elements of `x`, ascending, or its distinct slices along `axis`, as in NumPy.
+///
+/// Each `return_` option adds an `int64` array, and makes the result a tuple: where each value first occurs, which
+/// value each element is, and how often each occurs. With `equal_nan`, all NaNs are one value.
+#[pyfunction(signature = (x, /, return_index=false, return_inverse=false, return_counts=false, axis=None, *, equal_nan=true))]
+fn unique<'py>(
+    x: ArrayLike<'py>,
+    return_index: bool,
+    return_inverse: bool,
+    return_counts: bool,
+    axis: Option<isize>,
+    equal_nan: bool,
+) -> Result<Bound<'py, PyAny>> {
+    let options = Unique { axis, equal_nan, indices: return_index, inverse: return_inverse, counts: return_counts };
+    let found = distinct(&x, options)?;
+    Ok(if found.len() == 1 { found.get_item(0)? } else { found.into_any() })
+}
+
+/// The distinct elements of `x`, ascending. Each NaN is distinct.
+#[pyfunction(signature = (x, /))]
+fn unique_values(x: ArrayLike<'_>) -> Result<Bound<'_, PyAny>> {
+    unique(x, false, false, false, None, false)
+}
+
+/// The named tuple `(values, counts)`: what `unique_values` gives, and how often each occurs.
+#[pyfunction(signature = (x, /))]
+fn unique_counts(x: ArrayLike<'_>) -> Result<Bound<'_, PyAny>> {
+    static CLASS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    named(&CLASS, "UniqueCountsResult", "values counts", distinct(&x, Unique { counts: true, ..Unique::default() })?)
+}
+
+/// The named tuple `(values, inverse_indices)`: what `unique_values` gives, and which of them each element is.
+#[pyfunction(signature = (x, /))]
+fn unique_inverse(x: ArrayLike<'_>) -> Result<Bound<'_, PyAny>> {
+    static CLASS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let found = distinct(&x, Unique { inverse: true, ..Unique::default() })?;
+    named(&CLASS, "UniqueInverseResult", "values inverse_indices", found)
+}
+
+/// The named tuple `(values, indices, inverse_indices, counts)`, where `indices` are the first in flattened `x`.
+#[pyfunction(signature = (x, /))]
+fn unique_all(x: ArrayLike<'_>) -> Result<Bound<'_, PyAny>> {
+    static CLASS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let found = distinct(&x, Unique { indices: true, inverse: true, counts: true, ..Unique::default() })?;
+    named(&CLASS, "UniqueAllResult", "values indices inverse_indices counts", found)
+}
+
+/// The values, and then whatever else `options` ask for.
+fn distinct<'py>(x: &ArrayLike<'py>, options: Unique) -> Result<Bound<'py, PyTuple>> {
+    let (py, x) = (x.0.py(), x.read());
+    let Distinct { values, indices, inverse, counts } = Work::reading(&x).run(py, || x.unique(options))?;
+    let arrays = [Some(values), indices, inverse, counts].into_iter().flatten().map(|tensor| array(py, tensor));
+    Ok(PyTuple::new(py, arrays.collect::<Result<Vec<_>>>()?)?)
+}
+
+/// `items` as a named tuple, whose `class` is made on first use.
+fn named<'py>(
+    class: &PyOnceLock<Py<PyAny>>,
+    name: &str,
+    fields: &str,
+    items: Bound<'py, PyTuple>,
+) -> Result<Bound<'py, PyAny>> {
+    let py = items.py();
+    let class = class.get_or_try_init(py, || {
+        let module = [("module", "strida")].into_py_dict(py)?;
+        py.import("collections")?.call_method("namedtuple", (name, fields), Some(&module)).map(Bound::unbind)
+    })?;
+    Ok(class.bind(py).call1(items)?)
+}
+
+fn array(py: Python<'_>, tensor: Tensor) -> Result<Py<Array>> {
+    object::new(py, strida::Buffer::new(tensor)?)
+}
+
+/// The option that `given` names.
+fn choose<T: Copy, const N: usize>(
+    operation: &'static str,
+    parameter: &str,
+    given: &str,
+    options: [(&str, T); N],
+) -> Result<T> {
+    match options.iter().find(|(name, _)| *name == given) {
+        Some(&(_, option)) => Ok(option),
+        None => refuse!(
+            Value,
+            operation,
+            "expected `{parameter}` to be one of {:?}, not {given:?}",
+            options.map(|(name, _)| name)
+        ),
+    }
+}
+
+fn count(operation: &'static str, parameter: &str, given: isize) -> Result<usize> {
+    match usize::try_from(given) {
+        Ok(count) => Ok(count),
+        Err(_) => refuse!(Value, operation, "expected `{parameter}` not to be negative, but it is {given}"),
+    }
+}
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    add_functions!(module; argsort, bincount, median, quantile, searchsorted, sort, top_k);
+    add_functions!(module; unique, unique_all, unique_counts, unique_inverse, unique_values);
     Ok(())
 }

@@ -85,7 +85,7 @@ reductions! {
 }
 
 #[inline]
-fn axes(axis: Option<Integers>, keepdims: bool) -> Axes {
+pub(crate) fn axes(axis: Option<Integers>, keepdims: bool) -> Axes {
     let axes = axis.map_or(Axes::from(..), |list| Axes::from(&*list));
     if keepdims { strida::keepdims(axes) } else { axes }
 }

@@ -15,6 +15,8 @@ const RANK_BITS: usize = 10;
 const ELEMENTS_PER_BIN: usize = 2;
 /// The fewest elements for which counting beats a sorting network, however few the bins.
 const LEAST_ROW: usize = 512;
+/// A run of equal elements up to this long is written at this length, which needs no branch. Later runs cover the rest.
+const SHORT_RUN: usize = 16;
 /// The fewest elements that earn a histogram of their own, and so a thread.
 const LEAST_PIECE: usize = 16 << 10;
 /// The most histograms that are added up. More use more threads, and more memory.
@@ -51,12 +53,12 @@ pub(crate) struct Tally<'a> {
 
 impl Tally<'_> {
     /// Fills the table, and gives the number of pieces.
-    unsafe fn count<T: Int>(self, items: &[T], bin_of: impl Fn(T) -> usize + Sync) -> usize {
+    unsafe fn count<T: Int>(self, items: &[T], bin_of: impl Fn(T) -> usize + Copy + Sync) -> usize {
         let pieces = pieces(items.len(), self.bins).min(self.team.threads);
         self.team.each(pieces, &|piece| {
             // SAFETY: each piece has its own part of the table.
             let counts = unsafe { claim(self.table, piece * self.bins..(piece + 1) * self.bins) };
-            accumulate(counts, items[share(items.len(), pieces, piece)].iter().map(|&item| (bin_of(item), 1)));
+            accumulate(counts, items[share(items.len(), pieces, piece)].iter().map(move |&item| (bin_of(item), 1)));
         });
         pieces
     }
@@ -68,11 +70,17 @@ impl Tally<'_> {
     /// The table is valid, and the caller's alone.
     pub(crate) unsafe fn sort<B: Int>(self, format: Format<B>, elements: &[B], mut sorted: &mut [B]) {
         // SAFETY: the caller vouches for the table.
-        let table = unsafe { read(self.table, 0..self.count(elements, B::index) * self.bins) };
+        let (pieces, table) = unsafe {
+            let pieces = self.count(elements, B::index);
+            (pieces, read(self.table, 0..pieces * self.bins))
+        };
         for bits in (0..self.bins).map(|code| format.element(B::MIN.plus(B::wrap(code as i64)))) {
-            let run;
-            (run, sorted) = sorted.split_at_mut(table[bits.index()..].iter().step_by(self.bins).sum());
-            run.fill(bits);
+            let count: usize = (0..pieces).map(|piece| table[piece * self.bins + bits.index()]).sum();
+            match sorted.first_chunk_mut::<SHORT_RUN>() {
+                Some(ahead) if count <= SHORT_RUN => ahead.fill(bits),
+                _ => sorted[..count].fill(bits),
+            }
+            sorted = &mut sorted[count..];
         }
     }
 
@@ -81,10 +89,15 @@ impl Tally<'_> {
     /// # Safety
     ///
     /// The table, and one place of `order` for each key, are valid and the caller's alone. The keys do not change.
-    pub(crate) unsafe fn rank<K: Int>(self, keys: &[K], bin_of: impl Fn(K) -> usize + Sync, order: SharedPtr<i64>) {
+    pub(crate) unsafe fn rank<K: Int>(
+        self,
+        keys: &[K],
+        bin_of: impl Fn(K) -> usize + Copy + Sync,
+        order: SharedPtr<i64>,
+    ) {
         // SAFETY: the counts give each piece its own places for each bin, and those cover `order` once.
         unsafe {
-            let pieces = self.count(keys, &bin_of);
+            let pieces = self.count(keys, bin_of);
             let (table, mut start) = (claim(self.table, 0..pieces * self.bins), 0);
             for bin in 0..self.bins {
                 for count in table[bin..].iter_mut().step_by(self.bins) {
@@ -93,7 +106,7 @@ impl Tally<'_> {
             }
             self.team.each(pieces, &|piece| {
                 let (next, order) = (claim(self.table, piece * self.bins..(piece + 1) * self.bins), order.get());
-                let positions = share(keys.len(), pieces, piece);
+                let (positions, bin_of) = (share(keys.len(), pieces, piece), bin_of);
                 for (&key, position) in keys[positions.clone()].iter().zip(positions) {
                     let place = &mut next[bin_of(key)];
                     *place += 1;

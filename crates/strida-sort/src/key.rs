@@ -97,9 +97,10 @@ impl<B: Int> Format<B> {
             let mut twins = B::ZERO;
             for (code, &bits) in codes.iter_mut().zip(elements) {
                 *code = self.code(bits).widen();
-                twins |= B::ZERO.minus(B::from((bits == B::MIN) | (bits & B::MAX > self.infinity)));
+                // Only NaN makes the first negative, and only −0 the second.
+                twins |= self.infinity.minus(bits & B::MAX) | (bits & B::ZERO.minus(bits));
             }
-            twins != B::ZERO
+            twins < B::ZERO
         });
         has_twins && self.is_float()
     }

@@ -3,7 +3,7 @@
 //! The vectors are the rows of a matrix that is sorted in column-major order, and then transposed. That way most
 //! comparisons are between whole vectors, and need no shuffle.
 
-use strida_simd::{Bytes, Select, Simd, SimdBase, SimdInt, SimdMask, dispatch, load, store};
+use strida_simd::{Select, Simd, SimdBase, SimdInt, SimdMask, dispatch, load, store};
 
 use crate::int::{Int, Word};
 
@@ -212,9 +212,14 @@ impl<S: Simd, V: SimdInt<S>, const R: usize> Matrix<S, V, R> {
     #[inline(always)]
     fn exchange_columns(&mut self, distance: usize) {
         let is_later = self.lanes_with(distance);
-        unrolled!(row < R => {
-            let (a, b) = (self.rows[row], self.swap_lanes(self.rows[row], distance));
-            self.rows[row] = is_later.select(a.max(b), a.min(b));
+        if const { R == 1 } {
+            let (a, b) = (self.rows[0], self.swap_lanes(self.rows[0], distance));
+            self.rows[0] = is_later.select(a.max(b), a.min(b));
+        }
+        // Two rows trade lanes, so that all the earlier words are in one vector and no lane compares in vain.
+        unrolled!(row < R / 2 => {
+            let (a, b) = self.trade_lanes(self.rows[2 * row], self.rows[2 * row + 1], distance);
+            (self.rows[2 * row], self.rows[2 * row + 1]) = self.trade_lanes(a.min(b), a.max(b), distance);
         });
     }
 
@@ -230,6 +235,13 @@ impl<S: Simd, V: SimdInt<S>, const R: usize> Matrix<S, V, R> {
         });
     }
 
+    /// Swaps the lanes of `a` whose number has `bit` with the lanes of `b` that lack it.
+    #[inline(always)]
+    fn trade_lanes(&self, a: V, b: V, bit: usize) -> (V, V) {
+        let has_bit = self.lanes_with(bit);
+        (has_bit.select(self.swap_lanes(b, bit), a), has_bit.select(b, self.swap_lanes(a, bit)))
+    }
+
     /// The lanes whose number has `bit`.
     #[inline(always)]
     fn lanes_with(&self, bit: usize) -> V::Mask {
@@ -239,17 +251,8 @@ impl<S: Simd, V: SimdInt<S>, const R: usize> Matrix<S, V, R> {
     /// Swaps each lane with the one whose number differs in the bits of `pattern`.
     #[inline(always)]
     fn swap_lanes(&self, vector: V, pattern: usize) -> V {
-        const BYTES: [u8; 64] = {
-            let (mut bytes, mut at) = ([0; 64], 0);
-            while at < bytes.len() {
-                bytes[at] = at as u8;
-                at += 1;
-            }
-            bytes
-        };
-        let flipped = (pattern * size_of::<V::Element>()) as u8;
-        let bytes: V = V::ByteVector::from_slice(self.simd, &BYTES[..V::ByteVector::LEN]).bitcast();
-        let flipped: V = V::ByteVector::splat(self.simd, flipped).bitcast();
-        vector.swizzle_dyn((bytes ^ flipped).to_bytes())
+        let mut swapped = vector;
+        unrolled!(lane < V::LEN => swapped[lane] = vector[lane ^ pattern]);
+        swapped
     }
 }

@@ -73,39 +73,44 @@ pub(crate) fn partition_with<S: Simd, V: SimdInt<S>>(
 fn arrange<S: Simd, V: SimdBase<S>>(simd: S, vector: V, first: u64) -> V {
     #[cfg(target_arch = "x86_64")]
     if const { size_of::<V::Array>() == 32 && S::u8s::LEN >= 32 } {
-        use std::arch::x86_64::{_mm_loadl_epi64, _mm256_cvtepu8_epi32, _mm256_permutevar8x32_epi32};
+        use std::arch::x86_64::_mm256_permutevar8x32_epi32;
         use std::mem::transmute_copy;
-        let order = &const { arrangements::<8, 256>(V::LEN) }[first as usize];
+        let order = &const { &Shuffles::<32, 256>::new(V::LEN, 8) }.0[first as usize];
         // SAFETY: the sizes agree, and registers of 32 bytes prove AVX2.
         return unsafe {
-            let order = _mm256_cvtepu8_epi32(_mm_loadl_epi64(order.as_ptr().cast()));
-            let arranged = _mm256_permutevar8x32_epi32(transmute_copy(&vector.to_array()), order);
+            let arranged = _mm256_permutevar8x32_epi32(transmute_copy(&vector.to_array()), transmute_copy(order));
             V::load_array(simd, transmute_copy(&arranged))
         };
     }
     if const { size_of::<V::Array>() == 16 } {
-        let order = &const { arrangements::<16, 16>(V::LEN) }[first as usize];
+        let order = &const { &Shuffles::<16, 16>::new(V::LEN, 16) }.0[first as usize];
         return vector.swizzle_dyn(V::ByteVector::from_slice(simd, order));
     }
     let first = V::Mask::from_bitmask(simd, first);
     vector.compress_merge(first, vector.compress(!first).reverse())
 }
 
-/// For each mask of `lanes` bits, the shuffle of a vector's `UNITS` equal parts that [`arrange`] makes.
-const fn arrangements<const UNITS: usize, const MASKS: usize>(lanes: usize) -> [[u8; UNITS]; MASKS] {
-    let (mut table, mut mask) = ([[0; UNITS]; MASKS], 0);
-    while mask < MASKS {
-        let (mut filled, mut visit) = (0, 0);
-        // Two rounds of the units: the first takes those whose lane has its bit.
-        while visit < 2 * UNITS {
-            let unit = visit % UNITS;
-            if (mask >> (unit * lanes / UNITS) & 1 == 1) == (visit < UNITS) {
-                table[mask][filled] = unit as u8;
-                filled += 1;
+/// For each mask of a vector's lanes, the indices of the shuffle that [`arrange`] makes.
+#[repr(align(32))]
+struct Shuffles<const BYTES: usize, const MASKS: usize>([[u8; BYTES]; MASKS]);
+
+impl<const BYTES: usize, const MASKS: usize> Shuffles<BYTES, MASKS> {
+    /// The shuffle moves `units` equal parts of a vector of `lanes` lanes, and has a little-endian index in each.
+    const fn new(lanes: usize, units: usize) -> Self {
+        let (mut table, mut mask) = ([[0; BYTES]; MASKS], 0);
+        while mask < MASKS {
+            let (mut filled, mut visit) = (0, 0);
+            // Two rounds of the units: the first takes those whose lane has its bit.
+            while visit < 2 * units {
+                let unit = visit % units;
+                if (mask >> (unit * lanes / units) & 1 == 1) == (visit < units) {
+                    table[mask][filled] = unit as u8;
+                    filled += BYTES / units;
+                }
+                visit += 1;
             }
-            visit += 1;
+            mask += 1;
         }
-        mask += 1;
+        Shuffles(table)
     }
-    table
 }

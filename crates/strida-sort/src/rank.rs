@@ -17,8 +17,9 @@ use crate::sample::Words;
 use crate::scan::first_pair;
 use crate::team::{Team, cast, claim};
 
-/// The longest row whose keys are cut to fit 32-bit words. Those sort twice as fast, but tie more as positions grow.
-const NARROW_ROW: usize = 2048;
+/// The most bytes of keys in a row that are cut to fit 32-bit words. Those sort twice as fast, but tie more as the
+/// positions grow, and sooner for 64-bit floats, whose exponent takes more of the leading bits.
+const NARROW_ROW: usize = 8 << 10;
 /// The longest run of ties that is put right by insertion, instead of being packed and sorted again.
 const SHORT_RUN: usize = 12;
 
@@ -50,9 +51,11 @@ impl<K: Word> Ranking<'_, K> {
                 let tally = Tally { table: self.table, bins: 1 << spread.bits(), team };
                 for (row, keys) in self.major.chunks(self.len).enumerate() {
                     let order = SharedPtr::new(self.order.get().add(row * self.len));
-                    tally.rank(keys, |key| key.minus(min).unsigned_shr(shift) as usize, order);
+                    tally.rank(keys, move |key| key.minus(min).unsigned_shr(shift) as usize, order);
                 }
-            } else if self.len <= NARROW_ROW || (is_whole && spread.bits() + position_bits(self.len) < 32) {
+            } else if self.len * size_of::<K>() <= NARROW_ROW
+                || (is_whole && spread.bits() + position_bits(self.len) < 32)
+            {
                 let words = cast::<_, i32>(self.words);
                 self.sort(team, spread, words, SharedPtr::new(words.get().add(total)));
             } else {

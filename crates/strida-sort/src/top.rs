@@ -3,7 +3,7 @@
 //! The keys are dealt into groups, and the `k`th smallest of the groups' minima bounds the `k`th smallest key. With
 //! twice as many groups as `k`, few other keys are within that bound, whether the row is random or sorted.
 
-use strida_simd::dispatch;
+use strida_simd::{Simd, SimdInt, dispatch};
 
 use crate::int::Word;
 use crate::quicksort::{self, Wanted};
@@ -27,12 +27,7 @@ pub(crate) fn is_worthwhile(len: usize, k: usize) -> bool {
 /// `spare` and `positions` are as long as `keys`.
 pub(crate) fn narrow<K: Word>(keys: &mut [K], k: usize, spare: &mut [K], positions: &mut [usize]) -> usize {
     let (minima, spare) = spare.split_at_mut(groups(k));
-    minima.fill(K::MAX);
-    dispatch!(_simd => for round in keys.chunks(minima.len()) {
-        for (minimum, &key) in minima.iter_mut().zip(round) {
-            *minimum = key.min(*minimum);
-        }
-    });
+    dispatch!(simd => find_minima::<_, K::Vector<_>>(simd, keys, minima));
     quicksort::sort(minima, spare, Wanted::ranks(&[k - 1]));
 
     let (mut bound, mut at, mut count, mut ties) = (minima[k - 1], 0, 0, 0);
@@ -50,4 +45,15 @@ pub(crate) fn narrow<K: Word>(keys: &mut [K], k: usize, spare: &mut [K], positio
         }
     }
     count
+}
+
+/// Deals whole rounds of `keys` into one group for each of `minima`. A bound from fewer keys is still a bound.
+#[inline(always)]
+fn find_minima<S: Simd, V: SimdInt<S>>(simd: S, keys: &[V::Element], minima: &mut [V::Element]) {
+    minima.copy_from_slice(&keys[..minima.len()]);
+    for round in keys.chunks_exact(minima.len()).skip(1) {
+        for (minima, keys) in minima.chunks_exact_mut(V::LEN).zip(round.chunks_exact(V::LEN)) {
+            V::from_slice(simd, minima).min(V::from_slice(simd, keys)).store_slice(minima);
+        }
+    }
 }

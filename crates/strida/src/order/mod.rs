@@ -1,6 +1,7 @@
 //! Sorting, and what follows from it: the largest elements, searches, counts, distinct values and quantiles.
 
 mod quantile;
+mod unique;
 
 use strida_core::layout::resolve_axis;
 use strida_core::op::Op;
@@ -8,6 +9,7 @@ use strida_core::op::order::Order;
 use strida_core::{DType, Kind, Result, Scalar, error};
 
 pub use self::quantile::Interpolation;
+pub use self::unique::{Distinct, Unique};
 use crate::arg::common_dtype;
 use crate::{Arg, AsArg, Tensor};
 

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use fastrand::Rng;
 use strida::prelude::*;
-use strida::{Context, ErrorKind, Interpolation, Kind, Scalar, Side, Sort, Top, c64};
+use strida::{Context, ErrorKind, Interpolation, Kind, Scalar, Side, Sort, Top, Unique, c64};
 
 use crate::draw::{self, pick, with_threads};
 use crate::naive::elements;
@@ -204,6 +204,30 @@ fn quantiles_survive_extreme_values_and_propagate_nan() {
     let least = x.quantile(0, 1, Interpolation::Linear).to_vec::<f64>().unwrap();
     assert_eq!(least[..5], [huge, -huge, inf, 1.0, 5e-324]);
     assert!(medians[5].is_nan() && least[5].is_nan());
+}
+
+#[test]
+fn distinct_values_rebuild_their_operand() {
+    let context = with_threads(2);
+    for seed in 0..150 {
+        let rng = &mut Rng::with_seed(seed);
+        let (shape, dtype) = (draw::shape(rng, if seed % 10 == 0 { 40_000 } else { 500 }), pick(rng, &DType::ALL));
+        let x = draw::view(rng, &shape, dtype, &context);
+        let found = x.unique(Unique { indices: true, inverse: true, counts: true, ..Unique::default() }).unwrap();
+        let (values, inverse) = (elements(&found.values), found.inverse.unwrap());
+        assert_eq!(inverse.shape(), shape);
+
+        let (given, mut firsts, mut counts) = (elements(&x), vec![-1; values.len()], vec![0; values.len()]);
+        for (at, which) in inverse.iter::<i64>().unwrap().map(|which| which as usize).enumerate() {
+            assert!(compare(values[which], given[at]).is_eq(), "seed {seed}");
+            firsts[which] = if counts[which] == 0 { at as i64 } else { firsts[which] };
+            counts[which] += 1;
+        }
+        assert!(values.is_sorted_by(|&a, &b| compare(a, b).is_le() && a != b), "seed {seed}");
+        assert_eq!(found.indices.unwrap().to_vec::<i64>().unwrap(), firsts, "seed {seed}");
+        assert_eq!(found.counts.unwrap().to_vec::<i64>().unwrap(), counts, "seed {seed}");
+        assert_eq!(bytes(&x.unique(Unique::default()).unwrap().values, 0), bytes(&found.values, 0), "seed {seed}");
+    }
 }
 
 #[test]
