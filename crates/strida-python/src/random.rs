@@ -141,9 +141,32 @@ fn bernoulli(key: ArrayLike<'_>, p: Option<&Bound<'_, PyAny>>, shape: Option<Sha
     draw("bernoulli", &key, Work::filling(shape).max(Work::combining([p])), |key| random::bernoulli(key, p, shape))
 }
 
+/// Positions along `axis`, with chances that are the softmax of `logits`. One whose logit is -inf is never drawn.
+///
+/// The other axes broadcast to `shape`, and are the default. A row that has a NaN, or only -inf, gives some position.
+#[pyfunction(signature = (key, logits, axis=-1, shape=None), text_signature = "(key, logits, axis=-1, shape=None)")]
+fn categorical(key: ArrayLike<'_>, logits: ArrayLike<'_>, axis: isize, shape: Option<Shape>) -> Result<Py<Array>> {
+    let (logits, work) = (logits.read(), Work::filling(lengths(&shape)));
+    let job = |key: &Key| random::categorical(key, &logits, axis, shape.as_deref());
+    draw("categorical", &key, work.max(Work::reading(&logits)), job)
+}
+
+/// The slices of the array `x` along `axis` in a random order, or for an integer the numbers below it.
+#[pyfunction(signature = (key, x, axis=0))]
+fn permutation(key: ArrayLike<'_>, x: &Bound<'_, PyAny>, axis: isize) -> Result<Py<Array>> {
+    match operand(x, &mut None, || false)? {
+        Arg::Tensor(x) => draw("permutation", &key, Work::reading(x), |key| random::shuffle(key, x, axis)),
+        Arg::Scalar(_) => {
+            let len = x.extract::<Shape>()?[0];
+            draw("permutation", &key, Work(len), |key| random::permutation(key, len))
+        }
+    }
+}
+
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module
         .setattr("__doc__", "Random numbers from explicit keys. A draw depends only on its key and its arguments.")?;
-    add_functions!(module; bernoulli, bits, fold_in, integers, key, normal, randint, split, threefry, uniform);
+    add_functions!(module; fold_in, key, split, threefry);
+    add_functions!(module; bernoulli, bits, categorical, integers, normal, permutation, randint, uniform);
     Ok(())
 }

@@ -14,6 +14,7 @@
 //! # Ok::<(), strida::Error>(())
 //! ```
 
+mod choice;
 mod key;
 
 use std::ops::{Bound, Range, RangeBounds};
@@ -22,6 +23,7 @@ use strida_core::op::random::{Distribution, Random};
 use strida_core::op::{Op, Real};
 use strida_core::{Constant, DType, Kind, Operand, PerAxis, Result, error};
 
+pub use self::choice::{categorical, permutation, shuffle};
 pub use self::key::Key;
 use crate::{Arg, AsArg, Tensor};
 

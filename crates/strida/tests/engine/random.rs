@@ -232,6 +232,61 @@ fn a_chance_far_below_one_in_256_is_honoured() {
 }
 
 #[test]
+fn categories_come_with_their_chances_by_counting_and_by_searching() {
+    let mut rng = Rng::with_seed(2);
+    for (categories, dtype) in [(5, DType::F32), (40, DType::BF16), (40, DType::F64)] {
+        let logit = |index| if index % 4 == 0 || index == 39 { f64::NEG_INFINITY } else { rng.f64() * 3.0 + 100.0 };
+        let columns =
+            Tensor::from_vec((0..categories).flat_map(|index| [index; 3]).map(logit).collect(), [categories, 3]);
+        let columns = columns.cast(dtype).unwrap();
+        let shared = random::categorical(&key(), &columns, 0, Some(&[20_000, 3])).unwrap();
+        let own =
+            random::categorical(&key(), &columns.broadcast_to([20_000, categories, 3]).unwrap(), 1, None).unwrap();
+        for (draws, column) in [shared, own].iter().flat_map(|draws| [0, 1, 2].map(|column| (draws, column))) {
+            let weights: Vec<_> = floats(columns.slice(s![.., column])).iter().map(|logit| logit.exp()).collect();
+            let chances: Vec<_> = weights.iter().map(|weight| weight / weights.iter().sum::<f64>()).collect();
+            assert_fits(
+                draws.slice(s![.., column]).to_vec::<i64>().unwrap().into_iter().map(|at| at as usize),
+                &chances,
+            );
+        }
+    }
+}
+
+#[test]
+fn logits_that_are_not_finite_still_give_a_position() {
+    for categories in [4, 30] {
+        let mut logits = Tensor::zeros([4, categories], DType::F32).unwrap();
+        logits.slice_assign(s![0, 2], f32::INFINITY).unwrap();
+        logits.slice_assign(s![1, 1], f32::NAN).unwrap();
+        logits.slice_assign(s![2..], f32::NEG_INFINITY).unwrap();
+        logits.slice_assign(s![3, -1], -1e30).unwrap();
+        let draws = random::categorical(&key(), &logits, -1, Some(&[50, 4])).to_vec::<i64>().unwrap();
+        assert!(draws.iter().all(|position| (0..categories as i64).contains(position)));
+        assert!(draws.chunks(4).all(|row| row[0] == 2 && row[3] == categories as i64 - 1));
+    }
+    let draw = |shape: [usize; 2]| random::categorical(&key(), &Tensor::zeros(shape, DType::I32).unwrap(), 1, None);
+    assert_eq!(draw([2, 1]).to_vec::<i64>().unwrap(), [0, 0]);
+    assert_eq!(draw([0, 30]).unwrap().shape(), [0]);
+    assert_eq!(draw([2, 0]).unwrap_err().kind(), ErrorKind::Value);
+}
+
+#[test]
+fn every_order_is_as_likely() {
+    let key = Key::new(SEED).unwrap();
+    let orders = (0..3000).map(|index| random::permutation(&key.fold_in(index).unwrap(), 3).to_vec::<i64>().unwrap());
+    assert_fits(orders.map(|order| 2 * order[0] as usize + usize::from(order[1] > order[2])), &[1.0 / 6.0; 6]);
+    for len in LENGTHS {
+        let (ranks, mut expected) = (words(len, 8), Vec::from_iter(0..len as i64));
+        expected.sort_by_key(|&index| ranks[index as usize]);
+        assert!(random::permutation(&key, len).to_vec::<i64>().unwrap() == expected, "{len}");
+    }
+    let x = Tensor::arange(0, 20, 1, DType::I64).reshape([2, 10]).unwrap();
+    let expected = x.slice(s![.., ..1]).add(random::permutation(&key, 10)).to_vec::<i64>().unwrap();
+    assert_eq!(random::shuffle(&key, &x, -1).to_vec::<i64>().unwrap(), expected);
+}
+
+#[test]
 fn bad_arguments_are_errors() {
     let (key, kind) = (key(), |result: Result<Tensor>| result.unwrap_err().kind());
     let message = random::normal(&key, [2], DType::I32).unwrap_err().to_string();
