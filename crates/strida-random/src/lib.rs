@@ -17,6 +17,7 @@ mod integer;
 mod real;
 mod stream;
 mod threefry;
+mod ties;
 
 pub use bernoulli::bernoulli;
 pub use integer::{bits, integers};

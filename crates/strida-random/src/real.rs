@@ -84,7 +84,13 @@ macro_rules! reals {
 
             #[inline(always)]
             fn fraction(word: $W) -> $F {
-                (word >> ($W::BITS - $F::MANTISSA_DIGITS)) as $F * ($F::EPSILON / 2.0)
+                // Before AVX-512, vectors convert 32 bits fastest if they are signed, and 64 only if they are not.
+                let unused = $W::BITS - $F::MANTISSA_DIGITS;
+                if $W::BITS == 32 {
+                    (word >> unused) as $F * ($F::EPSILON / 2.0)
+                } else {
+                    (word >> unused << unused) as $F * Self::UNIT as $F
+                }
             }
 
             #[inline(always)]

@@ -14,7 +14,7 @@ use self::threefry::Threefry;
 use crate::task::{Job, Split, Task};
 
 /// The picoseconds that it takes to make a byte of the stream, and to use it.
-const STREAM_BYTE_COST: usize = 120;
+const STREAM_BYTE_COST: usize = 160;
 
 pub(crate) fn plan(op: &Random, inputs: &[Spec<'_>], outputs: &[Spec<'_>], threads: usize) -> Result<Box<dyn Task>> {
     Ok(match *op {

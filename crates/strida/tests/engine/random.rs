@@ -35,6 +35,10 @@ fn block(number: u64) -> u64 {
     u64::from(high) << 32 | u64::from(low)
 }
 
+fn further_bits(element: usize) -> u64 {
+    block(1 << 63 | element as u64)
+}
+
 /// The first `len` words of `size` bytes in the stream of [`SEED`].
 fn words(len: usize, size: usize) -> Vec<u128> {
     let bytes: Vec<u8> = (0..).flat_map(|number| block(number).to_le_bytes()).take(len * size).collect();
@@ -112,16 +116,14 @@ fn bits_and_integers_follow_the_stream() {
             assert!(elements(&random::bits(&key, [len], dtype).unwrap()) == whole, "{dtype}[{len}]");
             assert!(elements(&random::integers(&key, [len], .., dtype).unwrap()) == whole, "{dtype}[{len}]");
         }
-        let counts = [1, 3, 255, 4096, 4097, 1 << 44, (1 << 44) + 1, u128::from(u64::MAX)];
+        let counts = [1, 3, 255, 50_257, (1 << 28) - 1, 1 << 28, (1 << 28) + 1, 3 << 60, u128::from(u64::MAX)];
         for count in counts.into_iter().filter(|&count| count <= (highest - lowest) as u128) {
-            let (low, size) =
-                (highest + 1 - count as i128, [4, 8, 16][usize::from(count > 4096) + usize::from(count > 1 << 44)]);
-            let scaled = |word: u128| match size {
-                16 => ((word >> 64) * count + ((u128::from(word as u64) * count) >> 64)) >> 64,
-                _ => (word * count) >> (8 * size),
+            let (low, size) = (highest + 1 - count as i128, if count <= 1 << 28 { 4 } else { 8 });
+            let scaled = |(index, word): (usize, u128)| {
+                let product = word * count + ((u128::from(further_bits(index)) * count) >> 64);
+                Scalar::Integer(low + (product >> (8 * size)) as i128)
             };
-            let expected: Vec<_> =
-                words(9001, size).into_iter().map(|word| Scalar::Integer(low + scaled(word) as i128)).collect();
+            let expected: Vec<_> = words(9001, size).into_iter().enumerate().map(scaled).collect();
             assert!(elements(&random::integers(&key, [9001], low.., dtype).unwrap()) == expected, "{count} of {dtype}");
         }
     }
@@ -201,7 +203,7 @@ fn normal_values_have_the_right_tails() {
 fn flips_follow_the_stream_with_one_chance_or_many() {
     let (key, mut rng) = (key(), Rng::with_seed(1));
     let expected = |chances: &[f64]| -> Vec<bool> {
-        let fraction = |(index, byte): (usize, u128)| byte << 53 | u128::from(block(1 << 63 | index as u64) >> 11);
+        let fraction = |(index, byte): (usize, u128)| byte << 53 | u128::from(further_bits(index) >> 11);
         let fractions = words(chances.len(), 1).into_iter().enumerate().map(fraction);
         fractions.zip(chances).map(|(fraction, p)| fraction < (p * (1u64 << 61) as f64).ceil() as u128).collect()
     };
