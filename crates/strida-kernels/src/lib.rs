@@ -17,5 +17,5 @@ mod vector;
 pub use copy::copy_matrix;
 pub use element::element;
 pub use reduce::{ArgKernels, Block, Fold, FoldKernels, arg_fold, fold};
-pub use scan::{Carry, RowScan, ScanKernels, Target, column_state_bytes, scan};
+pub use scan::{Carry, RowScan, ScanKernels, Slab, SlabScan, Target, column_state_bytes, scan};
 pub use strida_math::{Kernel, Operand};

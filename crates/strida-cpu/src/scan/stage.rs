@@ -65,6 +65,13 @@ impl Stage {
         Block { ptr, rows, cols, row_stride: cols as isize }
     }
 
+    /// The output's `tile`, if a kernel can write it where it lies.
+    pub(super) fn in_place(&self, tile: &Tile) -> Option<Target> {
+        let (side, origin) = self.output;
+        let row_stride = tile.row_stride(|edge| edge.to).filter(|_| side.cast.is_none())?;
+        Some(Target { ptr: side.at(origin, tile.to), row_stride })
+    }
+
     /// Gives the output's `tile` the results that `kernel` writes.
     ///
     /// # Safety
@@ -72,10 +79,10 @@ impl Stage {
     /// The tile lies within the output, fits the buffers and is this thread's alone, and `kernel` fills its matrix.
     pub(super) unsafe fn store(&self, tile: &Tile, kernel: impl FnOnce(Target)) {
         let ((side, origin), [stored, _, mut results]) = (self.output, self.buffers);
-        let ptr = side.at(origin, tile.to);
-        if let (None, Some(row_stride)) = (side.cast, tile.row_stride(|edge| edge.to)) {
-            return kernel(Target { ptr, row_stride });
+        if let Some(out) = self.in_place(tile) {
+            return kernel(out);
         }
+        let ptr = side.at(origin, tile.to);
         kernel(Target { ptr: results, row_stride: tile.matrix(self.method)[1] as isize });
         // SAFETY: the caller vouches for the tile, and each step reads what the last one wrote.
         unsafe {

@@ -4,6 +4,8 @@
 //! which spans up to two other axes. The method, and the length of the pieces along rows, decide the order in which
 //! elements combine, so neither depends on the number of threads.
 
+use strida_kernels::{RowScan, ScanKernels, Slab, SlabScan};
+
 use crate::axes::{self, Axes, Axis, take_digit};
 use crate::copy::Edge;
 
@@ -11,6 +13,8 @@ use crate::copy::Edge;
 const TILE_BYTES: usize = 16 << 10;
 /// Lines up to this long are always scanned side by side. Along each, its scalar tail would be much of the work.
 const SHORT_LINE: usize = 32;
+/// Packed lines up to this long are scanned where they lie. The work for each element of longer ones exceeds a transpose.
+const SLAB_LINE: usize = 9;
 /// The bytes of lines side by side that fill the widest vector.
 const VECTOR_BYTES: usize = 64;
 /// The most bytes of lines side by side: more make longer runs of memory, fewer keep the lines' state in the cache.
@@ -25,13 +29,15 @@ const SMALL_BYTES: usize = 1024;
 /// The most lines in a bundle, when each has several pieces along rows.
 pub(super) const MAX_LONG_LINES: usize = VECTOR_BYTES / 4;
 
-/// Which way the lines lie in a tile's matrix.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// Which way the lines lie in a tile's matrix, and the kernels that suit that.
+#[derive(Clone, Copy)]
 pub(super) enum Method {
     /// The tile's first two axes number the rows, each of which is a line.
-    Rows,
+    Rows(RowScan),
     /// The tile's last two axes number the columns, each of which is a line.
     Columns,
+    /// The tile is one row, of whole slabs.
+    Slabs(SlabScan, Slab),
 }
 
 pub(super) struct Tiling {
@@ -57,7 +63,7 @@ pub(super) struct Tile {
 
 impl Tiling {
     /// `others` are in the output's order, and elements have `size` bytes in the kernels.
-    pub(super) fn new(line: Edge, mut others: Axes, size: usize, has_rows: bool, threads: usize) -> Tiling {
+    pub(super) fn new(line: Edge, mut others: Axes, size: usize, kernels: &ScanKernels, threads: usize) -> Tiling {
         let edge = |axis: Option<Axis>| match axis {
             Some(Axis { len, strides }) => Edge { len, from: strides[0], to: strides[1] },
             None => Edge { len: 1, from: 0, to: 0 },
@@ -68,17 +74,34 @@ impl Tiling {
         let outer = edge(longest.map(|axis| others.remove(axis)));
         let is_inside = outer.len > 1 && outer.to < line.to.abs();
 
-        let (method, edges, extents) = if inner.len >= vector {
+        let slab = Slab { rows: line.len, cols: inner.len };
+        let period = slab.rows * slab.cols;
+        let is_packed = [(inner, 1), (line, slab.cols), (outer, period)]
+            .iter()
+            .all(|&(edge, step)| edge.len == 1 || (edge.from == step as isize && edge.to == step as isize));
+
+        let (method, edges, extents) = if let Some(kernel) = kernels.slabs
+            && is_packed
+            && line.len <= SLAB_LINE
+            && period <= Slab::MAX_LEN
+        {
+            let flat = Edge { len: outer.len * period, from: 1, to: 1 };
+            let extents = [1, 1, flat.len.min(tile / period * period)];
+            (Method::Slabs(kernel, slab), [edge(None), edge(None), flat], extents)
+        } else if inner.len >= vector {
             let shares = threads.div_ceil(outer.len * axes::volume(&others)).min(inner.len * size / SHARE_BYTES);
             let width =
                 inner.len.div_ceil(shares.max(inner.len.div_ceil(wide))).next_multiple_of(vector).min(inner.len);
             let depth = line.len.min(tile / width);
             let count = if depth * width * size < SMALL_BYTES { (tile / line.len).min(wide) / width } else { 1 };
             (Method::Columns, [line, outer, inner], [depth, count.min(outer.len), width])
-        } else if has_rows && line.len > SHORT_LINE && !is_inside {
+        } else if let Some(rows) = kernels.rows
+            && line.len > SHORT_LINE
+            && !is_inside
+        {
             let depth = line.len.min(tile / inner.len.next_power_of_two());
             let count = if depth < line.len { 1 } else { tile / (depth * inner.len) };
-            (Method::Rows, [outer, inner, line], [count.min(outer.len), inner.len, depth])
+            (Method::Rows(rows), [outer, inner, line], [count.min(outer.len), inner.len, depth])
         } else if outer.len < FEW_LINES {
             (Method::Columns, [line, outer, inner], [line.len.min(tile / inner.len), 1, inner.len])
         } else {
@@ -92,7 +115,7 @@ impl Tiling {
 
     /// The scanned axis's place in a tile.
     fn line_axis(&self) -> usize {
-        if self.method == Method::Rows { 2 } else { 0 }
+        if let Method::Rows(_) = self.method { 2 } else { 0 }
     }
 
     pub(super) fn piece_len(&self) -> usize {
@@ -134,7 +157,7 @@ impl Tile {
     /// The numbers of rows and columns.
     pub(super) fn matrix(&self, method: Method) -> [usize; 2] {
         let [first, middle, last] = self.edges.map(|edge| edge.len);
-        if method == Method::Rows { [first * middle, last] } else { [first, middle * last] }
+        if let Method::Rows(_) = method { [first * middle, last] } else { [first, middle * last] }
     }
 
     /// The stride between the matrix's rows on the side whose strides `side` gives, if they are dense there.

@@ -6,14 +6,16 @@
 mod carry;
 mod columns;
 mod rows;
+mod slabs;
 
 use strida_element::DType;
 
 pub use self::carry::Carry;
 use self::carry::Regroup;
 pub use self::columns::column_state_bytes;
+pub use self::slabs::Slab;
 use crate::family::families;
-use crate::reduce::{ComplexProduct, Extreme, Product, Sum};
+use crate::reduce::{Combine, ComplexProduct, Extreme, Product, Sum};
 use crate::{Block, Fold};
 
 /// Where the results for a [`Block`] go: as many dense rows, which do not overlap it.
@@ -43,7 +45,13 @@ pub struct ScanKernels {
     pub columns: unsafe fn(out: Target, block: Block, state: *mut u8, first: usize),
     /// The scan along rows. A product has none, since in another order it would overflow in other places.
     pub rows: Option<RowScan>,
+    /// Scans the whole slabs that make up `len` elements, strictly in order, into as many that do not overlap them.
+    /// The work for each element grows with a line's length. Complex products have no such kernel.
+    pub slabs: Option<SlabScan>,
 }
+
+/// A scan of short lines that are packed together.
+pub type SlabScan = unsafe fn(out: *mut u8, from: *const u8, len: usize, slab: Slab);
 
 /// A scan along rows. The pieces of a long row are scanned on their own, and then each is offset by a [`Carry`].
 #[derive(Clone, Copy, Debug)]
@@ -59,14 +67,19 @@ pub struct RowScan {
 }
 
 impl ScanKernels {
-    fn in_order<C: columns::Step>() -> Self {
-        ScanKernels { columns: columns::scan::<C, false>, rows: None }
+    fn down_columns<C: columns::Step>() -> Self {
+        ScanKernels { columns: columns::scan::<C, false>, rows: None, slabs: None }
+    }
+
+    fn in_order<C: columns::Step<Element = <C as Combine>::Lane>>() -> Self {
+        ScanKernels { slabs: Some(slabs::scan::<C>), ..Self::down_columns::<C>() }
     }
 
     fn regrouping<C: Regroup + columns::Step>() -> Self {
         let columns = if const { C::ROUNDS } { columns::scan::<C, true> } else { columns::scan::<C, false> };
         let (start, advance, offset) = (carry::start::<C>(), carry::advance::<C>, carry::offset::<C>);
-        ScanKernels { columns, rows: Some(RowScan { pieces: rows::scan::<C>, start, advance, offset }) }
+        let rows = RowScan { pieces: rows::scan::<C>, start, advance, offset };
+        ScanKernels { columns, rows: Some(rows), slabs: Some(slabs::scan::<C>) }
     }
 }
 
@@ -87,8 +100,8 @@ pub fn scan(fold: Fold, dtype: DType) -> Option<ScanKernels> {
         (Fold::Sum, _) => families!(dtype, T; float => ScanKernels::regrouping::<Sum<T>>())?,
         (Fold::Prod, DType::I32 | DType::U32) => ScanKernels::in_order::<Product<u32>>(),
         (Fold::Prod, DType::I64 | DType::U64) => ScanKernels::in_order::<Product<u64>>(),
-        (Fold::Prod, DType::C64) => ScanKernels::in_order::<ComplexProduct<f32>>(),
-        (Fold::Prod, DType::C128) => ScanKernels::in_order::<ComplexProduct<f64>>(),
+        (Fold::Prod, DType::C64) => ScanKernels::down_columns::<ComplexProduct<f32>>(),
+        (Fold::Prod, DType::C128) => ScanKernels::down_columns::<ComplexProduct<f64>>(),
         (Fold::Prod, _) => families!(dtype, T; float => ScanKernels::in_order::<Product<T>>())?,
         (Fold::Min, _) => extreme::<false>(dtype)?,
         (Fold::Max, _) => extreme::<true>(dtype)?,

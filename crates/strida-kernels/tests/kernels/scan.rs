@@ -1,12 +1,12 @@
 //! Scans against a naive loop, on values for which the order of a sum makes no difference.
 
 use strida_element::{DType, Kind};
-use strida_kernels::{Block, Fold, Target, column_state_bytes, scan};
+use strida_kernels::{Block, Fold, ScanKernels, Slab, Target, column_state_bytes, scan};
 
 use crate::fenced::Fenced;
 use crate::reduce::{combine, lay_out, position, shapes, split, transposed};
 use crate::value::Value::{self, *};
-use crate::value::{Random, decode};
+use crate::value::{Random, decode, encode};
 
 fn running(kind: Fold, line: &[Value], dtype: DType) -> Vec<Value> {
     let mut results = line.to_vec();
@@ -31,12 +31,16 @@ fn value(random: &mut Random, kind: Fold, dtype: DType) -> Value {
     value.to(dtype)
 }
 
+fn every_scan() -> impl Iterator<Item = (Fold, DType, ScanKernels)> {
+    let of = |kind| DType::ALL.into_iter().filter_map(move |dtype| Some((kind, dtype, scan(kind, dtype)?)));
+    [Fold::Sum, Fold::Prod, Fold::Min, Fold::Max].into_iter().flat_map(of)
+}
+
 #[test]
 fn scans_match_a_loop_however_they_are_cut() {
     let ([mut memory, mut results, mut states], mut random) = ([(); 3].map(|()| Fenced::new(1 << 20)), Random(9));
-    let kinds = [Fold::Sum, Fold::Prod, Fold::Min, Fold::Max];
-    for (kind, dtype) in kinds.into_iter().flat_map(|kind| DType::ALL.map(|dtype| (kind, dtype))) {
-        let (Some(kernels), size) = (scan(kind, dtype), dtype.size()) else { continue };
+    for (kind, dtype, kernels) in every_scan() {
+        let size = dtype.size();
         for (rows, cols) in shapes() {
             let case = format!("{kind:?} of {dtype}[{rows}, {cols}]");
             let values: Vec<Vec<_>> =
@@ -67,6 +71,28 @@ fn scans_match_a_loop_however_they_are_cut() {
             }
             let expected: Vec<_> = values.iter().flat_map(|line| running(kind, line, dtype)).collect();
             assert!(decode(out, dtype) == expected, "along the rows: {case}");
+        }
+    }
+}
+
+#[test]
+fn packed_slabs_match_a_loop() {
+    let ([mut memory, mut results], mut random) = ([(); 2].map(|()| Fenced::new(1 << 16)), Random(10));
+    for (kind, dtype, kernels) in every_scan() {
+        let Some(kernel) = kernels.slabs else { continue };
+        for (rows, cols) in [(1, 1), (2, 1), (3, 1), (7, 1), (4, 3), (2, 32), (9, 7), (64, 1)] {
+            for count in [1, 2, 3, 12, 17, 50] {
+                let values: Vec<_> = (0..count * rows * cols).map(|_| value(&mut random, kind, dtype)).collect();
+                let from = memory.place(&encode(&values, dtype), count % 2 == 0);
+                let out = results.place(&vec![0xa5; from.len()], true);
+                unsafe { kernel(out.as_mut_ptr(), from.as_ptr(), values.len(), Slab { rows, cols }) };
+                let scanned = |slab: &[Value]| {
+                    let lines = transposed(&slab.chunks(cols).map(Vec::from).collect::<Vec<_>>());
+                    transposed(&lines.iter().map(|line| running(kind, line, dtype)).collect::<Vec<_>>()).concat()
+                };
+                let expected: Vec<_> = values.chunks(rows * cols).flat_map(scanned).collect();
+                assert!(decode(out, dtype) == expected, "{kind:?} of {dtype}[{count}, {rows}, {cols}]");
+            }
         }
     }
 }
