@@ -37,10 +37,47 @@ def embed_diagonal(x: _ArrayLike, /, axis_a: int = -1, axis_b: int = -1) -> Arra
 def take(x: _ArrayLike | QuantizedArray, indices: _ArrayLike, /, *, axis: int | None = None) -> Array: ...
 def take_along_axis(x: _ArrayLike, indices: _ArrayLike, /, *, axis: int = -1) -> Array: ...
 def gather_along(x: _ArrayLike, indices: _ArrayLike, /, *, axis: int) -> Array: ...
-def scatter_along(x: _ArrayLike, indices: _ArrayLike, updates: _ArrayLike, /, *, axis: int, combine: _Combine = "set", unique_indices: bool = False) -> Array: ...
+def scatter_along(
+    x: _ArrayLike,
+    indices: _ArrayLike,
+    updates: _ArrayLike,
+    /,
+    *,
+    axis: int,
+    combine: _Combine = "set",
+    unique_indices: bool = False,
+) -> Array: ...
 def index_add(x: _ArrayLike, indices: _ArrayLike, updates: _ArrayLike, /, *, axis: int = 0) -> Array: ...
-def gather(x: _ArrayLike, start_indices: _ArrayLike, /, *, offset_dims: Sequence[int], collapsed_slice_dims: Sequence[int], start_index_map: Sequence[int], slice_sizes: Sequence[int], index_vector_dim: int | None = None, operand_batching_dims: Sequence[int] = (), start_indices_batching_dims: Sequence[int] = (), indices_are_sorted: bool = False) -> Array: ...
-def scatter(x: _ArrayLike, scatter_indices: _ArrayLike, updates: _ArrayLike, /, *, update_window_dims: Sequence[int], inserted_window_dims: Sequence[int], scatter_dims_to_operand_dims: Sequence[int], index_vector_dim: int | None = None, input_batching_dims: Sequence[int] = (), scatter_indices_batching_dims: Sequence[int] = (), combine: _Combine = "set", indices_are_sorted: bool = False, unique_indices: bool = False) -> Array: ...
+def gather(
+    x: _ArrayLike,
+    start_indices: _ArrayLike,
+    /,
+    *,
+    offset_dims: Sequence[int],
+    collapsed_slice_dims: Sequence[int],
+    start_index_map: Sequence[int],
+    slice_sizes: Sequence[int],
+    index_vector_dim: int | None = None,
+    operand_batching_dims: Sequence[int] = (),
+    start_indices_batching_dims: Sequence[int] = (),
+    indices_are_sorted: bool = False,
+) -> Array: ...
+def scatter(
+    x: _ArrayLike,
+    scatter_indices: _ArrayLike,
+    updates: _ArrayLike,
+    /,
+    *,
+    update_window_dims: Sequence[int],
+    inserted_window_dims: Sequence[int],
+    scatter_dims_to_operand_dims: Sequence[int],
+    index_vector_dim: int | None = None,
+    input_batching_dims: Sequence[int] = (),
+    scatter_indices_batching_dims: Sequence[int] = (),
+    combine: _Combine = "set",
+    indices_are_sorted: bool = False,
+    unique_indices: bool = False,
+) -> Array: ...
 def dynamic_slice(x: _ArrayLike, starts: _ArrayLike, sizes: _Integers, /) -> Array: ...
 def dynamic_update_slice(x: _ArrayLike, update: _ArrayLike, starts: _ArrayLike, /) -> Array: ...
 def nonzero(x: _ArrayLike, /) -> tuple[Array, ...]: ...

@@ -200,9 +200,13 @@ impl Part {
 }
 
 impl Task for Assemble {
+    fn scratch_bytes(&self) -> usize {
+        self.large.iter().map(|(_, copy)| copy.scratch_bytes()).max().unwrap_or(0)
+    }
+
     unsafe fn run(&self, job: Job<'_>) -> Result<()> {
         let size = self.size as isize;
-        // SAFETY: each box lies within its input and the result, a copy needs no scratch, and slabs do not overlap.
+        // SAFETY: each box lies within its input and the result, the scratch suits each copy, and slabs do not overlap.
         unsafe {
             for (part, copy) in &self.large {
                 let start: isize =

@@ -40,6 +40,7 @@ pub(crate) unsafe fn try_run(op: &Op<'_>, inputs: &[Operand<'_>], output: &Outpu
                 _ => false,
             },
             (Op::Reduce(reduce @ Reduce { producer: None, .. }), [input]) => fold(reduce, input, output),
+            (Op::Concat(concat), _) => join(concat.axis, inputs, output),
             _ => false,
         }
     }
@@ -95,5 +96,27 @@ unsafe fn fold(reduce: &Reduce<'_>, input: &Operand<'_>, output: &Output<'_>) ->
     let block = Block { ptr: input_address(input).get(), rows, cols, row_stride: cols as isize };
     // SAFETY: the input is one dense row for each element of the result.
     unsafe { (reduce::fold_kernels(reduce.reduction, input.spec().dtype).rows)(output_address(output).get(), block) };
+    true
+}
+
+/// Joins contiguous inputs, if one thread would.
+#[inline(never)]
+unsafe fn join(axis: usize, inputs: &[Operand<'_>], output: &Output<'_>) -> bool {
+    let (result, size) = (output.spec().layout, output.spec().dtype.size());
+    if Split::new(result.len(), 2 * size * BYTE_COST, 2).threads > 1
+        || !(result.is_contiguous() && inputs.iter().all(|input| input.spec().layout.is_contiguous()))
+    {
+        return false;
+    }
+    let (rows, mut to) = (result.shape()[..axis].iter().product(), output_address(output).get());
+    let pitch = result.shape()[axis..].iter().product::<usize>() as isize;
+    for input in inputs.iter().filter(|input| !input.spec().layout.is_empty()) {
+        let cols: usize = input.spec().layout.shape()[axis..].iter().product();
+        // SAFETY: the input is a dense matrix, and the next columns of the result.
+        unsafe {
+            kernels::copy_matrix(size, input_address(input).get(), [cols as isize, 1], to, [pitch, 1], [rows, cols]);
+            to = to.add(cols * size);
+        }
+    }
     true
 }

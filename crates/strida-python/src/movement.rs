@@ -35,7 +35,11 @@ fn parts(operation: &'static str, arrays: &Bound<'_, PyAny>, axis: Option<isize>
     if !arrays.is_instance_of::<PyTuple>() && !arrays.is_instance_of::<PyList>() {
         refuse!(DType, operation, "expected a tuple or list of arrays, not {}", type_name(arrays));
     }
-    arrays.try_iter()?.map(|part| part?.extract::<ArrayLike<'_>>()?.along(axis)).collect()
+    let mut parts = Vec::with_capacity(arrays.len()?);
+    for part in arrays.try_iter()? {
+        parts.push(part?.extract::<ArrayLike<'_>>()?.along(axis)?);
+    }
+    Ok(parts)
 }
 
 /// Puts `value` around and between the elements.

@@ -27,6 +27,7 @@ impl<'py> FromPyObject<'_, 'py> for ArrayLike<'py> {
 
 impl ArrayLike<'_> {
     /// The values, flattened if there is no `axis`.
+    #[inline]
     pub(crate) fn along(&self, axis: Option<isize>) -> Result<Tensor> {
         Ok(if axis.is_some() { self.read() } else { self.ravel(self.0.py())?.get().read() })
     }

@@ -135,12 +135,15 @@ impl Writer<'_> {
         unsafe { copy_into(Output::new(target, self.storage), value) }
     }
 
-    /// Replaces `target` by `op`, an elementwise step or a scatter, of it and `others`, which do not overlap it.
-    pub(crate) fn update(self, target: Spec<'_>, op: &Op<'_>, others: &[Operand<'_>]) -> Result<()> {
-        let mut inputs = smallvec::SmallVec::<[_; 4]>::from_slice(&[Operand::stored(target, self.storage)]);
-        inputs.extend_from_slice(others);
-        // SAFETY: as for `write`; and the first input has exactly the output's positions.
-        unsafe { apply_into(self.storage.context(), op, &inputs, &[Output::new(target, self.storage)]) }
+    /// The elements of `target`, as an input of [`update`](Self::update).
+    pub(crate) fn operand<'a>(&'a self, target: Spec<'a>) -> Operand<'a> {
+        Operand::stored(target, self.storage)
+    }
+
+    /// Writes `op`, an elementwise step or a scatter, over `target`. That is one of the `inputs`, and overlaps no other.
+    pub(crate) fn update(&self, target: Spec<'_>, op: &Op<'_>, inputs: &[Operand<'_>]) -> Result<()> {
+        // SAFETY: as for `write`; and the one input that overlaps the output has exactly its positions.
+        unsafe { apply_into(self.storage.context(), op, inputs, &[Output::new(target, self.storage)]) }
     }
 }
 

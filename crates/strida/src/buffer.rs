@@ -97,6 +97,19 @@ impl Buffer {
 
     /// Writes `value` over the elements that `selectors` pick, as [`Tensor::index_assign`] does.
     pub fn write_at(&self, selectors: impl AsRef<[Selector]>, value: impl AsArg) -> Result<()> {
+        if let [Selector::Tensor(mask)] = selectors.as_ref()
+            && let Arg::Scalar(_) = value.as_arg()?
+            && mask.dtype == DType::Bool
+            && mask.layout.same_shape(&self.layout)
+            && !self.lock().data.is_volatile()
+        {
+            // One vectorised pass rewrites every element, which no one else can tell in memory that is not shared.
+            let (term, mask) = (Held::for_target(value.as_arg()?, self.spec())?, mask.eval()?);
+            return self.modify(term, |writer, value| {
+                let inputs = [mask.operand()?, value.operand()?, writer.operand(self.spec())];
+                writer.update(self.spec(), &Op::Element(ElementOp::Select), &inputs)
+            });
+        }
         let mut selection = Selection::new(self.spec(), selectors.as_ref())?;
         selection.own_indices()?;
         let (target, term) =
@@ -114,7 +127,9 @@ impl Buffer {
             let term = operand.to_held(self.dtype, op.name())?;
             drop(value);
             let step = Op::Element(ElementOp::Binary(op));
-            return self.modify(term, |writer, value| writer.update(self.spec(), &step, &[value.operand()?]));
+            return self.modify(term, |writer, value| {
+                writer.update(self.spec(), &step, &[writer.operand(self.spec()), value.operand()?])
+            });
         }
         let result = binary(op, self.read(), value)?;
         self.write_back(op.name(), result)

@@ -1,6 +1,6 @@
 //! New tensors made of the elements of others: joined, padded, repeated and rolled.
 
-use std::borrow::Borrow;
+use std::borrow::{Borrow, Cow};
 
 use strida_core::layout::resolve_axis;
 use strida_core::op::{Concat, Op, Pad, Padding};
@@ -11,7 +11,7 @@ use crate::{Arg, AsArg, Tensor, TensorResult};
 
 /// Joins `tensors` along `axis`. They promote to one dtype, and have the same lengths on every other axis.
 pub fn concat(tensors: &[impl Borrow<Tensor>], axis: isize) -> Result<Tensor> {
-    join("concat", &tensors.iter().map(Borrow::borrow).collect::<Vec<_>>(), axis, |tensor| Ok(tensor.clone()))
+    join("concat", &tensors.iter().map(Borrow::borrow).collect::<Vec<_>>(), axis, |tensor| Ok(tensor))
 }
 
 /// Joins `tensors`, which have one shape, along a new axis, which is `axis` of the result.
@@ -20,23 +20,26 @@ pub fn stack(tensors: &[impl Borrow<Tensor>], axis: isize) -> Result<Tensor> {
     if let Some(other) = tensors.iter().find(|other| other.shape() != tensors[0].shape()) {
         return Err(error!(Shape, "stack", "expected one shape").with([tensors[0].spec(), other.spec()]));
     }
-    join("stack", &tensors, axis, |tensor| tensor.unsqueeze(axis))
+    join("stack", &tensors, axis, |tensor| tensor.unsqueeze(axis).map(Cow::Owned))
 }
 
 fn join(
     name: &'static str,
     tensors: &[&Tensor],
     axis: isize,
-    view: impl Fn(&Tensor) -> Result<Tensor>,
+    view: impl Fn(Cow<'_, Tensor>) -> Result<Cow<'_, Tensor>>,
 ) -> Result<Tensor> {
     if tensors.is_empty() {
         return Err(error!(Value, name, "expected at least one tensor"));
     }
     let join = || {
         let dtype = common_dtype(name, tensors)?;
-        let parts = tensors.iter().map(|tensor| view(&*tensor.converted(dtype, name)?)).collect::<Result<Vec<_>>>()?;
+        let mut parts = Vec::with_capacity(tensors.len());
+        for tensor in tensors {
+            parts.push(view(tensor.converted(dtype, name)?)?);
+        }
         let axis = resolve_axis(name, axis, parts[0].rank())?;
-        Tensor::apply(&Op::Concat(Concat { axis }), &parts.iter().collect::<Vec<_>>())
+        Tensor::apply(&Op::Concat(Concat { axis }), &parts.iter().map(|part| &**part).collect::<PerAxis<_>>())
     };
     join().map_err(|error| error.during(name).with(tensors.iter().map(|tensor| tensor.spec())))
 }
@@ -108,21 +111,25 @@ impl Tensor {
         if counts.sum_as(.., DType::F64).item::<f64>()? > strida_core::layout::MAX_LEN as f64 {
             return Err(error!(Shape, NAME, "the counts add up to too many elements to address"));
         }
-        Err(error!(Shape, NAME, "expected one count"))
+        // A mark where each slice ends, summed along the result, gives the slice at each place.
+        let ends = counts.cast(DType::I64)?.cumulative_sum(0)?;
+        let total = counts.sum_as(.., DType::I64).item::<i64>()? as usize;
+        let marks = Tensor::zeroed(NAME, self.context(), &[total + 1], DType::I64)?.index_add(&ends, 1, 0);
+        self.take(&marks.slice(crate::s![..total])?.cumulative_sum(0)?, axis)
     }
 
     /// A copy in which each axis runs over an outer and an inner length, each with its stride in this tensor.
     fn repeated(&self, name: &'static str, axes: &[[(usize, isize); 2]]) -> Result<Tensor> {
         let repeat = || {
             let shape: PerAxis<_> = axes.iter().map(|[outer, inner]| outer.0.saturating_mul(inner.0)).collect();
-            let result = Layout::contiguous(name, &shape)?;
-            if result.is_empty() {
+
+            if Layout::contiguous(name, &shape)?.is_empty() {
                 return Tensor::zeroed(name, self.context(), &shape, self.dtype);
             }
             let (lengths, strides): (PerAxis<_>, PerAxis<_>) =
                 axes.iter().flatten().copied().filter(|axis| axis.0 > 1).unzip();
             let source = self.view(Layout::new(name, &lengths, &strides, self.layout.offset())?);
-            Ok(source.contiguous()?.view(result))
+            source.contiguous().reshape(&shape)
         };
         repeat().map_err(|error| error.during(name).with([self.spec()]))
     }

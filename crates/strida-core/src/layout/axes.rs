@@ -1,6 +1,6 @@
 //! Axis numbers as users give them: negative ones count from the end.
 
-use crate::{PerAxis, Result, error};
+use crate::{Result, error};
 
 /// The axis that `axis` names among `rank` axes.
 #[inline]
@@ -39,8 +39,10 @@ impl AxisSet {
 
     /// Like [`resolve`](Self::resolve), for axes that do not count from the end.
     pub fn of(operation: &'static str, axes: impl IntoIterator<Item = usize>, rank: usize) -> Result<AxisSet> {
-        let signed = axes.into_iter().map(|axis| axis.try_into().unwrap_or(isize::MAX));
-        AxisSet::resolve(operation, &signed.collect::<PerAxis<_>>(), rank)
+        axes.into_iter().try_fold(AxisSet(0), |set, axis| match axis < rank && !set.contains(axis) {
+            true => Ok(set.with(axis)),
+            false => Err(error!(Axis, operation, "axis {axis} is repeated, or out of range for rank {rank}")),
+        })
     }
 
     /// This set and `axis`.

@@ -35,7 +35,7 @@ impl Rule for Concat {
         }
         let order = first.layout.axis_order();
         let shares_order = |part: &Spec<'_>| !part.layout.strides().contains(&0) && part.layout.axis_order() == order;
-        let layout = if parts.iter().all(shares_order) {
+        let layout = if !first.layout.is_contiguous() && parts.iter().all(shares_order) {
             Layout::packed("concat", &shape, order.iter().copied())
         } else {
             Layout::contiguous("concat", &shape)

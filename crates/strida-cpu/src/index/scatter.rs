@@ -8,6 +8,7 @@ use std::ops::Range;
 use strida_core::op::{self, BinaryOp, Combine, ElementOp};
 use strida_core::{Result, Spec};
 use strida_kernels::index::{Mover, Runs, Side, keep_within, mover};
+use strida_simd::{CACHE_LINE, prefetch};
 
 use super::walk::{DATA, MAX_POINTS, Walk};
 use crate::map::{Map, byte_span};
@@ -16,7 +17,9 @@ use crate::task::{Job, Split, Task};
 /// Threads that each look at every index gain only if a run has this many bytes...
 const OWNED_RUN_BYTES: usize = 32;
 /// ...or if the data has this many, so that most updates miss the cache.
-const OWNED_DATA_BYTES: usize = 4 << 20;
+const OWNED_DATA_BYTES: usize = 16 << 20;
+/// Short runs that are scattered this widely are prefetched. Stores that miss the cache overlap less than loads do.
+const PREFETCH_REACH: usize = 1 << 20;
 
 pub(crate) struct Scatter {
     /// From the data to the result, unless they are the same memory.
@@ -28,6 +31,7 @@ pub(crate) struct Scatter {
 struct Updates {
     walk: Walk,
     update: Mover,
+    prefetches: bool,
     /// The bytes of the result, counted from its origin.
     span: Range<isize>,
     /// How many threads each apply the updates that land in their own part of the span.
@@ -68,7 +72,15 @@ impl Updates {
         let owners = if groups < threads && repays_owners { threads } else { 1 };
         let (units, group) = if owners > 1 { (owners, tiling.tiles()) } else { (groups, tiling.tiles() / groups) };
         let split = Split::new(units, walk.tile_cost().saturating_mul(group), threads);
-        Updates { walk, update, span, owners, group, split }
+        Updates {
+            prefetches: walk.run_bytes <= CACHE_LINE && walk.reach() >= PREFETCH_REACH,
+            walk,
+            update,
+            span,
+            owners,
+            group,
+            split,
+        }
     }
 
     /// Applies the updates of `tiles` that land in the part of the result that is `owner`'s.
@@ -81,8 +93,13 @@ impl Updates {
                 let start = start - runs.to.origin.addr().wrapping_sub(result.get().addr()) as isize;
                 let [to, from] = kept.get_or_insert([[0; MAX_POINTS]; 2]);
                 let count = keep_within(start..start + share, [runs.to.offsets, runs.from.offsets], [to, from]);
-                (runs.to, runs.from) =
-                    (Side { offsets: &to[..count], ..runs.to }, Side { offsets: &from[..count], ..runs.from });
+                (runs.to, runs.from) = (
+                    Side { offsets: &to[..count], ..runs.to },
+                    Side { offsets: &from[..count], is_dense: false, ..runs.from },
+                );
+            }
+            if self.prefetches {
+                runs.to.offsets.iter().for_each(|&offset| prefetch(runs.to.origin.wrapping_offset(offset)));
             }
             // SAFETY: the runs that remain are in range, and no other thread has any of their elements.
             unsafe { (self.update)(&runs) };
@@ -93,9 +110,13 @@ impl Updates {
 }
 
 impl Task for Scatter {
+    fn scratch_bytes(&self) -> usize {
+        self.copy.scratch_bytes()
+    }
+
     unsafe fn run(&self, job: Job<'_>) -> Result<()> {
         let (data, indices) = (&job.inputs[..1], &job.inputs[2..]);
-        // SAFETY: the operands are those that were planned for, and a copy needs no scratch.
+        // SAFETY: the operands are those that were planned for.
         unsafe {
             self.copy.run(Job { inputs: data, ..job })?;
             let Some(updates @ &Updates { ref walk, owners, group, split, .. }) = self.updates.as_ref() else {

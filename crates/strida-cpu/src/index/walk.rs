@@ -6,6 +6,7 @@
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 use std::sync::OnceLock;
 
 use strida_core::op::{Addressing, Bounds};
@@ -45,6 +46,8 @@ pub(super) struct Walk {
     pub(super) run_bytes: usize,
     /// Whether the plain side has one element for each run.
     repeats: bool,
+    /// Whether its runs follow each other within a tile.
+    is_dense: bool,
     /// Whether points whose indices differ may share elements.
     pub(super) has_windows: bool,
 }
@@ -81,7 +84,10 @@ impl Walk {
         }
 
         let offset = |side, point| axes::offset(&columns, side, point) * size as isize;
-        let patterns = [DATA, PLAIN].map(|side| (0..tiling.max_cols()).map(|point| offset(side, point)).collect());
+        let patterns: [Vec<_>; 2] =
+            [DATA, PLAIN].map(|side| (0..tiling.max_cols()).map(|point| offset(side, point)).collect());
+        let is_dense =
+            patterns[PLAIN].iter().enumerate().all(|(point, &offset)| offset == (point * run_bytes) as isize);
         let stray = match bounds {
             Bounds::Check => Stray::Wrap,
             Bounds::Clamp => Stray::Clamp,
@@ -92,7 +98,12 @@ impl Walk {
             (axis, Lookup { len, stride: stride(axis) * size as isize, stray })
         };
         let lookups = indexed.iter().map(lookup).collect();
-        Walk { tiling, lookups, patterns, bounds: *bounds, size, run_bytes, repeats, has_windows }
+        Walk { tiling, lookups, patterns, bounds: *bounds, size, run_bytes, repeats, is_dense, has_windows }
+    }
+
+    /// The bytes that indices can move a point by.
+    pub(super) fn reach(&self) -> usize {
+        self.lookups.iter().map(|(_, lookup)| lookup.len * lookup.stride.unsigned_abs()).sum()
     }
 
     /// The picoseconds that a tile takes.
@@ -115,18 +126,18 @@ impl Walk {
         mut visit: impl FnMut(Runs<'_>, bool),
     ) -> Result<()> {
         let (tiling, mut outcome) = (&self.tiling, Ok(()));
-        let mut room = [MaybeUninit::uninit(); MAX_POINTS];
+        let mut rooms = [[MaybeUninit::uninit(); MAX_POINTS]; 2];
         tiling.for_each(tiles, |tile| {
-            let count = tile.span * tiling.inner;
-            let offsets = room[..count].write_copy_of_slice(&self.patterns[DATA][..count]);
             // SAFETY: the caller vouches for the indices.
-            match unsafe { self.add_indices(tile, indices, offsets) } {
-                Ok(is_whole) => (0..tile.rows as isize).for_each(|row| {
-                    let side = |side, origin: Address, offsets| {
+            match unsafe { self.locate(tile, indices, &mut rooms) } {
+                Ok((offsets, is_whole)) => (0..tile.rows as isize).for_each(|row| {
+                    let origin = |side, origin: Address| {
                         let start = tiling.offset(tile, side) + row * tiling.row_axis().strides[side];
-                        Side { origin: origin.get().wrapping_offset(start * self.size as isize), offsets }
+                        origin.get().wrapping_offset(start * self.size as isize)
                     };
-                    let (to, from) = (side(DATA, data, offsets), side(PLAIN, plain, &self.patterns[PLAIN][..count]));
+                    let to = Side { origin: origin(DATA, data), offsets, is_dense: false };
+                    let offsets = &self.patterns[PLAIN][..offsets.len()];
+                    let from = Side { origin: origin(PLAIN, plain), offsets, is_dense: self.is_dense };
                     visit(Runs { to, from, bytes: self.run_bytes, repeats: self.repeats }, is_whole);
                 }),
                 Err((index, axis)) if outcome.is_ok() => {
@@ -138,14 +149,18 @@ impl Walk {
         outcome
     }
 
-    /// Adds the offsets of a tile's indices, and says whether all were in range; or gives one that must be, and its axis.
-    unsafe fn add_indices(
-        &self,
+    /// A tile's offsets in the data, and whether all are in range; or an index that must be, and its axis.
+    unsafe fn locate<'a>(
+        &'a self,
         tile: &Tile,
         indices: &[Address],
-        offsets: &mut [isize],
-    ) -> Result<bool, (i64, usize)> {
+        rooms: &'a mut [[MaybeUninit<isize>; MAX_POINTS]; 2],
+    ) -> Result<(&'a [isize], bool), (i64, usize)> {
         let (mut room, mut is_whole) = ([MaybeUninit::<i64>::uninit(); MAX_POINTS], true);
+        let count = tile.span * self.tiling.inner;
+        // Each index operand adds to the offsets so far, into the room that does not hold those.
+        let ([mut free, mut other], mut offsets) =
+            (rooms.each_mut().map(|room| room.as_mut_ptr()), self.patterns[DATA].as_ptr());
         for ((operand, origin), &(axis, lookup)) in (INDICES..).zip(indices).zip(&self.lookups) {
             // SAFETY: the tile lies within the operand, and has no more points than there is room for.
             let values = unsafe {
@@ -155,15 +170,18 @@ impl Walk {
                     copy_box(size_of::<i64>(), start.cast(), room.as_mut_ptr().cast(), edges);
                     start = room.as_mut_ptr().cast();
                 }
-                std::slice::from_raw_parts(start, offsets.len())
+                from_raw_parts(start, count)
             };
-            is_whole &= lookup.add(offsets, values);
+            // SAFETY: the offsets so far are written, and are not in the free room.
+            is_whole &= unsafe { lookup.add(from_raw_parts(offsets, count), values, from_raw_parts_mut(free, count)) };
+            (offsets, free, other) = (free.cast(), other, free);
             if !is_whole && self.bounds != Bounds::Drop {
-                let stray = values.iter().find(|&&index| !lookup.add(&mut [0], &[index]));
+                let stray = values.iter().find(|&&index| !lookup.add(&[0], &[index], &mut [MaybeUninit::uninit()]));
                 return Err((*stray.unwrap_or(&values[0]), axis));
             }
         }
-        Ok(is_whole)
+        // SAFETY: as above.
+        Ok((unsafe { from_raw_parts(offsets, count) }, is_whole))
     }
 
     /// Finds the first index that is out of range, if that is an error.

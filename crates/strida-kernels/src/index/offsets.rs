@@ -1,6 +1,7 @@
 //! From indices to offsets in bytes.
 
 use std::hint::select_unpredictable as choose;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use strida_simd::dispatch;
@@ -31,24 +32,44 @@ pub struct Lookup {
 }
 
 impl Lookup {
-    /// Adds to each of `offsets` that of its index, or makes it [`MISSING`]. Returns whether no index was missing.
-    pub fn add(self, offsets: &mut [isize], indices: &[i64]) -> bool {
-        let last = self.len as i64 - 1;
-        dispatch!(_simd => match self.stray {
-            Stray::Wrap => self.add_each(offsets, indices, |index| index + ((last + 1) & (index >> 63))),
-            Stray::Clamp => self.add_each(offsets, indices, |index| index.min(last).max(0)),
-            Stray::Leave => self.add_each(offsets, indices, |index| index),
+    /// Writes to `sums` each of `offsets` plus that of its index, or [`MISSING`]. Returns whether no index was missing.
+    pub fn add(self, offsets: &[isize], indices: &[i64], sums: &mut [MaybeUninit<isize>]) -> bool {
+        let len = self.len as i64;
+        // Nearly always, every index is in range and the product is of 32-bit numbers, which vectors multiply at once.
+        if let (Ok(_), Ok(stride)) = (i32::try_from(len), i32::try_from(self.stride)) {
+            let wrap = if matches!(self.stray, Stray::Wrap) { len } else { 0 };
+            let is_whole = dispatch!(_simd => self.add_each(offsets, indices, sums, |index| index + (wrap & (index >> 63)), |offset, place, _| {
+                offset.wrapping_add((i64::from(place as i32) * i64::from(stride)) as isize)
+            }));
+            if is_whole {
+                return true;
+            }
+        }
+        let adjust = |index: i64| match self.stray {
+            Stray::Wrap => index + (len & (index >> 63)),
+            Stray::Clamp => index.min(len - 1).max(0),
+            Stray::Leave => index,
+        };
+        self.add_each(offsets, indices, sums, adjust, |offset, place, is_missing| {
+            choose(is_missing, MISSING, offset.wrapping_add((place as isize).wrapping_mul(self.stride)))
         })
     }
 
+    /// `sum` is given an offset, the place that `adjust` made of its index, and whether that is off the axis.
     #[inline(always)]
-    fn add_each(self, offsets: &mut [isize], indices: &[i64], adjust: impl Fn(i64) -> i64) -> bool {
+    fn add_each(
+        self,
+        offsets: &[isize],
+        indices: &[i64],
+        sums: &mut [MaybeUninit<isize>],
+        adjust: impl Fn(i64) -> i64,
+        sum: impl Fn(isize, i64, bool) -> isize,
+    ) -> bool {
         let mut signs = 0;
-        for (offset, &index) in offsets.iter_mut().zip(indices) {
+        for ((slot, &offset), &index) in sums.iter_mut().zip(offsets).zip(indices) {
             let place = adjust(index);
-            // Negative unless the place is on the axis.
             let sign = place | (self.len as i64 - 1).wrapping_sub(place);
-            *offset = choose(sign < 0, MISSING, offset.wrapping_add((place as isize).wrapping_mul(self.stride)));
+            slot.write(sum(offset, place, sign < 0));
             signs |= sign;
         }
         signs >= 0

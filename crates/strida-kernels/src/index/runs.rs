@@ -22,6 +22,8 @@ pub struct Side<'a> {
     pub origin: *mut u8,
     /// In bytes.
     pub offsets: &'a [isize],
+    /// Whether the offsets are known to be the multiples of a run's size, so that they need not be read.
+    pub is_dense: bool,
 }
 
 /// Some dense runs of one length.
@@ -73,8 +75,14 @@ impl Runs<'_> {
     #[inline(always)]
     fn each<T>(self, visit: impl Fn(*mut T, *const T)) {
         let Runs { to, from, .. } = self;
-        for (&there, &here) in to.offsets.iter().zip(from.offsets) {
-            visit(to.origin.wrapping_offset(there).cast(), from.origin.wrapping_offset(here).cast());
+        let pair = |there: isize, here: isize| {
+            visit(to.origin.wrapping_offset(there).cast(), from.origin.wrapping_offset(here).cast())
+        };
+        let dense = (0..to.offsets.len()).map(|run| (run * self.bytes) as isize);
+        match (to.is_dense, from.is_dense) {
+            (true, _) => dense.zip(from.offsets).for_each(|(there, &here)| pair(there, here)),
+            (_, true) => dense.zip(to.offsets).for_each(|(here, &there)| pair(there, here)),
+            _ => to.offsets.iter().zip(from.offsets).for_each(|(&there, &here)| pair(there, here)),
         }
     }
 
@@ -112,7 +120,7 @@ unsafe fn copy(runs: &Runs<'_>) {
         // SAFETY: both moves lie within the run.
         unsafe {
             if last == 0 {
-                return runs.each(|to: *mut u8, from| to.copy_from_nonoverlapping(from, N));
+                return Runs { bytes: N, ..runs }.each(|to: *mut u8, from| to.copy_from_nonoverlapping(from, N));
             }
             runs.each(|to: *mut u8, from| {
                 to.copy_from_nonoverlapping(from, N);
@@ -158,7 +166,7 @@ unsafe fn combine<T: Copy>(runs: &Runs<'_>, op: impl Fn(T, T) -> T) {
     // SAFETY: the caller vouches for every run, and a source never overlaps a destination.
     unsafe {
         if len == 1 {
-            return runs.each(|to: *mut T, from| *to = op(*to, *from));
+            return Runs { bytes: size_of::<T>(), ..runs }.each(|to: *mut T, from| *to = op(*to, *from));
         }
         dispatch!(_simd => runs.each_long(#[inline(always)] |to, from| {
             one_run(std::slice::from_raw_parts_mut(to, len), std::slice::from_raw_parts(from, given), &op);

@@ -2,7 +2,7 @@
 
 use strida_core::layout::resolve_axis;
 use strida_core::op::{Bounds, Combine};
-use strida_core::{Result, error};
+use strida_core::{PerAxis, Result, error};
 
 use super::{Indexing, Update};
 use crate::arg::blame;
@@ -85,7 +85,9 @@ impl Tensor {
         let walk = |other: usize| (self.shape()[other], Some(other));
         let listed = indices.shape().iter().map(|&len| (len, None));
         let axes = (0..axis).map(walk).chain(listed).chain((axis + 1..self.rank()).map(walk));
-        Indexing::new(name, axes, Bounds::Check).by(axis, indices, self.rank() - axis - 1)
+        let mut slices = Indexing::new(name, axes, Bounds::Check);
+        slices.by(axis, indices, self.rank() - axis - 1)?;
+        Ok(slices)
     }
 
     /// Each index names one element. `length` gives that of another axis, from ours and the indices'.
@@ -108,7 +110,9 @@ impl Tensor {
             Ok((len, (ours != 1).then_some(other)))
         };
         let axes = self.shape().iter().zip(indices.shape()).enumerate().map(each);
-        Indexing::new(name, axes.collect::<Result<strida_core::PerAxis<_>>>()?, Bounds::Check).by(axis, indices, 0)
+        let mut points = Indexing::new(name, axes.collect::<Result<PerAxis<_>>>()?, Bounds::Check);
+        points.by(axis, indices, 0)?;
+        Ok(points)
     }
 }
 

@@ -6,6 +6,7 @@ mod selector;
 mod stablehlo;
 
 use smallvec::SmallVec;
+use strida_core::layout::broadcast_shapes;
 use strida_core::op::{Addressing, Bounds, Combine, Gather, Op, Scatter};
 use strida_core::{DType, Kind, Operand, PerAxis, Result, Spec, error};
 
@@ -51,15 +52,25 @@ impl Indexing {
     }
 
     /// Indexes the data's `axis` by `indices`, which broadcast to the space but for its last `after` axes.
-    fn by(mut self, axis: usize, indices: &Tensor, after: usize) -> Result<Indexing> {
-        let aligned = (0..after).try_fold(positions(self.name, indices)?.eval()?, |indices, _| indices.unsqueeze(-1));
+    fn by(&mut self, axis: usize, indices: &Tensor, after: usize) -> Result<()> {
+        let mut aligned = positions(self.name, indices)?;
+        aligned.data.storage()?;
+        aligned.data.settle();
+        for _ in 0..after {
+            aligned.layout = aligned.layout.unsqueeze(-1)?;
+        }
         self.addressing.indexed.push(axis);
-        self.indices.push(aligned?);
-        Ok(self)
+        self.indices.push(aligned);
+        Ok(())
     }
 
-    fn inputs<'a>(&'a self, first: impl IntoIterator<Item = Operand<'a>>) -> Result<SmallVec<[Operand<'a>; 4]>> {
-        first.into_iter().map(Ok).chain(self.indices.iter().map(Tensor::operand)).collect()
+    /// `first`, and then the indices.
+    fn inputs<'a>(&'a self, first: &[Operand<'a>]) -> Result<SmallVec<[Operand<'a>; 4]>> {
+        let mut inputs = SmallVec::from_slice(first);
+        for indices in &self.indices {
+            inputs.push(indices.operand()?);
+        }
+        Ok(inputs)
     }
 
     pub(crate) fn shape(&self) -> &[usize] {
@@ -68,7 +79,7 @@ impl Indexing {
 
     fn gather(&self, data: &Tensor) -> Result<Tensor> {
         self.check_if_never_run(data.spec())?;
-        let inputs = self.inputs([data.operand()?])?;
+        let inputs = self.inputs(&[data.operand()?])?;
         strida_core::apply(data.context(), &Op::Gather(Gather(&self.addressing)), &inputs)
             .map_err(|error| error.during(self.name))
     }
@@ -89,7 +100,7 @@ impl Indexing {
         let result = strida_core::apply::<Tensor>(
             data.context(),
             &op,
-            &self.inputs([widened.operand()?, updates.term().operand()?])?,
+            &self.inputs(&[widened.operand()?, updates.term().operand()?])?,
         );
         result.map_err(|error| error.during(self.name))?.into_dtype(data.dtype)
     }
@@ -98,7 +109,9 @@ impl Indexing {
     pub(crate) fn assign(&self, writer: Writer<'_>, target: Spec<'_>, value: Term<'_>) -> Result<()> {
         self.check_if_never_run(target)?;
         let op = Op::Scatter(Scatter { addressing: &self.addressing, combine: Combine::Set, unique: false });
-        writer.update(target, &op, &self.inputs([value.operand()?])?).map_err(|error| error.during(self.name))
+        writer
+            .update(target, &op, &self.inputs(&[writer.operand(target), value.operand()?])?)
+            .map_err(|error| error.during(self.name))
     }
 
     /// An operation with no elements is not run, so its indices are tried on a stand-in.
@@ -107,16 +120,16 @@ impl Indexing {
         if *bounds != Bounds::Check || !(data.layout.is_empty() || shape.contains(&0)) {
             return Ok(());
         }
-        let Some(count) = strida_core::layout::broadcast_shapes(self.indices.iter().map(Tensor::shape)) else {
+        let Some(count) = broadcast_shapes(self.indices.iter().map(Tensor::shape)) else {
             return Ok(());
         };
         for (&axis, indices) in indexed.iter().zip(&self.indices).filter(|_| !count.contains(&0)) {
             let mut lengths = PerAxis::from_elem(1, axis + 1);
             lengths[axis] = data.layout.shape()[axis];
             let stand_in = Tensor::zeroed(self.name, indices.context(), &[], DType::U8)?.broadcast_to(lengths)?;
-            let alone = Indexing::new(self.name, indices.shape().iter().map(|&len| (len, None)), *bounds)
-                .by(axis, indices, 0)?;
-            let inputs = alone.inputs([stand_in.operand()?])?;
+            let mut alone = Indexing::new(self.name, indices.shape().iter().map(|&len| (len, None)), *bounds);
+            alone.by(axis, indices, 0)?;
+            let inputs = alone.inputs(&[stand_in.operand()?])?;
             strida_core::apply::<Tensor>(indices.context(), &Op::Gather(Gather(&alone.addressing)), &inputs)
                 .map_err(|error| error.during(self.name))?;
         }

@@ -7,7 +7,7 @@ use strida_core::{DType, Layout, PerAxis, Result, Spec, error};
 
 use super::Indexing;
 use crate::arg::Held;
-use crate::{Arg, AsArg, Tensor};
+use crate::{Arg, AsArg, Buffer, Tensor};
 
 const NAME: &str = "index";
 
@@ -79,17 +79,15 @@ impl Tensor {
     ///
     /// This is in place when the tensor is the only owner of its memory. After an error, no element has changed.
     pub fn index_assign(&mut self, selectors: impl AsRef<[Selector]>, value: impl AsArg) -> Result<()> {
-        self.data.storage()?;
-        self.data.settle();
         if !self.can_mut() {
             *self = self.copy()?;
         }
-        let selection = Selection::new(self.spec(), selectors.as_ref())?;
-        let value = selection.value(self.dtype, value.as_arg()?)?;
-        let writer = self.data.sole_writer(None).expect("the tensor has one owner");
-        let written =
-            selection.indexing.assign(writer, Spec { dtype: self.dtype, layout: &selection.layout }, value.term());
-        written.map_err(|error| error.with([self.spec()]))
+        // A buffer over the only handle writes in place.
+        let emptied = Tensor::zeroed(NAME, self.context(), &[0], self.dtype)?;
+        let buffer = Buffer::adopt(std::mem::replace(self, emptied));
+        let written = buffer.write_at(selectors, value);
+        *self = buffer.read();
+        written
     }
 }
 
@@ -172,7 +170,7 @@ impl Selection {
         let axes = before.iter().map(walk).chain(picked.iter().map(|&len| (len, None))).chain(after.iter().map(walk));
         let mut indexing = Indexing::new(NAME, axes, Bounds::Check);
         for (axis, indices) in picks.iter().filter_map(|(axis, indices)| Some(((*axis)?, indices))) {
-            indexing = indexing.by(axis, indices, after.len())?;
+            indexing.by(axis, indices, after.len())?;
         }
         Ok(Selection { layout, indexing })
     }

@@ -79,10 +79,9 @@ impl Tensor {
             for &window in config.offset_dims {
                 axes[window].0 = sizes[axes[window].1.expect("a window walks an axis")];
             }
-            starts
-                .iter()
-                .try_fold(Indexing::new(NAME, axes, Bounds::Clamp), |all, (axis, start)| all.by(*axis, start, 0))?
-                .gather(self)
+            let mut slices = Indexing::new(NAME, axes, Bounds::Clamp);
+            starts.iter().try_for_each(|(axis, start)| slices.by(*axis, start, 0))?;
+            slices.gather(self)
         };
         gather().map_err(|error| error.with([self.spec(), start_indices.spec()]))
     }
@@ -126,11 +125,13 @@ impl Tensor {
         if starts.shape() != [self.rank()] {
             return Err(error!(Shape, name, "expected a vector with a start for each axis"));
         }
-        let whole = Indexing::new(name, sizes.iter().enumerate().map(|(axis, &len)| (len, Some(axis))), Bounds::Clamp);
+        let mut window =
+            Indexing::new(name, sizes.iter().enumerate().map(|(axis, &len)| (len, Some(axis))), Bounds::Clamp);
         let starts = positions(name, starts)?;
         // An axis that is taken whole can only start at zero.
         let mut partial = (0..self.rank()).filter(|&axis| sizes[axis] < self.shape()[axis]);
-        partial.try_fold(whole, |all, axis| all.by(axis, &starts.slice([Index::from(axis)])?, 0))
+        partial.try_for_each(|axis| window.by(axis, &starts.slice([Index::from(axis)])?, 0))?;
+        Ok(window)
     }
 
     /// How a scatter indexes, and its updates with their window axes last, as that has them.
@@ -166,9 +167,8 @@ impl Tensor {
         let mut order: PerAxis<usize> = (0..axes.len()).collect();
         order.sort_by_key(is_window);
         let permutation: PerAxis<isize> = order.iter().map(|&axis| axis as isize).collect();
-        let all = Indexing::new(NAME, order.iter().map(|&axis| axes[axis]), Bounds::Drop);
-        let indexing =
-            starts.iter().try_fold(all, |all, (axis, start)| all.by(*axis, &start.permute(&permutation)?, 0))?;
+        let mut indexing = Indexing::new(NAME, order.iter().map(|&axis| axes[axis]), Bounds::Drop);
+        starts.iter().try_for_each(|(axis, start)| indexing.by(*axis, &start.permute(&permutation)?, 0))?;
         Ok((indexing, updates.permute(&permutation)?))
     }
 }

@@ -116,6 +116,12 @@ fn tile_repeat_and_roll_rearrange_indices() {
         assert_grid(x.repeat(count, axis as isize), &with(x.shape(), axis, len * count), seed, |at| {
             data.at(&with(at, axis, at[axis] / count))
         });
+        let counts: Vec<u8> = (0..len).map(|_| rng.u8(..3)).collect();
+        let sources: Vec<_> = (0..len).flat_map(|index| vec![index; counts[index].into()]).collect();
+        let repeated = x.repeat(Tensor::from_vec(counts, [len]), axis as isize);
+        assert_grid(repeated, &with(x.shape(), axis, sources.len()), seed, |at| {
+            data.at(&with(at, axis, sources[at[axis]]))
+        });
 
         let (shifts, axes) = ([rng.isize(-9..9), pick(rng, &[isize::MIN, 1, 700])], [axis, rng.usize(..x.rank())]);
         assert_grid(x.roll(shifts, axes.map(|axis| axis as isize)), x.shape(), seed, |at| {

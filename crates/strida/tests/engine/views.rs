@@ -101,6 +101,30 @@ fn reshaping_and_copying_any_view_keeps_its_elements() {
 }
 
 #[test]
+fn transposes_that_alias_or_outgrow_the_cache_keep_their_elements() {
+    let context = with_threads(3);
+    for (dtype, [rows, columns]) in [
+        (DType::U8, [300, 1024]),
+        (DType::U16, [515, 512]),
+        (DType::F32, [77, 256]),
+        (DType::C128, [70, 64]),
+        (DType::F32, [2051, 2048]),
+        (DType::C128, [1031, 1033]),
+    ] {
+        let size = dtype.size();
+        let bytes: Vec<u8> = (0..rows * columns * size).map(|place| (place % 251) as u8).collect();
+        let x = Tensor::from_bytes(&bytes, dtype, [rows, columns]).unwrap().to_context(&context).unwrap();
+        let turned = x.flip([0]).unwrap().transpose().contiguous().unwrap();
+        strida::with_dtype!(dtype, T => {
+            let turned: &[u8] = bytemuck::cast_slice(turned.as_slice::<T>().unwrap());
+            for (place, element) in turned.chunks(size).enumerate() {
+                assert!(*element == bytes[((rows - 1 - place % rows) * columns + place / rows) * size..][..size]);
+            }
+        });
+    }
+}
+
+#[test]
 fn sixty_four_axes_work() {
     let mut shape = [1; 64];
     (shape[0], shape[63]) = (2, 3);

@@ -1,15 +1,17 @@
 //! Elementwise operations and copies, in the order of their first output.
 
+mod copier;
+
 use std::ops::Range;
 
 use strida_core::op::{ElementOp, Program};
 use strida_core::{Result, Spec};
 
+use self::copier::Copier;
 use crate::axes::{self, Axes, Axis};
-use crate::copy::{copy_box, copy_streaming};
 use crate::fused::{Graph, Pass, Results, Worker, Writes, tile_elements};
 use crate::task::{Address, BYTE_COST, Job, Split, Task};
-use crate::tiling::{MIN_ROW, Tile, Tiling, first_column};
+use crate::tiling::{MIN_ROW, Tiling, first_column};
 
 /// The bytes that joining short rows may gather for each. Beyond it, starting the code anew on each row is cheaper.
 const JOIN_BYTES: usize = 1024;
@@ -29,8 +31,7 @@ pub(crate) struct Map {
 }
 
 enum Method {
-    /// Elements of this size go straight from the input to the output.
-    Copy(Box<Tiling>, usize),
+    Copy(Box<Copier>),
     Compute(Box<Pass>),
 }
 
@@ -46,8 +47,7 @@ impl Map {
     fn new(graph: &Graph, inputs: &[Spec<'_>], outputs: &[Spec<'_>], threads: usize) -> Map {
         let (operands, lead) = (inputs.iter().chain(outputs), outputs[0].layout);
         let axis = |axis| Axis::of(lead.shape(), axis, operands.clone().map(|spec| spec.layout));
-        let tiling = tile(graph, axes::merge(lead.axis_order().into_iter().map(axis)));
-        let (tiles, tile_len) = (tiling.tiles(), tiling.max_rows * tiling.max_cols());
+        let (tiling, transposes) = tile(graph, axes::merge(lead.axis_order().into_iter().map(axis)));
 
         let mut spans: Vec<_> = operands.copied().map(byte_span).collect();
         let is_large = lead.len() * outputs[0].dtype.size() >= STREAM_FROM / 8
@@ -58,12 +58,17 @@ impl Map {
 
         let (cost, method) = if graph.is_copy() {
             let size = outputs[0].dtype.size();
-            (2 * size * BYTE_COST, Method::Copy(Box::new(tiling), size))
+            (2 * size * BYTE_COST, Method::Copy(Box::new(Copier::new(tiling, size, transposes, !spans.is_empty()))))
         } else {
             let pass = Pass::new(graph, tiling, if spans.is_empty() { Results::Stored } else { Results::Streamed });
             (pass.cost, Method::Compute(Box::new(pass)))
         };
-        Map { method, split: Split::new(tiles, tile_len * cost, threads), spans }
+        let tiling = match &method {
+            Method::Copy(copier) => &copier.tiling,
+            Method::Compute(pass) => &pass.tiling,
+        };
+        let split = Split::new(tiling.tiles(), tiling.max_rows * tiling.max_cols() * cost, threads);
+        Map { method, split, spans }
     }
 
     /// Whether the operands outgrow the cache. Views of one array, as in a stencil, count once.
@@ -89,7 +94,8 @@ pub(crate) fn byte_span(Spec { dtype, layout }: Spec<'_>) -> Range<isize> {
     bytes(layout.start())..bytes(layout.end())
 }
 
-fn tile(graph: &Graph, mut axes: Axes) -> Tiling {
+/// The tiles for `graph`, and whether they are tall because an operand is transposed.
+fn tile(graph: &Graph, mut axes: Axes) -> (Tiling, bool) {
     let sizes = || graph.operand_sizes().enumerate();
     let joining_gathers = |outer: &Axis, inner: &Axis| {
         let is_gathered = |&(operand, _): &(usize, usize)| {
@@ -128,13 +134,13 @@ fn tile(graph: &Graph, mut axes: Axes) -> Tiling {
         tiling.limit_cols(elements);
         tiling.limit_rows(elements);
     }
-    tiling
+    (tiling, transposed.is_some())
 }
 
 impl Task for Map {
     fn scratch_bytes(&self) -> usize {
         match &self.method {
-            Method::Copy(..) => 0,
+            Method::Copy(copier) => self.split.threads * copier.buffer_bytes,
             Method::Compute(pass) => self.split.threads * pass.worker_bytes,
         }
     }
@@ -150,8 +156,11 @@ impl Task for Map {
             // SAFETY: each tile lies within the operands and is this thread's alone, and the fence follows.
             unsafe {
                 match &self.method {
-                    Method::Copy(tiling, size) => {
-                        tiling.for_each(claims, |tile| copy(tiling, tile, *size, inputs[0], outputs[0], stream));
+                    Method::Copy(copier) => {
+                        let buffer = scratch.get().wrapping_add(seat * copier.buffer_bytes);
+                        copier
+                            .tiling
+                            .for_each(claims, |tile| copier.copy(tile, [inputs[0], outputs[0]], buffer, stream));
                     }
                     Method::Compute(pass) => {
                         let mut worker = Worker::new(pass, inputs, scratch, seat);
@@ -164,17 +173,5 @@ impl Task for Map {
             }
         });
         Ok(())
-    }
-}
-
-unsafe fn copy(tiling: &Tiling, tile: &Tile, size: usize, from: Address, to: Address, stream: bool) {
-    // SAFETY: the caller vouches for the tile on both sides.
-    unsafe {
-        let at = |operand, origin: Address| origin.get().offset(tiling.offset(tile, operand) * size as isize);
-        if stream && tile.rows == 1 && tiling.is_dense(0) {
-            copy_streaming(at(0, from), at(1, to), tile.span * tiling.inner * size);
-        } else {
-            copy_box(size, at(0, from), at(1, to), tiling.copy_edges(tile, 0, 1));
-        }
     }
 }
