@@ -1,18 +1,14 @@
 //! Describes attention to `strida-gemm`.
 
-use strida_core::{DType, Layout, PerAxis, Result, Spec, op};
-use strida_gemm::{Attention, AttentionProblem, Axis, MaskKind};
+use strida_core::{Error, Layout, PerAxis, Result, Spec, op};
+use strida_gemm::{Attention, AttentionProblem, Axis};
 
-use crate::task::{Job, Task, no_kernel};
+use crate::task::{Job, Task};
 
-pub(crate) fn overrides(inputs: &[Spec<'_>]) -> bool {
-    matches!(inputs[0].dtype, DType::F32 | DType::F64)
-}
+/// Rows longer than this, which only a broadcast can make, would need more scratch than a size can count.
+const MAX_DEPTH: u64 = 1 << 36;
 
 pub(crate) fn plan(config: op::Attention, inputs: &[Spec<'_>], output: Spec<'_>, threads: usize) -> Result<Attention> {
-    if !overrides(inputs) {
-        return Err(no_kernel("attention", output));
-    }
     let (shape, rank) = (output.layout.shape(), output.layout.rank());
     let (row, col) = (rank - 2, rank - 1);
     let (q, k, v) = (inputs[0].layout, inputs[1].layout, inputs[2].layout);
@@ -30,10 +26,14 @@ pub(crate) fn plan(config: op::Attention, inputs: &[Spec<'_>], output: Spec<'_>,
         depth: Axis { len: q.shape()[q.rank() - 1], strides: [stride(q, col), stride(k, col)] },
         value_depth: Axis { len: shape[col], strides: [stride(v, col)] },
         out_strides: &output.layout.strides()[..col],
-        mask: inputs.get(3).map(|mask| if mask.dtype == DType::Bool { MaskKind::Keep } else { MaskKind::Bias }),
+        mask: inputs.get(3).map(|mask| mask.dtype),
         causal: config.causal,
         scale: config.scale.0,
     };
+    let depth = problem.depth.len.max(problem.value_depth.len);
+    if depth as u64 > MAX_DEPTH {
+        return Err(Error::out_of_memory(depth.saturating_mul(output.dtype.size())));
+    }
     Ok(Attention::new(&problem, threads))
 }
 

@@ -115,7 +115,7 @@ unsafe impl Backend for Cpu {
         match *op {
             Op::Rows(op) => rows::overrides(op, inputs),
             Op::Window(op) => window::overrides(op, inputs),
-            Op::Attention(_) => attention::overrides(inputs),
+            Op::Attention(_) => true,
             _ => false,
         }
     }

@@ -27,7 +27,7 @@ mod layout;
 mod plan;
 mod scratch;
 
-pub use attention::{Attention, AttentionProblem, MaskKind};
+pub use attention::{Attention, AttentionProblem};
 pub use block::{Block, Multiplier, Start};
 pub use gemm::{Gemm, Product};
 pub use layout::Axis;

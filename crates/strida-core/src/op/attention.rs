@@ -7,7 +7,8 @@ use crate::{DType, Kind, Layout, PerAxis, Result, Spec, error};
 /// The configuration of `softmax(q kᵀ * scale + mask) v`.
 ///
 /// Queries are `[..., L, D]`, keys `[..., S, D]` and values `[..., S, E]`, and their batch axes broadcast. A mask
-/// broadcasts to `[..., L, S]`: either bools, true where a query attends to a key, or floats that add to the scores.
+/// broadcasts to `[..., L, S]`: either bools, true where a query attends to a key, or floats of any dtype that add to
+/// the scores. Half precision is computed in `f32`.
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub struct Attention {
     /// Whether a query sees only keys up to its own place, with the last query aligned to the last key.
@@ -36,7 +37,7 @@ fn infer(q: Spec<'_>, k: Spec<'_>, v: Spec<'_>, mask: Option<Spec<'_>>) -> Resul
     if q.dtype.kind() != Kind::Float || k.dtype != q.dtype || v.dtype != q.dtype {
         return Err(error!(DType, NAME, "expected a real float dtype"));
     }
-    if mask.is_some_and(|mask| mask.dtype != DType::Bool && mask.dtype != q.dtype) {
+    if mask.is_some_and(|mask| mask.dtype != DType::Bool && mask.dtype.kind() != Kind::Float) {
         return Err(error!(DType, NAME, "expected a mask of bools or floats"));
     }
     let ([q_batch @ .., queries, depth], [k_batch @ .., keys, key_depth], [v_batch @ .., values, value_depth]) =

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use strida_element::DType::{self, *};
-use strida_gemm::{Attention, AttentionProblem, Axis, MaskKind};
+use strida_gemm::{Attention, AttentionProblem, Axis};
 use strida_threads::Pool;
 
 use crate::array::{Array, Memory, Order, Random};
@@ -57,7 +57,7 @@ impl Case {
             depth: Axis { len: q.shape[3], strides: [q.strides[3], k.strides[3]] },
             value_depth: Axis { len: v.shape[3], strides: [v.strides[3]] },
             out_strides: &out.strides[..3],
-            mask: self.mask.as_ref().map(|mask| if mask.dtype == Bool { MaskKind::Keep } else { MaskKind::Bias }),
+            mask: self.mask.as_ref().map(|mask| mask.dtype),
             causal: self.causal,
             scale: self.scale,
         };
@@ -102,7 +102,13 @@ impl Case {
         let out = self.run(1);
         assert!(self.run(5).memory.bytes() == out.memory.bytes(), "{case:?}");
         let epsilon = if out.dtype == F64 { f64::EPSILON } else { f32::EPSILON.into() };
-        let bound = 64.0 * epsilon * self.scale.abs().max(1.0);
+        // Results are below 1, and half precision rounds them once.
+        let rounding = match out.dtype {
+            F16 => 0.5f64.powi(12),
+            BF16 => 0.5f64.powi(9),
+            _ => 0.0,
+        };
+        let bound = 64.0 * epsilon * self.scale.abs().max(1.0) + rounding;
         let out: Vec<f64> = out.values().into_iter().map(|value| value.re).collect();
         for (index, (got, want)) in out.iter().zip(self.expected()).enumerate() {
             let agrees = (got - want).abs() <= bound || (got.is_nan() && want.is_nan());
@@ -112,18 +118,18 @@ impl Case {
     }
 }
 
-/// One query and a tile of them, in each dtype, over several blocks of keys.
+/// A few queries and several tiles of them, in each dtype, over several blocks and parts of the keys.
 fn long_cases() -> impl Iterator<Item = Case> {
-    [(F32, 1), (F32, 37), (F64, 1), (F64, 37)]
+    [(F32, 1), (F32, 9), (F32, 37), (F64, 1), (F64, 37)]
         .into_iter()
-        .map(|(dtype, queries)| Case::new(dtype, [queries, 700, 8, 5], &[Order::Rows], &mut Random(1)))
+        .map(|(dtype, queries)| Case::new(dtype, [queries, 1100, 8, 5], &[Order::Rows], &mut Random(1)))
 }
 
 #[test]
 fn attention_matches_its_definition_on_any_strides() {
     let random = &mut Random(2);
     for index in 0..500 {
-        let dtype = random.pick(&[F32, F64]);
+        let dtype = random.pick(&[F32, F32, F64, F64, F16, BF16]);
         let sizes = [
             random.pick(&[0, 1, 1, 1, 2, 3, 8, 17, 32, 33, 70]),
             random.pick(&[0, 1, 5, 16, 95, 96, 97, 257, 300]),
@@ -135,10 +141,50 @@ fn attention_matches_its_definition_on_any_strides() {
         case.causal = random.pick(&[false, true]);
         case.scale = random.pick(&[0.25, 0.7, -0.5]);
         case.out_order = random.pick(&[Order::Rows, Order::Interleaved, Order::Padded]);
+        let other = random.pick(&[F16, BF16, F32, F64]);
+        if let Some(dtype) = random.pick(&[None, None, Some(Bool), Some(Bool), Some(dtype), Some(other)]) {
+            case.mask(dtype, random.pick(&Order::MIX), |_, _| random.real() > 0.3);
+        }
+        case.check();
+    }
+}
+
+#[test]
+fn heads_that_share_their_keys_match_the_definition() {
+    let random = &mut Random(3);
+    for _ in 0..100 {
+        let dtype = random.pick(&[F32, F64, BF16]);
+        let (queries, keys) = (random.pick(&[1, 1, 2, 3, 5, 16, 17]), random.pick(&[1, 4, 130, 1100]));
+        let mut case = Case::new(dtype, [queries, keys, 9, 5], &Order::MIX, random);
+        [case.k, case.v] =
+            [9, 5].map(|depth| Array::random(dtype, &[2, 2, keys, depth], Order::RepeatedMatrix, random));
+        case.causal = random.pick(&[false, true]);
         if let Some(dtype) = random.pick(&[None, Some(Bool), Some(dtype)]) {
             case.mask(dtype, random.pick(&Order::MIX), |_, _| random.real() > 0.3);
         }
         case.check();
+    }
+}
+
+#[test]
+fn masks_that_hide_or_show_whole_blocks_match_the_definition() {
+    for mut case in long_cases() {
+        for order in [Order::Rows, Order::Columns, Order::RepeatedRow, Order::Stepped] {
+            case.mask(Bool, order, |query, key| !(20 * query + 100..20 * query + 700).contains(&key));
+            case.check();
+            let keep = case.mask.take().unwrap();
+            for dtype in [Bool, F16, case.q.dtype] {
+                let mut mask = Array::blank(dtype, &keep.shape, order);
+                for (index, bits) in keep.bits().into_iter().enumerate() {
+                    match dtype {
+                        Bool => mask.set_bits(index, bits.min(1)),
+                        _ => mask.set(index, f64::from(bits != 0).ln().into()),
+                    }
+                }
+                case.mask = Some(mask);
+                case.check();
+            }
+        }
     }
 }
 

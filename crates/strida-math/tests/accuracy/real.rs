@@ -310,7 +310,7 @@ fn the_inlined_exponentials_give_the_kernels_bits() {
     #[inline(always)]
     fn both<S: Simd, T: Real + Into<f64>>(simd: S, x: T) -> [f64; 2] {
         let x = T::Native::<S>::splat(simd, x);
-        [vector::exp::<S, T>(x)[0].into(), vector::exp_nonpositive::<S, T>(x)[0].into()]
+        [vector::exp::<S, T>(x)[0].into(), vector::exp_nonpositive::<S, T, 4>([x; 4])[3][0].into()]
     }
     for precision in PRECISIONS {
         let xs = [special_numbers(precision), Random(6).numbers(precision, SAMPLES)].concat();
@@ -325,7 +325,7 @@ fn the_inlined_exponentials_give_the_kernels_bits() {
 fn the_flushed_exponential_differs_only_below_the_normal_numbers() {
     #[inline(always)]
     fn flushed<S: Simd, T: Real + Into<f64>>(simd: S, x: T) -> f64 {
-        vector::exp2_flushed::<S, T>(T::Native::<S>::splat(simd, x))[0].into()
+        vector::exp2_flushed::<S, T, 1>([T::Native::<S>::splat(simd, x)])[0][0].into()
     }
     for precision in PRECISIONS {
         let xs = [special_numbers(precision), Random(7).numbers(precision, SAMPLES)].concat();

@@ -1,27 +1,76 @@
 //! The composites in primitives: what they mean, and what runs where a backend has no kernel.
+//!
+//! Each takes operands that have passed the operation's rule.
 
-use strida_core::{DType, Result, op};
+use strida_core::op::rows::Rows;
+use strida_core::{DType, Result, op, s};
 
-use crate::{Tensor, TensorResult, keepdims, select};
+use crate::{Tensor, TensorResult, concat, keepdims, select};
 
-pub(super) fn softmax(x: &Tensor, axis: isize) -> Result<Tensor> {
-    let x = x.eval()?;
-    let powers = (&x - x.max(keepdims(axis))).exp().eval()?;
-    &powers / powers.sum(keepdims(axis))
+/// The result of any operation on rows that has one, in the dtype of its computation.
+pub(super) fn rows(op: Rows, x: &Tensor, tables: &[&Tensor]) -> Result<Tensor> {
+    let (x, axis) = (x.eval()?, op.axis() as isize);
+    let along_axis = |vector: &Tensor| vector.broadcast_in_dim(x.shape(), [axis]);
+    let affine = |normal: Result<Tensor>| {
+        let [weight, bias] = op.tables();
+        let scaled = if weight { normal * along_axis(tables[0])? } else { normal };
+        if bias { scaled + along_axis(tables[tables.len() - 1])? } else { scaled }
+    };
+    match op {
+        Rows::Softmax { .. } => {
+            let peak = widened(&x).max(keepdims(axis))?;
+            let powers = || (widened(&x) - &peak).exp();
+            // The powers are stored if the result can take their place, and are otherwise computed twice.
+            let stored = (x.dtype == x.dtype.compute()).then(|| powers().eval());
+            let scale = stored.clone().unwrap_or_else(powers).sum(keepdims(axis)).reciprocal()?;
+            stored.unwrap_or_else(powers) * scale
+        }
+        Rows::LogSoftmax { .. } => {
+            let peak = widened(&x).max(keepdims(axis))?;
+            let rest = (widened(&x) - &peak).exp().sum(keepdims(axis)).log()?;
+            widened(&x) - &peak - rest
+        }
+        Rows::LogSumExp { .. } => unreachable!("it has two results"),
+        Rows::LayerNorm { epsilon, .. } => {
+            // Far from zero, the rounding of the first mean is large beside the deviations. The second corrects it.
+            let rough = widened(&x).mean(keepdims(axis))?;
+            let fine = (widened(&x) - &rough).mean(keepdims(axis))?;
+            let centred = || widened(&x) - &rough - &fine;
+            let scale = centred().square().mean(keepdims(axis)).add(epsilon.0).rsqrt()?;
+            affine(centred() * scale)
+        }
+        Rows::RmsNorm { epsilon, .. } => {
+            affine(widened(&x) * widened(&x).square().mean(keepdims(axis)).add(epsilon.0).rsqrt()?)
+        }
+        Rows::Rotate { interleaved, .. } => rotate(&widened(&x)?, tables[0], tables[1], interleaved),
+    }
 }
 
-pub(super) fn layer_norm(
-    x: &Tensor,
-    axis: usize,
-    weight: Option<&Tensor>,
-    bias: Option<&Tensor>,
-    epsilon: f64,
-) -> Result<Tensor> {
-    let (x, axis) = (x.eval()?, axis as isize);
-    let along_axis = |vector: &Tensor| vector.broadcast_in_dim(x.shape(), [axis]);
-    let normal = (&x - x.mean(keepdims(axis))).multiply(x.var(keepdims(axis), 0.0).add(epsilon).rsqrt())?;
-    let scaled = weight.map_or(Ok(normal.clone()), |weight| &normal * along_axis(weight))?;
-    bias.map_or(Ok(scaled.clone()), |bias| &scaled + along_axis(bias))
+/// The two results of [`Rows::LogSumExp`].
+pub(super) fn log_sum_exp(x: &Tensor, axis: isize) -> Result<[Tensor; 2]> {
+    let x = x.eval()?;
+    let largest = if x.dtype == DType::F64 { f64::MAX } else { f32::MAX.into() };
+    let shift = widened(&x).max(keepdims(axis)).clamp(-largest, largest).eval()?;
+    let rest = (widened(&x) - &shift).exp().sum(keepdims(axis)).log()?;
+    Ok([shift, rest])
+}
+
+/// `x` in the dtype of its computation. A cast that is used once is never stored, so each pass takes a new one.
+pub(super) fn widened(x: &Tensor) -> Result<Tensor> {
+    x.cast(x.dtype.compute())
+}
+
+fn rotate(x: &Tensor, cos: &Tensor, sin: &Tensor, interleaved: bool) -> Result<Tensor> {
+    let pairs = cos.shape()[cos.rank() - 1] as isize;
+    let width = 2 * pairs;
+    let (a, b) = if interleaved {
+        (x.slice(s![Ellipsis, 0..width;2])?, x.slice(s![Ellipsis, 1..width;2])?)
+    } else {
+        (x.slice(s![Ellipsis, ..pairs])?, x.slice(s![Ellipsis, pairs..width])?)
+    };
+    let axis = if interleaved { -1 } else { -2 };
+    let turned = concat(&[(&a * cos - (&b * sin)?).unsqueeze(axis)?, (&a * sin + (&b * cos)?).unsqueeze(axis)?], axis)?;
+    concat(&[turned.reshape(x.slice(s![Ellipsis, ..width])?.shape())?, x.slice(s![Ellipsis, width..])?], -1)
 }
 
 pub(super) fn attention(
@@ -33,6 +82,7 @@ pub(super) fn attention(
 ) -> Result<Tensor> {
     const HIDDEN: f64 = f64::NEG_INFINITY;
     let (queries, keys) = (q.shape()[q.rank() - 2], k.shape()[k.rank() - 2]);
+    let (q, k, v) = (widened(q)?, widened(k)?, &widened(v)?);
     let mut scores = q.matmul(&k.swap_axes(-1, -2)?).multiply(config.scale.0)?;
     if keys == 0 {
         return scores.matmul(v);
@@ -41,7 +91,7 @@ pub(super) fn attention(
         scores = if mask.dtype == DType::Bool {
             mask.select(&scores, HIDDEN)
         } else {
-            mask.equal(HIDDEN).select(HIDDEN, &scores + mask)
+            mask.equal(HIDDEN).select(HIDDEN, &scores + mask.cast(scores.dtype))
         }?;
     }
     if config.causal {
@@ -49,13 +99,13 @@ pub(super) fn attention(
         scores = places(keys).less_equal(places(queries).unsqueeze(-1)).select(&scores, HIDDEN)?;
     }
     let sees_nothing = scores.eval().max(keepdims(-1)).equal(HIDDEN)?;
-    select(sees_nothing, 0.0, softmax(&scores, -1)).matmul(v)
+    select(sees_nothing, 0.0, rows(Rows::Softmax { axis: scores.rank() - 1 }, &scores, &[])).matmul(v)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::nn::{self, Attention, LayerNorm};
+    use crate::nn::{self, Attention};
 
     fn wavy(shape: &[usize], phase: f64) -> Tensor {
         let ramp = Tensor::arange(0, shape.iter().product::<usize>(), 1, DType::F64);
@@ -72,13 +122,23 @@ mod tests {
     fn row_kernels_agree_with_their_definitions() {
         for shape in [[1, 1], [70, 3], [9, 100], [2, 5000]] {
             let (x, weight, bias) = (wavy(&shape, 0.0), wavy(&shape[1..], 1.0), wavy(&shape[1..], 2.0));
-            assert_close(nn::softmax(&x, 1), softmax(&x, 1));
-            for (weight, bias) in
-                [(None, None), (Some(&weight), None), (None, Some(&bias)), (Some(&weight), Some(&bias))]
-            {
-                let options = LayerNorm { weight, bias, ..LayerNorm::default() };
-                assert_close(nn::layer_norm(&x, options), layer_norm(&x, 1, weight, bias, 1e-5));
+            let [cos, sin] = [3.0, 4.0].map(|phase| wavy(&[shape[0], shape[1] / 3], phase));
+            let (axis, epsilon) = (1, op::Real(1e-5));
+            let cases: [(Rows, &[&Tensor]); _] = [
+                (Rows::Softmax { axis }, &[&x]),
+                (Rows::LogSoftmax { axis }, &[&x]),
+                (Rows::LayerNorm { axis, epsilon, weight: false, bias: false }, &[&x]),
+                (Rows::LayerNorm { axis, epsilon, weight: false, bias: true }, &[&x, &bias]),
+                (Rows::LayerNorm { axis, epsilon, weight: true, bias: true }, &[&x, &weight, &bias]),
+                (Rows::RmsNorm { axis, epsilon, weight: true }, &[&x, &weight]),
+                (Rows::Rotate { axis, interleaved: false }, &[&x, &cos, &sin]),
+                (Rows::Rotate { axis, interleaved: true }, &[&x, &cos, &sin]),
+            ];
+            for (op, inputs) in cases {
+                assert_close(Tensor::apply(&op::Op::Rows(op), inputs), rows(op, &x, &inputs[1..]));
             }
+            let parts = Tensor::apply_all::<2>(&op::Op::Rows(Rows::LogSumExp { axis }), &[&x]).unwrap();
+            parts.into_iter().zip(log_sum_exp(&x, 1).unwrap()).for_each(|(a, b)| assert_close(Ok(a), Ok(b)));
         }
     }
 
