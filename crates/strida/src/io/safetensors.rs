@@ -1,163 +1,163 @@
 //! The [safetensors](https://huggingface.co/docs/safetensors) format: a JSON header, then each tensor's bytes.
 //!
-//! ```
-//! # let directory = tempfile::tempdir().unwrap();
-//! # let path = directory.path().join("model.safetensors");
-//! # let header = br#"{"bias":{"dtype":"U8","shape":[2],"data_offsets":[0,2]}}"#;
-//! # std::fs::write(&path, [&(header.len() as u64).to_le_bytes()[..], header, &[7, 9]].concat()).unwrap();
-//! let weights = strida::io::safetensors::load(&path)?;
-//! assert_eq!(weights["bias"].to_vec::<u8>()?, [7, 9]);
-//! # Ok::<(), strida::Error>(())
-//! ```
+//! It has every dtype but complex128. A path that ends in `.json` is read as the index of a sharded model.
 
+use std::borrow::Borrow;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, Read};
-use std::ops::Range;
+use std::io::Write;
 use std::path::Path;
-use std::sync::Arc;
 
-use memmap2::Mmap;
 use safetensors::Dtype;
-use safetensors::tensor::Metadata;
-use strida_core::{Access, DType, Error, ErrorKind, Layout, Result, Storage};
+use safetensors::tensor::{Metadata, TensorInfo};
+use serde::Serialize;
+use serde::de::IgnoredAny;
+use strida_core::layout::Order;
+use strida_core::{DType, Result};
 
-use crate::tensor::Data;
-use crate::{Tensor, default_context};
+use super::archive::{Archive, Format};
+use super::fault::{Outcome, bad_header, fault, on_part};
+use super::sink::{advance, replace, size_of_elements, write_elements};
+use super::source::{Mode, Region, Source};
+use super::unique::Unique;
+use super::{quantized, shards};
+use crate::Tensor;
 
+const NAME: &str = "safetensors";
+/// The bytes that give the header's length.
+const PREFIX: usize = size_of::<u64>();
 /// The longest header that the format allows.
 const MAX_HEADER: u64 = 100_000_000;
+/// The header is padded so that the data starts on a cache line.
+const DATA_ALIGNMENT: usize = 64;
+const METADATA_KEY: &str = "__metadata__";
 
-const _: () =
-    assert!(cfg!(target_endian = "little"), "the format is little-endian, and its bytes are used as they are");
+const DTYPES: [(DType, Dtype); 14] = [
+    (DType::Bool, Dtype::BOOL),
+    (DType::I8, Dtype::I8),
+    (DType::I16, Dtype::I16),
+    (DType::I32, Dtype::I32),
+    (DType::I64, Dtype::I64),
+    (DType::U8, Dtype::U8),
+    (DType::U16, Dtype::U16),
+    (DType::U32, Dtype::U32),
+    (DType::U64, Dtype::U64),
+    (DType::F16, Dtype::F16),
+    (DType::BF16, Dtype::BF16),
+    (DType::F32, Dtype::F32),
+    (DType::F64, Dtype::F64),
+    (DType::C64, Dtype::C64),
+];
+
+pub(super) const FORMAT: Format = Format { read, metadata, write };
 
 /// Reads every tensor in the file into memory of its own.
 pub fn load(path: impl AsRef<Path>) -> Result<BTreeMap<String, Tensor>> {
-    Source { operation: "load", path: path.as_ref() }.load()
+    format_of(path.as_ref()).tensors(path.as_ref(), Mode::Load)
 }
 
-/// Maps the file, and gives tensors that borrow its bytes. The system reads them in when they are first used.
-///
-/// A tensor is copied when it is first written, or at once if its bytes are not aligned for its dtype.
+/// Maps the file, and gives tensors that borrow its bytes, unless those are not aligned for their dtype.
 ///
 /// # Safety
 ///
 /// No program changes or shortens the file while any of the tensors, or a view of one, is alive.
 #[expect(unsafe_code, reason = "only the caller can know that the file will be left alone")]
 pub unsafe fn map(path: impl AsRef<Path>) -> Result<BTreeMap<String, Tensor>> {
-    let source = Source { operation: "map", path: path.as_ref() };
-    let (file, entries) = source.open()?;
-    // SAFETY: the caller promises that the file does not change.
-    let mapping = Arc::new(unsafe { Mmap::map(&file) }.map_err(|error| source.unreadable(error))?);
-    let borrow = |Entry { name, dtype, shape, bytes }| {
-        let (layout, bytes) = (Layout::contiguous(source.operation, &shape)?, &mapping[bytes]);
-        // SAFETY: the mapping keeps the bytes valid. As read-only memory, nothing is deferred over them, so no result
-        // reads the file after the caller has dropped its tensors.
-        let storage = unsafe {
-            Storage::from_raw(default_context(), bytes.as_ptr(), bytes.len(), Access::ReadOnly, Arc::clone(&mapping))
-        }?;
-        Ok((name, Tensor::aligned(source.operation, dtype, layout, storage)?))
+    format_of(path.as_ref()).tensors(path.as_ref(), Mode::Map)
+}
+
+/// Writes `tensors` under their names, or leaves the old file whole.
+pub fn save(
+    path: impl AsRef<Path>,
+    tensors: impl IntoIterator<Item = (impl AsRef<str>, impl Borrow<Tensor>)>,
+) -> Result<()> {
+    format_of(path.as_ref()).save(path.as_ref(), tensors)
+}
+
+fn format_of(path: &Path) -> Format {
+    if path.extension().is_some_and(|extension| extension == "json") { shards::FORMAT } else { FORMAT }
+}
+
+/// The header, whose tensors fill the rest of the file, and where that starts.
+fn read_header(source: &Source) -> Outcome<(Metadata, u64)> {
+    let text = source.header(NAME, PREFIX, u64::from_le_bytes(source.prefix(NAME)?), MAX_HEADER)?;
+    serde_json::from_slice::<Unique<IgnoredAny>>(&text).map_err(bad_header)?;
+    // Parsing also checks that the tensors follow each other without gap or overlap, and fit their shapes.
+    let header: Metadata = serde_json::from_slice(&text).map_err(bad_header)?;
+    let start = (PREFIX + text.len()) as u64;
+    let (described, present) = (header.data_len() as u64, source.size() - start);
+    if described != present {
+        let verdict = if described > present { "is truncated" } else { "has bytes left over" };
+        let problem = format!("the header describes {described} bytes of data, and there are {present}");
+        return Err(fault!(Format, "it {verdict}: {problem}"));
+    }
+    Ok((header, start))
+}
+
+fn notes(header: &Metadata) -> BTreeMap<String, String> {
+    header.metadata().clone().into_iter().flatten().collect()
+}
+
+fn metadata(path: &Path) -> Outcome<BTreeMap<String, String>> {
+    let mut metadata = notes(&read_header(&Source::open(path, Mode::Load)?)?.0);
+    quantized::take_descriptions(&mut metadata);
+    Ok(metadata)
+}
+
+fn read(path: &Path, mode: Mode) -> Outcome<Archive> {
+    quantized::restore(read_flat(path, mode)?)
+}
+
+/// The contents as other programs see them, with each quantised tensor in its parts.
+pub(super) fn read_flat(path: &Path, mode: Mode) -> Outcome<Archive> {
+    let source = Source::open(path, mode)?;
+    let (header, start) = read_header(&source)?;
+    let region = |name: &String| {
+        let info = header.info(name).expect("the name is the header's own");
+        let known = DTYPES.iter().find(|(_, theirs)| *theirs == info.dtype);
+        let (dtype, _) = known.ok_or_else(|| fault!(Format, "`{name}` has the unsupported dtype {}", info.dtype))?;
+        on_part(name, || Region::new(*dtype, &info.shape, Order::RowMajor, start + info.data_offsets.0 as u64))
     };
-    entries.into_iter().map(borrow).collect()
+    let names = header.offset_keys();
+    let tensors = source.tensors(&names.iter().map(region).collect::<Outcome<Vec<_>>>()?)?;
+    Ok(Archive { tensors: names.into_iter().zip(tensors).collect(), metadata: notes(&header), ..Archive::default() })
 }
 
-/// A tensor, as the header describes it.
-struct Entry {
-    name: String,
-    dtype: DType,
-    shape: Vec<usize>,
-    /// Where it is in the file.
-    bytes: Range<usize>,
+/// Unlike the library's own header, this is written in a fixed order, so the same tensors give the same file.
+#[derive(Serialize)]
+struct Header<'a> {
+    #[serde(rename = "__metadata__", skip_serializing_if = "BTreeMap::is_empty")]
+    metadata: &'a BTreeMap<String, String>,
+    #[serde(flatten)]
+    tensors: BTreeMap<&'a str, TensorInfo>,
 }
 
-/// A file, and what is being done with it.
-struct Source<'a> {
-    operation: &'static str,
-    path: &'a Path,
-}
-
-impl Source<'_> {
-    fn load(&self) -> Result<BTreeMap<String, Tensor>> {
-        let (mut file, entries) = self.open()?;
-        let read = |Entry { name, dtype, shape, .. }| {
-            let mut tensor = Tensor::zeroed(self.operation, default_context(), &shape, dtype)?;
-            let Data::Stored(storage) = &mut tensor.data else { unreachable!("zeros are not deferred") };
-            file.read_exact(storage.as_mut_bytes().expect("the storage is new"))
-                .map_err(|error| self.unreadable(error))?;
-            Ok((name, tensor))
-        };
-        entries.into_iter().map(read).collect()
+fn write(path: &Path, archive: &Archive) -> Outcome<()> {
+    let archive = quantized::flatten(archive)?;
+    if archive.tensors.contains_key(METADATA_KEY) {
+        return Err(fault!(Value, "the name `{METADATA_KEY}` is reserved"));
     }
+    // The format allows no gaps, so only the order can keep every tensor aligned.
+    let mut tensors: Vec<_> = archive.tensors.iter().collect();
+    tensors.sort_by_key(|(_, tensor)| Reverse(tensor.dtype.size()));
 
-    /// The file, positioned after its header, and the entries, which fill the rest of it in order.
-    fn open(&self) -> Result<(File, Vec<Entry>)> {
-        let unreadable = |error| self.unreadable(error);
-        let mut file = File::open(self.path).map_err(unreadable)?;
-        let size = file.metadata().map_err(unreadable)?.len();
-        let mut prefix = [0; size_of::<u64>()];
-        let Some(rest) = size.checked_sub(prefix.len() as u64) else {
-            return Err(self.damaged(format_args!("{size} bytes are too few for a safetensors file")));
-        };
-        file.read_exact(&mut prefix).map_err(unreadable)?;
-        let header_size = u64::from_le_bytes(prefix);
-        if header_size > rest.min(MAX_HEADER) {
-            let problem =
-                format_args!("its header claims {header_size} bytes of {size}: it is truncated, or not safetensors");
-            return Err(self.damaged(problem));
-        }
-        let mut header = vec![0; header_size as usize];
-        file.read_exact(&mut header).map_err(unreadable)?;
-
-        // Parsing also checks that the tensors follow each other without gap or overlap, and fit their shapes.
-        let metadata: Metadata =
-            serde_json::from_slice(&header).map_err(|error| self.damaged(format_args!("bad header: {error}")))?;
-        let (described, present) = (metadata.data_len() as u64, rest - header_size);
-        if described != present {
-            let verdict = if described > present { "is truncated" } else { "has bytes left over" };
-            return Err(self.damaged(format_args!(
-                "it {verdict}: the header describes {described} bytes of data, and there are {present}"
-            )));
-        }
-        let start = prefix.len() + header.len();
-        let entry = |name: String| {
-            let info = metadata.info(&name).expect("the name is the header's own");
-            let dtype = dtype_of(info.dtype)
-                .ok_or_else(|| self.damaged(format_args!("`{name}` has the unsupported dtype {}", info.dtype)))?;
-            Ok(Entry {
-                name,
-                dtype,
-                shape: info.shape.clone(),
-                bytes: start + info.data_offsets.0..start + info.data_offsets.1,
-            })
-        };
-        Ok((file, metadata.offset_keys().into_iter().map(entry).collect::<Result<_>>()?))
+    let (mut header, mut end) = (Header { metadata: &archive.metadata, tensors: BTreeMap::new() }, 0);
+    for &(name, tensor) in &tensors {
+        let known = DTYPES.iter().find(|(ours, _)| *ours == tensor.dtype);
+        let &(_, dtype) = known.ok_or_else(|| fault!(DType, "`{name}`: {NAME} has no {}; .npz has", tensor.dtype))?;
+        let start = end;
+        end = advance(start, size_of_elements(tensor))?;
+        let info = TensorInfo { dtype, shape: tensor.shape().to_vec(), data_offsets: (start as usize, end as usize) };
+        header.tensors.insert(name, info);
     }
-
-    fn unreadable(&self, error: io::Error) -> Error {
-        Error::new(ErrorKind::Io(error.kind()), self.operation, format!("{}: {error}", self.path.display()))
+    let mut text = serde_json::to_vec(&header).map_err(bad_header)?;
+    text.resize((PREFIX + text.len()).next_multiple_of(DATA_ALIGNMENT) - PREFIX, b' ');
+    if text.len() as u64 > MAX_HEADER {
+        return Err(fault!(Value, "the header needs {} bytes, and {NAME} allows {MAX_HEADER}", text.len()));
     }
-
-    fn damaged(&self, problem: std::fmt::Arguments<'_>) -> Error {
-        Error::new(ErrorKind::Format, self.operation, format!("{}: {problem}", self.path.display()))
-    }
-}
-
-fn dtype_of(dtype: Dtype) -> Option<DType> {
-    Some(match dtype {
-        Dtype::BOOL => DType::Bool,
-        Dtype::I8 => DType::I8,
-        Dtype::I16 => DType::I16,
-        Dtype::I32 => DType::I32,
-        Dtype::I64 => DType::I64,
-        Dtype::U8 => DType::U8,
-        Dtype::U16 => DType::U16,
-        Dtype::U32 => DType::U32,
-        Dtype::U64 => DType::U64,
-        Dtype::F16 => DType::F16,
-        Dtype::BF16 => DType::BF16,
-        Dtype::F32 => DType::F32,
-        Dtype::F64 => DType::F64,
-        Dtype::C64 => DType::C64,
-        _ => return None,
+    replace(path, (PREFIX + text.len()) as u64 + end, |sink| {
+        sink.write_all(&(text.len() as u64).to_le_bytes())?;
+        sink.write_all(&text)?;
+        tensors.iter().try_for_each(|(name, tensor)| on_part(name, || write_elements(tensor, sink)))
     })
 }

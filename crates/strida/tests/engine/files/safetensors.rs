@@ -1,12 +1,15 @@
-//! Safetensors files, loaded and mapped.
+//! Safetensors files, whole and in shards.
 
 use std::collections::BTreeMap;
 
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 use strida::ErrorKind;
-use strida::io::safetensors::{load, map};
+use strida::io::safetensors::{load, map, save};
+use strida::io::{Archive, metadata};
 use strida::prelude::*;
+
+use super::{archive, assert_damaged};
 
 /// The result of loading `contents`, and of mapping them.
 fn read(contents: &[u8]) -> [strida::Result<BTreeMap<String, Tensor>>; 2] {
@@ -82,6 +85,7 @@ fn a_damaged_file_is_an_error_that_names_the_cause() {
         (vec![1, 2], "too few"),
         (b"PK\x03\x04 a zip archive".to_vec(), "not safetensors"),
         (file("{nonsense", &[]), "bad header"),
+        (file(&format!("{{{0},{0}}}", entry("a", "U8", "[1]", "[0,1]")), &[0]), "the name `a` appears twice"),
         (file(&format!("{{{}}}", entry("a", "U8", "[4]", "[0,4]")), &[1, 2]), "is truncated"),
         (file(&format!("{{{}}}", entry("a", "U8", "[1125899906842624]", "[0,1125899906842624]")), &[]), "is truncated"),
         (
@@ -95,13 +99,48 @@ fn a_damaged_file_is_an_error_that_names_the_cause() {
         ),
     ];
     for (contents, cause) in cases {
-        for error in read(&contents).map(Result::unwrap_err) {
-            assert!(error.kind() == ErrorKind::Format && error.to_string().contains(cause), "{error}");
-        }
+        assert_damaged("safetensors", &contents, cause);
     }
     let missing = load("no/such.safetensors").unwrap_err();
     assert!(
         missing.kind() == ErrorKind::Io(std::io::ErrorKind::NotFound)
             && missing.to_string().starts_with("load: no/such.safetensors: ")
     );
+}
+
+#[test]
+fn shards_load_as_one_model_and_stay_in_their_folder() {
+    let (folder, x) = (tempfile::tempdir().unwrap(), Tensor::new([1u8, 2]).unwrap());
+    let (model, outside) = (folder.path().join("model"), folder.path().join("outside.safetensors"));
+    std::fs::create_dir(&model).unwrap();
+    let first = Archive { metadata: [("format".into(), "pt".into())].into(), ..archive([("a", x.clone())]) };
+    first.save(model.join("1.safetensors")).unwrap();
+    save(model.join("2.safetensors"), [("b", &x), ("c", &x)]).unwrap();
+    save(model.join("again.safetensors"), [("a", &x), ("d", &x)]).unwrap();
+    save(&outside, [("b", &x)]).unwrap();
+    let index = |others: &str| {
+        let path = model.join("model.safetensors.index.json");
+        let text = format!(r#"{{"metadata":{{"total_size":6}},"weight_map":{{"a":"1.safetensors",{others}}}}}"#);
+        std::fs::write(&path, text).map(|()| path).unwrap()
+    };
+
+    let path = index(r#""b":"2.safetensors","c":"2.safetensors""#);
+    // SAFETY: nothing else knows of the files.
+    let [loaded, mapped] = [load(&path), unsafe { map(&path) }].map(Result::unwrap);
+    assert!(loaded.keys().eq(["a", "b", "c"]) && mapped.keys().eq(loaded.keys()));
+    assert!(mapped.values().all(|tensor| tensor.is_borrowed() && tensor.as_bytes() == x.as_bytes()));
+    assert_eq!([metadata(&path).unwrap(), Archive::load(&path).unwrap().metadata].each_ref(), [&first.metadata; 2]);
+
+    let cases = [
+        (r#""b":"../outside.safetensors""#, "is outside the index's folder"),
+        (&format!(r#""b":{outside:?}"#), "is outside the index's folder"),
+        (r#""b":"3.safetensors""#, "`3.safetensors`: "),
+        (r#""d":"2.safetensors""#, "`2.safetensors`: it lacks `d`"),
+        (r#""d":"again.safetensors""#, "the name `a` appears twice"),
+        (r#""a":"again.safetensors""#, "the name `a` appears twice"),
+    ];
+    for (others, cause) in cases {
+        let message = load(index(others)).unwrap_err().to_string();
+        assert!(message.contains("index.json: ") && message.contains(cause), "{message}");
+    }
 }
