@@ -96,6 +96,19 @@ impl Storage {
         unsafe { Storage::from_raw(context, data, len, Access::Owned, values) }
     }
 
+    /// Gives back the vector that [`from_vec`](Self::from_vec) took, if this is its only handle.
+    pub fn into_vec<T: crate::Element>(mut self) -> Result<Vec<T>, Storage> {
+        let is_whole =
+            |values: &Vec<T>| values.as_ptr().cast() == self.as_ptr() && size_of_val(&values[..]) == self.size();
+        let is_valid = |bytes| bytemuck::checked::try_cast_slice::<u8, T>(bytes).is_ok();
+        if !(self.can_mut() && self.handle().is_some_and(is_whole) && self.as_bytes().is_some_and(is_valid)) {
+            return Err(self);
+        }
+        // SAFETY: no other handle can reach the header, and this one is dropped without reading the bytes again.
+        let keeper = unsafe { self.0.as_mut() }.keeper.take();
+        Ok(*keeper.and_then(|keeper| keeper.downcast().ok()).expect("it was just seen to be the vector"))
+    }
+
     /// Borrows the bytes of `owner`, such as a static slice or a mapped file.
     pub fn from_owner(context: &Context, owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Result<Storage> {
         let owner = std::sync::Arc::new(owner);

@@ -37,6 +37,8 @@ mod index;
 pub mod io;
 mod join;
 mod matmul;
+#[cfg(feature = "ndarray")]
+mod ndarray;
 pub mod nn;
 mod operators;
 mod order;

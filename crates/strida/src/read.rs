@@ -36,19 +36,14 @@ impl Tensor {
     /// The elements in place, if they are contiguous and in row-major order.
     pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
         self.expect_dtype("as_slice", T::DTYPE)?;
-        bytemuck::checked::try_cast_slice(self.as_bytes().map_err(|error| error.during("as_slice"))?).map_err(|_| {
-            error!(Value, "as_slice", "a bool is stored as a byte above 1; use `to_vec`").with([self.spec()])
-        })
+        self.expect_contiguous("as_slice")?;
+        self.span("as_slice")
     }
 
     /// The elements' bytes in place, if they are contiguous and in row-major order.
     pub fn as_bytes(&self) -> Result<&[u8]> {
-        if !self.layout.is_contiguous() {
-            let problem = error!(Shape, "as_bytes", "the elements are not in row-major order; call `contiguous` first");
-            return Err(problem.with([self.spec()]));
-        }
-        let size = self.dtype.size();
-        Ok(&self.host_bytes("as_bytes")?[self.layout.offset() * size..][..self.len() * size])
+        self.expect_contiguous("as_bytes")?;
+        self.span("as_bytes")
     }
 
     /// A copy of the elements, in row-major order.
@@ -88,12 +83,29 @@ impl Tensor {
         Ok(Constant::from_bytes(self.dtype, &bytes).value())
     }
 
+    /// The storage from the lowest element to the highest. `T` is the element type, or `u8`.
+    pub(crate) fn span<T: Element>(&self, operation: &'static str) -> Result<&[T]> {
+        let size = self.dtype.size();
+        let bytes = &self.host_bytes(operation)?[self.layout.start() * size..self.layout.end() * size];
+        bytemuck::checked::try_cast_slice(bytes).map_err(|_| {
+            error!(Value, operation, "a bool is stored as a byte above 1; use `to_vec`").with([self.spec()])
+        })
+    }
+
     fn host_bytes(&self, operation: &'static str) -> Result<&[u8]> {
         let bytes = self.data.storage()?.as_bytes();
         bytes.ok_or_else(|| error!(Device, operation, "the tensor is on {}, not the host", self.context().device()))
     }
 
-    fn expect_dtype(&self, operation: &'static str, dtype: DType) -> Result<()> {
+    fn expect_contiguous(&self, operation: &'static str) -> Result<()> {
+        if self.layout.is_contiguous() {
+            return Ok(());
+        }
+        let problem = error!(Shape, operation, "the elements are not in row-major order; call `contiguous` first");
+        Err(problem.with([self.spec()]))
+    }
+
+    pub(crate) fn expect_dtype(&self, operation: &'static str, dtype: DType) -> Result<()> {
         if dtype == self.dtype {
             return Ok(());
         }

@@ -11,6 +11,8 @@ mod grid;
 mod indexing;
 mod matmul;
 mod naive;
+#[cfg(feature = "ndarray")]
+mod ndarray;
 mod nn;
 mod order;
 mod printing;
