@@ -3,7 +3,11 @@
 use strida_core::layout::Index;
 use strida_core::{DType, Element, Result};
 
-use crate::{AsArg, Axes, GatherConfig, Length, Padding, Pieces, ScatterConfig, Selector, Tensor, Update};
+use crate::quantized::{QuantizedTensor, Scheme};
+use crate::{
+    AsArg, Axes, Distinct, GatherConfig, Interpolation, Length, Padding, Pieces, Scan, ScatterConfig, Selector, Side,
+    Sort, Tensor, Top, Unique, Update,
+};
 
 macro_rules! forward {
     ($(fn $name:ident $(<$T:ident: $Bound:ident>)? ($($argument:ident: $type:ty),*) -> $Output:ty;)*) => {$(
@@ -62,7 +66,24 @@ pub trait TensorResult: Sized {
         fn var(axes: impl Into<Axes>, correction: f64) -> Tensor;
         fn std(axes: impl Into<Axes>, correction: f64) -> Tensor;
 
+        fn cumulative_sum(scan: impl Into<Scan>) -> Tensor;
+        fn cumulative_prod(scan: impl Into<Scan>) -> Tensor;
+        fn cumulative_min(scan: impl Into<Scan>) -> Tensor;
+        fn cumulative_max(scan: impl Into<Scan>) -> Tensor;
+
+        fn sort(options: impl Into<Sort>) -> Tensor;
+        fn argsort(options: impl Into<Sort>) -> Tensor;
+        fn top_k(k: usize, axis: isize, top: Top) -> (Tensor, Tensor);
+        fn searchsorted(values: impl AsArg, side: Side, sorter: Option<&Tensor>) -> Tensor;
+        fn bincount(weights: Option<&Tensor>, min_len: usize) -> Tensor;
+        fn unique(options: Unique) -> Distinct;
+        fn quantile(q: impl AsArg, axes: impl Into<Axes>, method: Interpolation) -> Tensor;
+        fn median(axes: impl Into<Axes>) -> Tensor;
+
         fn matmul(other: &Tensor) -> Tensor;
+        fn matmul_quantized(weights: &QuantizedTensor) -> Tensor;
+        fn quantize(scheme: &Scheme) -> QuantizedTensor;
+        fn quantize_with(scheme: &Scheme, scales: &Tensor) -> QuantizedTensor;
 
         fn take(indices: &Tensor, axis: isize) -> Tensor;
         fn take_along_axis(indices: &Tensor, axis: isize) -> Tensor;

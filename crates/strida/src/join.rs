@@ -2,9 +2,9 @@
 
 use std::borrow::{Borrow, Cow};
 
-use strida_core::layout::resolve_axis;
+use strida_core::layout::{MAX_LEN, resolve_axis};
 use strida_core::op::{Concat, Op, Pad, Padding};
-use strida_core::{DType, Kind, Layout, PerAxis, Result, error};
+use strida_core::{DType, Kind, Layout, PerAxis, Result, error, s};
 
 use crate::arg::{blame, common_dtype};
 use crate::{Arg, AsArg, Tensor, TensorResult};
@@ -108,14 +108,14 @@ impl Tensor {
                 .map(|(other, own)| [own, (if other == resolved { count } else { 1 }, 0)]);
             return self.repeated(NAME, &axes.collect::<PerAxis<_>>());
         }
-        if counts.sum_as(.., DType::F64).item::<f64>()? > strida_core::layout::MAX_LEN as f64 {
+        if counts.sum_as(.., DType::F64).item::<f64>()? > MAX_LEN as f64 {
             return Err(error!(Shape, NAME, "the counts add up to too many elements to address"));
         }
         // A mark where each slice ends, summed along the result, gives the slice at each place.
-        let ends = counts.cast(DType::I64)?.cumulative_sum(0)?;
+        let ends = counts.cast(DType::I64).cumulative_sum(0)?;
         let total = counts.sum_as(.., DType::I64).item::<i64>()? as usize;
         let marks = Tensor::zeroed(NAME, self.context(), &[total + 1], DType::I64)?.index_add(&ends, 1, 0);
-        self.take(&marks.slice(crate::s![..total])?.cumulative_sum(0)?, axis)
+        self.take(&marks.slice(s![..total]).cumulative_sum(0)?, axis)
     }
 
     /// A copy in which each axis runs over an outer and an inner length, each with its stride in this tensor.

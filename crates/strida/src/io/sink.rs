@@ -60,8 +60,8 @@ pub(super) fn replace(path: &Path, least_size: u64, write: impl FnOnce(&mut Sink
     };
     let target = follow_links(path);
     let folder = target.parent().unwrap_or(&target);
-    let draft = match old {
-        Some(old) => NamedTempFile::new_in(folder).and_then(|draft| inherit(draft.as_file(), &old).map(|()| draft))?,
+    let draft = match &old {
+        Some(old) => NamedTempFile::new_in(folder).and_then(|draft| inherit(draft.as_file(), old).map(|()| draft))?,
         // A temporary file would be private; this one gets the permissions of any new file.
         None => tempfile::Builder::new().make_in(folder, |draft| File::create_new(draft))?,
     };
@@ -70,6 +70,10 @@ pub(super) fn replace(path: &Path, least_size: u64, write: impl FnOnce(&mut Sink
     write(&mut sink)?;
     if let Some(failure) = sink.into_inner().map_err(io::Error::from)?.failure {
         return Err(io::Error::from(failure).into());
+    }
+    if old.is_some() {
+        // Otherwise the new name may reach the disk before the new contents, and a power cut lose both versions.
+        draft.as_file().sync_all()?;
     }
     draft.persist(target).map_err(io::Error::from)?;
     Ok(())
