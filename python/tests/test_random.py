@@ -45,7 +45,8 @@ def test_uniform_values_fill_their_range_and_never_reach_its_end(dtype):
         x = random.uniform(KEY, (COUNT,), dtype=dtype, **bounds)
         fractions = (values(x) - low) / (high - low)
         assert x.dtype.name == dtype
-        assert 0 <= fractions.min() < 0.001 and 0.99 < fractions.max() < 1
+        assert 0 <= fractions.min() < 0.001
+        assert 0.99 < fractions.max() < 1
         assert abs(fractions.mean() - 0.5) < 0.004
 
 
@@ -53,7 +54,8 @@ def test_uniform_values_fill_their_range_and_never_reach_its_end(dtype):
 def test_normal_values_have_a_variance_of_one(dtype):
     x = random.normal(KEY, (COUNT,), dtype)
     assert x.dtype.name == dtype
-    assert abs(values(x).mean()) < 0.015 and abs(values(x).var() - 1) < 0.02
+    assert abs(values(x).mean()) < 0.015
+    assert abs(values(x).var() - 1) < 0.02
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)

@@ -12,7 +12,7 @@ use super::tiling::{MAX_LONG_LINES, Tile};
 use crate::task::Job;
 
 /// Tiles that each thread scans in a round. More wait for each other less often; fewer stay in its own cache.
-const ROUND_TILES: usize = 8;
+const ROUND_TILES: usize = 32;
 
 type Carries = [Carry; MAX_LONG_LINES];
 
@@ -22,7 +22,7 @@ struct Held {
     /// Its own results: in the output if they can be, and otherwise in the scratch.
     own: Target,
     /// The carries that come before it, in the scratch.
-    before: *mut Carries,
+    before: *mut Carry,
 }
 
 impl Scanner {
@@ -40,7 +40,7 @@ impl Scanner {
                         let before = carries;
                         self.advance(kernels, &tile, out, &mut carries);
                         if piece > 0 {
-                            self.offset(kernels, &tile, out, out, &before);
+                            self.offset(kernels, &tile, out, out, before.as_ptr());
                         }
                     }
                 });
@@ -70,22 +70,22 @@ impl Scanner {
                     }
                 });
                 for Held { tile, own, before } in (0..count).map(|number| held(&self.stage(job, 0), number)) {
-                    before.copy_from_nonoverlapping(&raw const carries, 1);
+                    before.copy_from_nonoverlapping(carries.as_ptr(), tile.matrix(self.tiling.method)[0]);
                     self.advance(kernels, &tile, own, &mut carries);
                 }
                 job.pool.run(threads, count, |seat, numbers| {
                     let stage = self.stage(job, seat);
                     for Held { tile, own, before } in numbers.map(|number| held(&stage, number)) {
-                        stage.store(&tile, |out| self.offset(kernels, &tile, out, own, &*before));
+                        stage.store(&tile, |out| self.offset(kernels, &tile, out, own, before));
                     }
                 });
             }
         }
     }
 
-    /// The scratch that a round needs for each thread, beyond the thread's own.
-    pub(super) fn round_bytes(&self) -> usize {
-        ROUND_TILES * self.held_bytes()
+    /// The scratch that a round needs, beyond each thread's own.
+    pub(super) fn round_bytes(&self, threads: usize) -> usize {
+        self.tiling.pieces().min(threads * ROUND_TILES) * self.held_bytes()
     }
 
     fn held_bytes(&self) -> usize {
@@ -102,11 +102,11 @@ impl Scanner {
     }
 
     /// Writes a tile's `own` results, offset by `carries`, to `out`, which may be the same place.
-    unsafe fn offset(&self, kernels: RowScan, tile: &Tile, out: Target, own: Target, carries: &Carries) {
+    unsafe fn offset(&self, kernels: RowScan, tile: &Tile, out: Target, own: Target, carries: *const Carry) {
         let [lines, len] = tile.matrix(self.tiling.method);
-        for (row, &carry) in carries[..lines].iter().enumerate() {
-            // SAFETY: this is a row of both matrices.
-            unsafe { (kernels.offset)(self.row(out, row), self.row(own, row), len, carry) };
+        for row in 0..lines {
+            // SAFETY: this is a row of both matrices, and there is a carry for each.
+            unsafe { (kernels.offset)(self.row(out, row), self.row(own, row), len, *carries.add(row)) };
         }
     }
 

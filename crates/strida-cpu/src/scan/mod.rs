@@ -124,7 +124,7 @@ impl Task for Scanner {
     fn scratch_bytes(&self) -> usize {
         match self.sharing {
             Sharing::Bundles(split) => split.threads * self.seat_bytes,
-            Sharing::Pieces(_, threads) => threads * (self.seat_bytes + self.round_bytes()),
+            Sharing::Pieces(_, threads) => threads * self.seat_bytes + self.round_bytes(threads),
         }
     }
 

@@ -5,6 +5,7 @@
 //! elements combine, so neither depends on the number of threads.
 
 use strida_kernels::{RowScan, ScanKernels, Slab, SlabScan};
+use strida_simd::{Simd, SimdBase, dispatch};
 
 use crate::axes::{self, Axes, Axis, take_digit};
 use crate::copy::Edge;
@@ -88,7 +89,7 @@ impl Tiling {
             let flat = Edge { len: outer.len * period, from: 1, to: 1 };
             let extents = [1, 1, flat.len.min(tile / period * period)];
             (Method::Slabs(kernel, slab), [edge(None), edge(None), flat], extents)
-        } else if inner.len >= vector {
+        } else if inner.len * size >= dispatch!(simd => register_bytes(simd)) {
             let shares = threads.div_ceil(outer.len * axes::volume(&others)).min(inner.len * size / SHARE_BYTES);
             let width =
                 inner.len.div_ceil(shares.max(inner.len.div_ceil(wide))).next_multiple_of(vector).min(inner.len);
@@ -147,6 +148,11 @@ impl Tiling {
         tile.to += axes::offset(&self.rest, 1, bundle);
         tile
     }
+}
+
+#[inline(always)]
+fn register_bytes<S: Simd>(_: S) -> usize {
+    S::u8s::LEN
 }
 
 impl Tile {
