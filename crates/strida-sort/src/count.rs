@@ -40,7 +40,7 @@ pub(crate) fn table_len(bits: usize, len: usize, threads: usize) -> usize {
 
 /// The number of histograms for `len` elements.
 fn pieces(len: usize, bins: usize) -> usize {
-    (len / LEAST_PIECE.max(bins.saturating_mul(4 * ELEMENTS_PER_BIN))).clamp(1, MOST_PIECES)
+    (len / LEAST_PIECE.max(bins.saturating_mul(2 * ELEMENTS_PER_BIN))).clamp(1, MOST_PIECES)
 }
 
 /// A counting sort, with a histogram for each piece of a row.

@@ -82,7 +82,7 @@ fn sort_narrow_rows<S: Simd, V: SimdInt<S, Element: Word>>(
 }
 
 #[inline(always)]
-pub(crate) unsafe fn sort_with<S: Simd, V: SimdInt<S, Element: Word>>(
+unsafe fn sort_with<S: Simd, V: SimdInt<S, Element: Word>>(
     simd: S,
     from: *const V::Element,
     to: *mut V::Element,
@@ -93,7 +93,7 @@ pub(crate) unsafe fn sort_with<S: Simd, V: SimdInt<S, Element: Word>>(
         match len.div_ceil(V::LEN) {
             _ if len < V::LEN => insert(from, to, len),
             ..=2 => sort_padded::<S, V, 2>(simd, from, to, len),
-            ..=4 => sort_padded::<S, V, 4>(simd, from, to, len),
+            3..=4 => sort_padded::<S, V, 4>(simd, from, to, len),
             9.. if const { most_vectors(V::LEN) == 16 } => sort_padded::<S, V, 16>(simd, from, to, len),
             _ => sort_padded::<S, V, 8>(simd, from, to, len),
         }
@@ -117,7 +117,7 @@ unsafe fn insert<W: Word>(from: *const W, to: *mut W, len: usize) {
 
 /// Sorts from `R / 2` to `R` vectors of words. A vector that would overhang the end is moved back to meet it.
 #[inline(always)]
-unsafe fn sort_padded<S: Simd, V: SimdInt<S, Element: Word>, const R: usize>(
+pub(crate) unsafe fn sort_padded<S: Simd, V: SimdInt<S, Element: Word>, const R: usize>(
     simd: S,
     from: *const V::Element,
     to: *mut V::Element,

@@ -30,7 +30,7 @@ pub(crate) fn choose_pivot<W: Word>(words: &[W], seed: usize) -> W {
 }
 
 #[inline(always)]
-pub(crate) fn partition_with<S: Simd, V: SimdInt<S>>(
+fn partition_with<S: Simd, V: SimdInt<S>>(
     simd: S,
     from: &[V::Element],
     to: &mut [V::Element],
@@ -112,5 +112,36 @@ impl<const BYTES: usize, const MASKS: usize> Shuffles<BYTES, MASKS> {
             mask += 1;
         }
         Shuffles(table)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use strida_simd::Isa;
+    use strida_simd::fearless_simd::i32x16;
+
+    use super::*;
+    use crate::network::sort_padded;
+
+    /// Narrow registers stand in for AVX-512's, so that every machine tests the code for sixteen lanes.
+    #[test]
+    fn the_widest_vectors_sort_and_partition() {
+        let Some(Isa::Portable(simd)) = Isa::available().last() else { unreachable!("the last level is portable") };
+        let mut rng = fastrand::Rng::with_seed(0);
+        for len in (1..100).cycle().take(2000) {
+            let from: Vec<_> = (0..len).map(|_| rng.i32(-50..50)).collect();
+            let (mut to, mut expected) = (vec![0; len], from.clone());
+            expected.sort();
+            if (16..=32).contains(&len) {
+                // SAFETY: both have `len` words, which are from one to two vectors.
+                unsafe { sort_padded::<_, i32x16<_>, 2>(simd, from.as_ptr(), to.as_mut_ptr(), len) };
+                assert_eq!(to, expected);
+            }
+            let below = partition_with::<_, i32x16<_>>(simd, &from, &mut to, from[0]);
+            assert_eq!(below, expected.partition_point(|&word| word < from[0]));
+            to[..below].sort();
+            to[below..].sort();
+            assert_eq!(to, expected);
+        }
     }
 }

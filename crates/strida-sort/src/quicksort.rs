@@ -4,6 +4,7 @@
 use crate::int::Word;
 use crate::network;
 use crate::partition::{choose_pivot, partition};
+use crate::scan::all_pairs;
 
 /// The places of a row that must end up with the word that a full sort would put there.
 #[derive(Clone, Copy)]
@@ -60,9 +61,9 @@ pub(crate) fn sort<W: Word>(words: &mut [W], spare: &mut [W], wanted: Wanted<'_>
 /// Sorts `words` if they ascend or descend already, and says whether they did.
 pub(crate) fn sort_if_monotonic<W: Word>(words: &mut [W]) -> bool {
     if words.first() <= words.last() {
-        return words.is_sorted();
+        return all_pairs(words, |a, b| a <= b);
     }
-    let descends = words.is_sorted_by(|a, b| a >= b);
+    let descends = all_pairs(words, |a, b| a >= b);
     if descends {
         words.reverse();
     }
@@ -115,49 +116,18 @@ impl<W: Word> Part<'_, W> {
 
 #[cfg(test)]
 mod tests {
-    use strida_simd::fearless_simd::{i32x16, i64x8};
-    use strida_simd::{Simd, SimdInt, dispatch};
-
     use super::*;
-    use crate::int::Int;
-    use crate::partition::partition_with;
-
-    fn words<W: Word>(len: usize) -> Vec<W> {
-        let mut rng = fastrand::Rng::with_seed(len as u64);
-        (0..len).map(|_| W::wrap(rng.i64(..) >> rng.choice([0, 60]).unwrap())).collect()
-    }
 
     #[test]
     fn a_part_that_runs_out_of_depth_is_still_sorted() {
         for depth in 0..4 {
-            let (mut here, mut expected) = (words::<i32>(5000), words::<i32>(5000));
-            let (there, bounds) = (&mut [0; 5000], (i32::MIN, i32::MAX));
-            Part { here: &mut here, there, is_home: true, bounds, wanted: Wanted::All }
-                .sort(network::capacity::<i32>(), depth);
+            let mut rng = fastrand::Rng::with_seed(0);
+            let mut words: Vec<_> = (0..5000).map(|_| rng.i32(-999..999)).collect();
+            let (mut expected, there, bounds) = (words.clone(), &mut [0; 5000], (i32::MIN, i32::MAX));
             expected.sort();
-            assert_eq!(here, expected);
+            let part = Part { here: &mut words, there, is_home: true, bounds, wanted: Wanted::All };
+            part.sort(network::capacity::<i32>(), depth);
+            assert_eq!(words, expected);
         }
-    }
-
-    /// Pairs of narrower registers stand in for AVX-512's, so that every machine tests their code.
-    #[test]
-    fn the_widest_vectors_sort_and_partition() {
-        fn check<S: Simd, V: SimdInt<S, Element: Word>>(simd: S) {
-            for len in 1..=16 * V::LEN {
-                let from = words::<V::Element>(len);
-                let (mut to, mut expected) = (vec![Int::ZERO; len], from.clone());
-                expected.sort();
-                // SAFETY: both have `len` words.
-                unsafe { network::sort_with::<S, V>(simd, from.as_ptr(), to.as_mut_ptr(), len) };
-                assert_eq!(to, expected);
-
-                let below = partition_with::<S, V>(simd, &from, &mut to, from[0]);
-                assert_eq!(below, expected.partition_point(|&word| word < from[0]));
-                to[..below].sort();
-                to[below..].sort();
-                assert_eq!(to, expected);
-            }
-        }
-        dispatch!(simd => (check::<_, i32x16<_>>(simd), check::<_, i64x8<_>>(simd)));
     }
 }

@@ -14,7 +14,7 @@ use crate::count::{self, Tally};
 use crate::int::Word;
 use crate::quicksort::{self, Wanted};
 use crate::sample::Words;
-use crate::scan::first_pair;
+use crate::scan::{all_pairs, first_pair};
 use crate::team::{Team, cast, claim};
 
 /// The most bytes of keys in a row that are cut to fit 32-bit words. Those sort twice as fast, but tie more as the
@@ -42,8 +42,12 @@ impl<K: Word> Ranking<'_, K> {
     ///
     /// The buffers are valid, apart and the caller's alone. A team of several threads gets one row.
     pub(crate) unsafe fn run(self, team: Team<'_>) {
-        let (spread, total) = (Spread::of_all(self.major, team), self.major.len());
-        let is_whole = self.minor.is_empty();
+        let (total, is_whole) = (self.major.len(), self.minor.is_empty());
+        // SAFETY: the caller vouches for the order.
+        if is_whole && total == self.len && unsafe { self.rank_if_monotonic(team) } {
+            return;
+        }
+        let spread = Spread::of_all(self.major, team);
         // SAFETY: the caller vouches for the buffers. Those of 64-bit words hold twice as many narrow ones.
         unsafe {
             if is_whole && count::ranks_faster(spread.bits(), self.len) {
@@ -62,6 +66,23 @@ impl<K: Word> Ranking<'_, K> {
                 self.sort(team, spread, self.words, self.order);
             }
         }
+    }
+
+    /// Writes the order of one row if it ascends, or descends without a tie, and says whether it did.
+    unsafe fn rank_if_monotonic(self, team: Team<'_>) -> bool {
+        let (first, step) = match self.major {
+            keys if all_pairs(keys, |a, b| a <= b) => (0, 1),
+            keys if all_pairs(keys, |a, b| a > b) => (self.len as i64 - 1, -1),
+            _ => return false,
+        };
+        team.cover(self.len, &|places| {
+            let mut next = first + step * places.start as i64;
+            // SAFETY: these places are this thread's alone.
+            for position in unsafe { claim(self.order, places) } {
+                (*position, next) = (next, next + step);
+            }
+        });
+        true
     }
 
     unsafe fn sort<W: Word>(self, team: Team<'_>, spread: Spread<K>, words: SharedPtr<W>, spare: SharedPtr<W>) {

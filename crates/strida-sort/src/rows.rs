@@ -6,9 +6,13 @@ use strida_threads::SharedPtr;
 use crate::int::{Int, with_int};
 use crate::key::Format;
 use crate::rank::Ranking;
-use crate::team::{Team, cast, claim, read};
+use crate::team::{self, Team, cast, claim, read};
+use crate::top::{self, Method};
 use crate::values::Values;
-use crate::{count, sample, top};
+use crate::{count, sample};
+
+/// How many times cheaper it is to narrow a row than to sort it, so how much longer it must be to earn a thread.
+const NARROWING_GAIN: usize = 16;
 
 /// What to find in each row.
 #[derive(Clone, Copy, Debug)]
@@ -61,6 +65,12 @@ pub struct Tile {
 }
 
 impl Sorter {
+    /// How many of `threads` one row can keep busy.
+    pub fn useful_threads(&self, threads: usize) -> usize {
+        let narrows = matches!(self.goal, Goal::First(k) if Method::best(self.dtype, self.len, k) == Method::Narrow);
+        team::useful(threads, if narrows { self.len / NARROWING_GAIN } else { self.len })
+    }
+
     /// The bytes of working memory for a tile of up to `rows` rows, and a team of up to `threads`.
     pub fn buffers(&self, rows: usize, threads: usize) -> Buffers<usize> {
         let (size, total) = (self.dtype.size(), rows * self.len);
@@ -146,18 +156,29 @@ impl Sorter {
         // SAFETY: the caller vouches for the tile. The keys are narrowed only between the rankings that read them.
         unsafe {
             let rows = claim(cast::<_, i64>(tile.positions), 0..tile.rows * k).chunks_mut(k);
-            if format.parts() == 2 || !top::is_worthwhile(len, k) {
-                self.ranking(team, format, elements, tile, order).run(team);
-                let orders = read(cast(order), 0..tile.rows * len).chunks(len);
-                return rows.zip(orders).for_each(|(positions, order)| positions.copy_from_slice(&order[..k]));
-            }
-            for (positions, elements) in rows.zip(elements.chunks(len)) {
-                let whole = self.ranking(team, format, elements, tile, order);
-                let candidates = claim(cast(candidates), 0..len);
-                let count = top::narrow::<B::Key>(claim(cast(keys), 0..len), k, claim(cast(words), 0..len), candidates);
-                Ranking { major: read(cast(keys), 0..count), minor: &[], len: count, ..whole }.run(team.for_row(count));
-                for (position, &candidate) in positions.iter_mut().zip(read::<i64>(cast(order), 0..k)) {
-                    *position = candidates[candidate as usize] as i64;
+            let (keys, all) = (cast::<_, B::Key>(keys), 0..tile.rows * len);
+            match Method::best(self.dtype, len, k) {
+                Method::Sort => {
+                    self.ranking(team, format, elements, tile, order).run(team);
+                    let orders = read(cast(order), all).chunks(len);
+                    rows.zip(orders).for_each(|(positions, order)| positions.copy_from_slice(&order[..k]));
+                }
+                Method::Pick => {
+                    let keys = claim(keys, all);
+                    format.keys(elements, keys, &mut []);
+                    rows.zip(keys.chunks_mut(len)).for_each(|(positions, keys)| top::pick(keys, positions));
+                }
+                Method::Narrow => {
+                    for (positions, elements) in rows.zip(elements.chunks(len)) {
+                        let whole = self.ranking(team, format, elements, tile, order);
+                        let candidates = claim(cast(candidates), 0..len);
+                        let count = top::narrow(claim(keys, 0..len), k, claim(cast(words), 0..len), candidates);
+                        Ranking { major: read(keys, 0..count), minor: &[], len: count, ..whole }
+                            .run(team.for_row(count));
+                        for (position, &candidate) in positions.iter_mut().zip(read::<i64>(cast(order), 0..k)) {
+                            *position = candidates[candidate as usize] as i64;
+                        }
+                    }
                 }
             }
         }

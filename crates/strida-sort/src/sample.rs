@@ -70,14 +70,12 @@ impl<W: Word> Words<'_, W> {
 
     unsafe fn sort_together(&self, team: Team<'_>, fill: Step<'_, W>, finish: Step<'_, W>) {
         let chunks = pieces(self.len, team.threads);
-        // Selection drops most buckets, so splitting finer than the threads need would be wasted.
-        let buckets = if matches!(self.wanted, Wanted::All) { chunks } else { pieces(0, team.threads) };
         let mut splitters = [W::MIN; MOST_PIECES];
-        let splitters = &mut splitters[..buckets - 1];
-        let edges_of = |chunk: usize| chunk * (buckets + 1)..(chunk + 1) * (buckets + 1);
         // SAFETY: in each phase, a chunk or a bucket writes only its own places, and reads what earlier phases wrote.
         unsafe {
-            let descends = self.choose_splitters(fill, splitters);
+            let (buckets, descends) = self.choose_splitters(team.threads, fill, &mut splitters);
+            let splitters = &splitters[..buckets - 1];
+            let edges_of = |chunk: usize| chunk * (buckets + 1)..(chunk + 1) * (buckets + 1);
             team.each(chunks, &|chunk| {
                 let edges = claim(self.table, edges_of(chunk));
                 self.split_chunk(share(self.len, chunks, chunk), fill, splitters, edges);
@@ -110,9 +108,13 @@ impl<W: Word> Words<'_, W> {
         }
     }
 
-    /// Writes ascending words that cut the row into nearly equal buckets. Says whether the row seems to descend.
-    unsafe fn choose_splitters(&self, fill: Step<'_, W>, splitters: &mut [W]) -> bool {
-        let count = OVERSAMPLING * (splitters.len() + 1);
+    /// Writes ascending words that cut the row into nearly equal buckets. Gives the number of buckets, a power of two,
+    /// and whether the row seems to descend.
+    unsafe fn choose_splitters(&self, threads: usize, fill: Step<'_, W>, splitters: &mut [W]) -> (usize, bool) {
+        let (fewest, most) = (pieces(0, threads), pieces(self.len, threads));
+        // Selection drops most buckets, so splitting finer than the threads need would be wasted.
+        let most = if matches!(self.wanted, Wanted::All) { most } else { fewest };
+        let count = OVERSAMPLING * most;
         // SAFETY: the row is no shorter than its sample, and the buffers are not in use yet.
         let (sample, spare) = unsafe { (claim(self.words, 0..count), claim(self.spare, 0..count)) };
         let spacing = self.len / count;
@@ -122,13 +124,15 @@ impl<W: Word> Words<'_, W> {
         let descends = sample[0] > sample[count - 1];
         quicksort::sort(sample, spare, Wanted::All);
 
+        // Nor does it help to have more buckets than different words.
+        let buckets = sample.chunk_by(|a, b| a == b).count().next_power_of_two().clamp(fewest, most);
         let (step, mut least) = (W::wrap(1) << self.tie_bits, W::MIN);
-        for (splitter, words) in splitters.iter_mut().zip(sample.chunks(OVERSAMPLING).skip(1)) {
+        for (splitter, words) in splitters.iter_mut().zip(sample.chunks(count / buckets).skip(1)) {
             // A repeated splitter is raised, which gives the repeated word a bucket of its own.
             *splitter = (words[0] >> self.tie_bits << self.tie_bits).max(least);
             least = splitter.plus(step).max(*splitter);
         }
-        descends
+        (buckets, descends)
     }
 
     /// Leaves the words of `places` in `spare`, with each bucket's between two of `edges`.

@@ -1,4 +1,4 @@
-//! Vector scans for the rare words that need a closer look.
+//! Vector scans that stop at the first word, or pair of neighbours, that needs a closer look.
 
 use strida_simd::{Simd, SimdInt, SimdMask, dispatch};
 
@@ -47,4 +47,25 @@ pub(crate) fn first_pair<W: Word>(words: &[W], bits: usize, is_tie: bool) -> Opt
     let (high, flip) = (!W::ZERO << bits, if is_tie { 0 } else { u64::MAX });
     let start = dispatch!(simd => skip::<_, W::Vector<_>>(simd, words, high, flip));
     (start..words.len().saturating_sub(1)).find(|&at| (words[at] & high == words[at + 1] & high) == is_tie)
+}
+
+/// Whether `holds` for each word and the next.
+#[inline]
+pub(crate) fn all_pairs<W: Word>(words: &[W], holds: impl Fn(W, W) -> bool) -> bool {
+    /// The pairs that are tested without a branch. More suit wider vectors; fewer give up sooner.
+    const STRIDE: usize = 32;
+    let mut rest = words;
+    dispatch!(_simd => {
+        while let Some(window) = rest.first_chunk::<{ STRIDE + 1 }>() {
+            let mut all = true;
+            for at in 0..STRIDE {
+                all &= holds(window[at], window[at + 1]);
+            }
+            if !all {
+                return false;
+            }
+            rest = &rest[STRIDE..];
+        }
+        rest.is_sorted_by(|&a, &b| holds(a, b))
+    })
 }

@@ -19,14 +19,9 @@ pub struct Team<'a> {
 }
 
 impl Team<'_> {
-    /// How many of `threads` a row of `len` elements can use.
-    pub fn useful(threads: usize, len: usize) -> usize {
-        (len / ROW_PER_THREAD).clamp(1, threads)
-    }
-
     /// The part of the team that a row of `len` elements can use.
     pub(crate) fn for_row(self, len: usize) -> Self {
-        Team { threads: Team::useful(self.threads, len), ..self }
+        Team { threads: useful(self.threads, len), ..self }
     }
 
     /// Calls `work` once with each number below `count`.
@@ -44,6 +39,11 @@ impl Team<'_> {
         let stretches = len.div_ceil(STRETCH);
         self.each(stretches, &|stretch| work(share(len, stretches, stretch)));
     }
+}
+
+/// How many of `threads` a row of `len` elements can use.
+pub(crate) fn useful(threads: usize, len: usize) -> usize {
+    (len / ROW_PER_THREAD).clamp(1, threads)
 }
 
 /// Range number `number` of `count` nearly equal ones that cover `0..len`.

@@ -60,7 +60,7 @@ impl Tiles {
         let (inner, rows, len) = (&axes[axes.len() - 1], axes::volume(&axes), sorter.len);
 
         let is_uneven = rows < ROWS_PER_THREAD * threads && !rows.is_multiple_of(threads);
-        let team = if is_uneven || len > LARGEST_TILE { Team::useful(threads, len) } else { 1 };
+        let team = if is_uneven || len > LARGEST_TILE { sorter.useful_threads(threads) } else { 1 };
         let is_across = x.layout.strides()[axis].unsigned_abs() > inner.strides[0].unsigned_abs();
         let least = if is_across { SIDE_BY_SIDE.min(LARGEST_TILE / len).min(rows.div_ceil(threads)) } else { 1 };
         let tile_rows = if team > 1 { 1 } else { (TILE / len).max(least).clamp(1, inner.len) };

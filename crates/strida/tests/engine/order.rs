@@ -122,6 +122,17 @@ fn long_rows_of_every_pattern_sort_on_any_number_of_threads() {
 }
 
 #[test]
+fn top_k_takes_repeats_of_the_extreme_values_once_each() {
+    for (len, k) in [(100, 4), (3000, 40)] {
+        for value in [i32::MIN, i32::MAX] {
+            let mut x = Tensor::full([len], value, DType::I32).unwrap();
+            x.slice_assign(s![1], 0).unwrap();
+            [false, true].into_iter().for_each(|descending| check_orders(&x, 0, descending, k, "extreme"));
+        }
+    }
+}
+
+#[test]
 fn nan_is_largest_and_an_unstable_sort_keeps_every_bit() {
     let x = Tensor::new([2.0, -f32::NAN, f32::NEG_INFINITY, 0.0, f32::NAN, -0.0, 1.0]).unwrap();
     let sorted = x.sort(Sort { stable: false, ..Sort::default() }).to_vec::<f32>().unwrap();
