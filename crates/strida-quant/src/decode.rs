@@ -1,6 +1,9 @@
 //! From codes in memory to a vector of their values, in the same order.
 
-use strida_simd::{Simd, SimdBase, SimdFloat, SimdInt, fearless_simd::prelude::*};
+#[cfg(target_arch = "x86_64")]
+use std::{arch::x86_64::*, mem::transmute_copy};
+
+use strida_simd::fearless_simd::{i16x16, prelude::*, u8x16, u16x8};
 
 use crate::matrix::{Encoding, STEP};
 
@@ -54,17 +57,20 @@ pub(crate) const fn step_vectors<S: Simd>() -> usize {
 /// `step` is valid for a step of codes.
 #[inline(always)]
 pub(crate) unsafe fn decode<S: Simd, C: Code>(simd: S, step: *const u8, vector: usize) -> S::f32s {
+    let first = vector * S::f32s::LEN;
     // SAFETY: the caller's promise is passed on.
-    let codes = unsafe { sign_extended::<S, C>(simd, step, vector * S::f32s::LEN) };
-    match C::ENCODING.mantissa_and_bias() {
-        None => codes.to_float(),
-        Some((mantissa, bias)) => widened::<S, C>(simd, codes, mantissa, bias),
+    unsafe {
+        match C::ENCODING {
+            Encoding::Int8 | Encoding::Int4 | Encoding::Int2 => integers::<S, C>(simd, step, first).to_float(),
+            Encoding::E4M3 => widened(halves::<S, C>(simd, step), first) * 256.0,
+            Encoding::E5M2 | Encoding::E2M1 => widened(halves::<S, C>(simd, step), first),
+        }
     }
 }
 
-/// The codes of a step from number `first` on, one in each lane.
+/// The integers of a step from number `first` on.
 #[inline(always)]
-unsafe fn sign_extended<S: Simd, C: Code>(simd: S, step: *const u8, first: usize) -> S::i32s {
+unsafe fn integers<S: Simd, C: Code>(simd: S, step: *const u8, first: usize) -> S::i32s {
     let bits = C::ENCODING.bits();
     let (mut lanes, mut shifts) = (S::i32s::splat(simd, 0), S::i32s::splat(simd, 0));
     for lane in 0..S::i32s::LEN {
@@ -81,26 +87,47 @@ unsafe fn sign_extended<S: Simd, C: Code>(simd: S, step: *const u8, first: usize
     if bits == 8 { lanes } else { (lanes << shifts) >> (32 - bits as u32) }
 }
 
-/// Small floats as `f32`. No step sees a subnormal `f32`, which some processors take a hundred cycles over.
+/// The small floats of a step as the bits of `f16`. E4M3 keeps its own exponent, and so comes out 256 times too small.
 #[inline(always)]
-fn widened<S: Simd, C: Code>(simd: S, codes: S::i32s, mantissa: u32, bias: u32) -> S::f32s {
-    let magnitude = codes & ((1 << (C::ENCODING.bits() - 1)) - 1);
-    let normal: S::f32s = ((magnitude << (23 - mantissa)) + ((127 - bias as i32) << 23)).bitcast();
-    // This is right for an exponent of zero, and too large for any other.
-    let subnormal = normal.mul_add(2.0, -f32::from_bits((128 - bias) << 23));
-    let mut value: S::i32s = normal.min(subnormal).bitcast();
-    if let Some(largest) = largest_finite(C::ENCODING) {
-        value |= magnitude.simd_gt(largest).select(S::i32s::splat(simd, 0x7f80_0000), S::i32s::splat(simd, 0));
+unsafe fn halves<S: Simd, C: Code>(simd: S, step: *const u8) -> i16x16<S> {
+    let mut bytes = u8x16::splat(simd, 0);
+    // SAFETY: the caller vouches for a step.
+    unsafe { step.copy_to_nonoverlapping(bytes.as_mut_slice().as_mut_ptr(), C::STEP_BYTES) };
+    if C::ENCODING == Encoding::E2M1 {
+        /// The same magnitudes in E5M2.
+        const MAGNITUDES: [u8; 8] = [0x00, 0x38, 0x3c, 0x3e, 0x40, 0x42, 0x44, 0x46];
+        let table = u8x16::from_fn(simd, |code| MAGNITUDES[code % 8] | (code as u8 & 8) << 4);
+        let high: u8x16<S> = (bytes.bitcast::<u16x8<S>>() >> 4).bitcast();
+        bytes = table.swizzle_dyn_within_blocks(bytes.zip_low(high) & 15);
     }
-    (value | (codes & i32::MIN)).bitcast()
+    let mut codes = i16x16::splat(simd, 0);
+    for lane in 0..STEP {
+        codes[lane] = (bytes[lane] as i8).into();
+    }
+    if C::ENCODING != Encoding::E4M3 {
+        return codes << 8;
+    }
+    // Only the largest magnitude carries into the exponent's top bit, which makes it NaN.
+    let finite = (codes << 7) & !0x4000;
+    finite | ((finite + 0x80) & 0x4000)
 }
 
-/// The code of the largest finite magnitude, if some are not finite.
+/// The `f16` values with these bits, from number `first` on.
 #[inline(always)]
-const fn largest_finite(encoding: Encoding) -> Option<i32> {
-    match encoding {
-        Encoding::E4M3 => Some(0x7e),
-        Encoding::E5M2 => Some(0x7b),
-        _ => None,
+fn widened<S: Simd>(halves: i16x16<S>, first: usize) -> S::f32s {
+    let (simd, halves) = (halves.token(), &halves.as_slice()[first..][..S::f32s::LEN]);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a vector's worth is read, and a register's width proves the instruction set.
+    unsafe {
+        let from = halves.as_ptr();
+        match S::f32s::LEN {
+            16 => return S::f32s::load_array(simd, transmute_copy(&_mm512_cvtph_ps(_mm256_loadu_si256(from.cast())))),
+            8 => return S::f32s::load_array(simd, transmute_copy(&_mm256_cvtph_ps(_mm_loadu_si128(from.cast())))),
+            _ => {}
+        }
     }
+    let bits = S::i32s::from_fn(simd, |lane| halves[lane].into()) << 13;
+    let value = (bits & !0x7000_0000).bitcast::<S::f32s>() * f32::from_bits((127 + 112) << 23);
+    let is_finite = (bits & 0x0f80_0000).simd_ne(0x0f80_0000);
+    is_finite.select(value, (bits | 0x7000_0000).bitcast())
 }

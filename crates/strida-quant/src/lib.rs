@@ -13,5 +13,5 @@ mod product;
 mod tile;
 
 pub use convert::{dequantize, quantize};
-pub use matrix::{Encoding, Floats, Matrix, Packing, Part, STEP, TILE_ROWS};
+pub use matrix::{Encoding, Floats, Matrix, Packing, Part, STEP, STRIDE, TILE_ROWS};
 pub use product::{Product, Summed};

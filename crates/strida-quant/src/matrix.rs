@@ -4,6 +4,8 @@ use std::ops::Range;
 
 /// The codes that kernels take at once. They fill whole words and whole vectors, whatever their size.
 pub const STEP: usize = 16;
+/// The most columns of codes that a product reads at once.
+pub const STRIDE: usize = 2 * STEP;
 /// The most rows of codes that a product reads at once.
 pub const TILE_ROWS: usize = 4;
 
@@ -62,7 +64,8 @@ impl Packing {
     /// the next, and the elements from one row of scales to the next.
     pub fn new(encoding: Encoding, shape: [usize; 2], block: [usize; 2], pitches: [isize; 2]) -> Packing {
         // A block that covers its axis may as well have a size that suits the kernels.
-        let even = |axis: usize| if block[axis] < shape[axis] { block[axis] } else { (shape[axis] / STEP + 1) * STEP };
+        let even =
+            |axis: usize| if block[axis] < shape[axis] { block[axis] } else { (shape[axis] / STRIDE + 1) * STRIDE };
         Packing { encoding, block: [even(0), even(1)], code_pitch: pitches[0], scale_pitch: pitches[1] }
     }
 

@@ -1,12 +1,12 @@
 //! Products of a few rows of floats with a quantised matrix, whose codes are read from memory once.
 //!
-//! The micro-kernels take whole steps and tiles. What is left over at the edges is dequantised first.
+//! The micro-kernels take whole strides and tiles. What is left over at the edges is dequantised first.
 
 use strida_simd::{Simd, SimdBase, SimdFloat, dispatch, load, store};
 
 use crate::convert::dequantize;
 use crate::decode::{Code, with_code};
-use crate::matrix::{Floats, Matrix, Part, STEP, TILE_ROWS};
+use crate::matrix::{Floats, Matrix, Part, STEP, STRIDE, TILE_ROWS};
 use crate::tile::{along_rows, down_columns};
 
 /// The most rows of `x` that a micro-kernel takes.
@@ -42,11 +42,11 @@ pub struct Product {
 
 type Kernel = unsafe fn(&Product, &Part);
 
-/// The micro-kernels for 1, 2 and 4 rows of `x`.
-fn kernels<C: Code, const RUNS: bool>(summed: Summed) -> [Kernel; 3] {
+/// The micro-kernels for 1, 2 and 4 rows of `x`. Only a single row has so little arithmetic that longer runs help.
+fn kernels<C: Code, const SINGLE_RUN: usize, const RUN: usize>(summed: Summed) -> [Kernel; 3] {
     match summed {
-        Summed::Rows => [down_columns::<C, RUNS, 1>, down_columns::<C, RUNS, 2>, down_columns::<C, RUNS, 4>],
-        Summed::Columns => [along_rows::<C, RUNS, 1>, along_rows::<C, RUNS, 2>, along_rows::<C, RUNS, 4>],
+        Summed::Rows => [down_columns::<C, SINGLE_RUN, 1>, down_columns::<C, RUN, 2>, down_columns::<C, RUN, 4>],
+        Summed::Columns => [along_rows::<C, SINGLE_RUN, 1>, along_rows::<C, RUN, 2>, along_rows::<C, RUN, 4>],
     }
 }
 
@@ -61,12 +61,12 @@ impl Product {
     ///
     /// # Safety
     ///
-    /// The part lies within the matrix, and its first row is a multiple of [`TILE_ROWS`]. The elements of `x` and of the
-    /// result that it meets are valid and initialised, and nothing else uses those of the result.
+    /// The part lies within the matrix, and starts at multiples of [`TILE_ROWS`] and [`STRIDE`]. The elements of `x`
+    /// and of the result that it meets are valid and initialised, and nothing else uses the latter.
     pub unsafe fn add(&self, Part { rows, columns }: Part) {
         let row_end = if self.summed == Summed::Rows { rows.end / TILE_ROWS * TILE_ROWS } else { rows.end };
-        let column_end = columns.end / STEP * STEP;
-        // SAFETY: the three parts make up the caller's, and the first is whole steps and tiles.
+        let column_end = columns.end / STRIDE * STRIDE;
+        // SAFETY: the three parts make up the caller's, and the first is whole strides and tiles.
         unsafe {
             self.add_tiles(&Part { rows: rows.start..row_end, columns: columns.start..column_end });
             self.add_edge(&Part { rows: rows.start..row_end, columns: column_end..columns.end });
@@ -77,11 +77,12 @@ impl Product {
     unsafe fn add_tiles(&self, part: &Part) {
         let packing = self.matrix.packing;
         let kernels = with_code!(packing.encoding, C => match packing.block[1] {
-            1 => kernels::<C, false>(self.summed),
-            _ => kernels::<C, true>(self.summed),
+            1 => kernels::<C, 0, 0>(self.summed),
+            width if width.is_multiple_of(STRIDE) => kernels::<C, { STRIDE / STEP }, 1>(self.summed),
+            _ => kernels::<C, 1, 1>(self.summed),
         });
         let width = part.columns.len().div_ceil(part.columns.len().div_ceil(Product::widest(self.count)).max(1));
-        for part in part.cut([SHARED_ROWS, width.next_multiple_of(STEP)]) {
+        for part in part.cut([SHARED_ROWS, width.next_multiple_of(STRIDE)]) {
             let mut done = 0;
             while done < self.count {
                 let size = (self.count - done).min(MAX_COUNT).ilog2() as usize;

@@ -1,7 +1,7 @@
-//! The micro-kernels of products. They run along a few rows of codes, and use each value for a few rows of `x`.
+//! The micro-kernels of products. They run along a few rows of codes, and use each value for `M` rows of `x`.
 //!
-//! `RUNS` says that a scale serves a run of whole steps in one row. Otherwise it serves one column in all the rows of a
-//! tile. With several rows of `x` the values are scaled; with one, it is cheaper to scale that row or the sums.
+//! `RUN` is a number of steps of a row that share a scale, or is 0 if each column has one for all the rows of a tile.
+//! A scale multiplies whichever there are fewest of: values, elements of `x`, or sums.
 
 use std::ops::Range;
 
@@ -16,72 +16,75 @@ const AHEAD_BYTES: usize = 4096;
 /// The most vectors in a step.
 const MAX_VECTORS: usize = STEP / 4;
 
-/// How to pass along the rows of a part, in steps.
-struct Course {
+/// The runs along the rows of a part: the first step of each, and the number of its block.
+///
+/// This is one flat loop, since starting an inner one for each block costs as much as the arithmetic of a short block.
+#[derive(Clone)]
+struct Runs<const RUN: usize> {
     steps: Range<usize>,
-    /// The steps in a run.
-    run: usize,
-    first_run: usize,
-    pitch: isize,
-    /// From a row to the one that is prefetched.
-    ahead: isize,
+    block: usize,
+    block_steps: usize,
+    left_in_block: usize,
 }
 
-impl Course {
-    #[inline(always)]
-    fn new<C: Code, const RUNS: bool>(matrix: &Matrix, columns: &Range<usize>) -> Course {
-        let (steps, pitch) = (columns.start / STEP..columns.end / STEP, matrix.packing.code_pitch);
-        let run = if RUNS { matrix.packing.block[1] / STEP } else { steps.end };
-        let rows_ahead = (AHEAD_BYTES / (steps.len() * C::STEP_BYTES)).max(TILE_ROWS);
-        Course { run, first_run: steps.start / run, steps, pitch, ahead: pitch.wrapping_mul(rows_ahead as isize) }
-    }
+impl<const RUN: usize> Runs<RUN> {
+    const STEPS: usize = if RUN == 0 { 1 } else { RUN };
 
-    /// The steps of each run, with its number.
     #[inline(always)]
-    fn runs(&self) -> impl Iterator<Item = (Range<usize>, usize)> {
-        let (mut start, mut end, mut number) = (self.steps.start, self.first_run * self.run, self.first_run);
-        std::iter::from_fn(
-            #[inline(always)]
-            move || {
-                (end, number) = (end + self.run, number + 1);
-                let steps = start..end.min(self.steps.end);
-                start = end;
-                (steps.start < steps.end).then_some((steps, number - 1))
-            },
-        )
+    fn new(matrix: &Matrix, columns: &Range<usize>) -> Self {
+        let (steps, block_steps) = (columns.start / STEP..columns.end / STEP, matrix.packing.block[1].div_ceil(STEP));
+        let (block, left_in_block) = (steps.start / block_steps, block_steps - steps.start % block_steps);
+        Runs { steps, block, block_steps, left_in_block }
     }
 }
 
-/// `R` rows of a matrix, within one run.
+impl<const RUN: usize> Iterator for Runs<RUN> {
+    type Item = (usize, usize);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<(usize, usize)> {
+        let run = (!self.steps.is_empty()).then_some((self.steps.start, self.block))?;
+        self.steps.start += Self::STEPS;
+        self.left_in_block -= Self::STEPS;
+        if self.left_in_block == 0 {
+            (self.block, self.left_in_block) = (self.block + 1, self.block_steps);
+        }
+        Some(run)
+    }
+}
+
+/// `R` rows of a matrix.
 struct Tile<S: Simd, const R: usize> {
     simd: S,
     rows: [Row; R],
-    scales: [S::f32s; R],
+    /// The codes of a later tile.
+    ahead: [*const u8; R],
 }
 
 impl<S: Simd, const R: usize> Tile<S, R> {
+    /// The bytes from a row of `part` to the one that is prefetched meanwhile.
     #[inline(always)]
-    fn new(simd: S, from: &mut Rows) -> Self {
-        let mut rows = [from.take(); R];
+    fn distance<C: Code>(matrix: &Matrix, part: &Part) -> isize {
+        let rows = (AHEAD_BYTES / (part.columns.len() / STEP * C::STEP_BYTES)).max(TILE_ROWS);
+        matrix.packing.code_pitch.wrapping_mul(rows as isize)
+    }
+
+    #[inline(always)]
+    fn new(simd: S, from: &mut Rows, distance: isize) -> Self {
+        let (mut rows, mut ahead) = ([from.take(); R], [std::ptr::null(); R]);
         for row in 1..R {
             rows[row] = from.take();
         }
-        Tile { simd, rows, scales: [S::f32s::splat(simd, 0.0); R] }
-    }
-
-    #[inline(always)]
-    unsafe fn enter<const RUNS: bool>(&mut self, run: usize) {
-        for row in 0..if RUNS { R } else { 0 } {
-            // SAFETY: the caller vouches for the run.
-            self.scales[row] = S::f32s::splat(self.simd, unsafe { *self.rows[row].scales.add(run) });
+        for row in 0..R {
+            ahead[row] = rows[row].codes.wrapping_offset(distance);
         }
+        Tile { simd, rows, ahead }
     }
 
-    /// Asks for one cache line of a later tile. The steps take the rows in turn, and so cover them all.
+    /// Asks for one cache line of the later tile. The steps take its rows in turn, and so cover them all.
     #[inline(always)]
-    fn prefetch<C: Code>(&self, course: &Course, step: usize) {
-        let ahead = course.ahead.wrapping_add((step % R) as isize * course.pitch);
-        prefetch(self.rows[0].codes.wrapping_offset(ahead).wrapping_add(step * C::STEP_BYTES));
+    fn prefetch<C: Code>(&self, step: usize) {
+        prefetch(self.ahead[step % R].wrapping_add(step * C::STEP_BYTES));
     }
 
     #[inline(always)]
@@ -91,9 +94,14 @@ impl<S: Simd, const R: usize> Tile<S, R> {
     }
 
     #[inline(always)]
-    unsafe fn scale<const RUNS: bool>(&self, row: usize, column: usize) -> S::f32s {
-        // SAFETY: the caller vouches for a vector of columns.
-        if RUNS { self.scales[row] } else { unsafe { load(self.simd, self.rows[0].scales.add(column)) } }
+    unsafe fn scale<const RUN: usize>(&self, row: usize, block: usize, column: usize) -> S::f32s {
+        // SAFETY: the caller vouches for the block, and for a vector of columns.
+        unsafe {
+            match RUN {
+                0 => load(self.simd, self.rows[0].scales.add(column)),
+                _ => S::f32s::splat(self.simd, *self.rows[row].scales.add(block)),
+            }
+        }
     }
 }
 
@@ -101,60 +109,60 @@ impl<S: Simd, const R: usize> Tile<S, R> {
 ///
 /// # Safety
 ///
-/// As for [`Product::add`], and the part is whole steps wide.
-pub(crate) unsafe fn along_rows<C: Code, const RUNS: bool, const M: usize>(product: &Product, part: &Part) {
+/// As for [`Product::add`], and the part is whole runs wide.
+pub(crate) unsafe fn along_rows<C: Code, const RUN: usize, const M: usize>(product: &Product, part: &Part) {
     #[inline(always)]
-    unsafe fn fitted<S: Simd, C: Code, const RUNS: bool, const M: usize>(simd: S, product: &Product, part: &Part) {
+    unsafe fn fitted<S: Simd, C: Code, const RUN: usize, const M: usize>(simd: S, product: &Product, part: &Part) {
         // SAFETY: the caller's promise is passed on.
         unsafe {
             if const { M <= 2 || cfg!(target_arch = "aarch64") || S::u8s::LEN == 64 } {
-                dots::<S, C, RUNS, M, TILE_ROWS>(simd, product, part)
+                dots::<S, C, RUN, M, TILE_ROWS>(simd, product, part)
             } else {
                 // Sixteen registers hold only half as many sums.
-                dots::<S, C, RUNS, M, { TILE_ROWS / 2 }>(simd, product, part)
+                dots::<S, C, RUN, M, { TILE_ROWS / 2 }>(simd, product, part)
             }
         }
     }
     // SAFETY: the caller's promise is passed on.
-    dispatch!(simd => unsafe { fitted::<_, C, RUNS, M>(simd, product, part) })
+    dispatch!(simd => unsafe { fitted::<_, C, RUN, M>(simd, product, part) })
 }
 
 #[inline(always)]
-unsafe fn dots<S: Simd, C: Code, const RUNS: bool, const M: usize, const R: usize>(
+unsafe fn dots<S: Simd, C: Code, const RUN: usize, const M: usize, const R: usize>(
     simd: S,
     &Product { ref matrix, x, out, .. }: &Product,
     part: &Part,
 ) {
-    let (course, mut rows) = (Course::new::<C, RUNS>(matrix, &part.columns), Rows::new(matrix, &part.rows));
-    let zero = S::f32s::splat(simd, 0.0);
+    let (runs, mut rows) = (Runs::<RUN>::new(matrix, &part.columns), Rows::new(matrix, &part.rows));
+    let (zero, distance) = (S::f32s::splat(simd, 0.0), Tile::<S, R>::distance::<C>(matrix, part));
     for first in part.rows.clone().step_by(R) {
-        let mut tile = Tile::<S, R>::new(simd, &mut rows);
+        let tile = Tile::<S, R>::new(simd, &mut rows, distance);
         let mut sums = [[zero; M]; R];
-        // SAFETY: the tile's rows and steps lie within the part.
+        // SAFETY: the tile's rows and runs lie within the part.
         unsafe {
-            for (steps, run) in course.runs() {
-                tile.enter::<RUNS>(run);
+            for (start, block) in runs.clone() {
                 let mut unscaled = [zero; R];
-                for step in steps {
-                    tile.prefetch::<C>(&course, step);
+                for offset in 0..Runs::<RUN>::STEPS {
+                    let step = start + offset;
+                    tile.prefetch::<C>(step);
                     for vector in 0..step_vectors::<S>() {
                         let column = step * STEP + vector * S::f32s::LEN;
                         for row in 0..R {
-                            let (values, scale) =
-                                (tile.values::<C>(row, step, vector), tile.scale::<RUNS>(row, column));
+                            let values = tile.values::<C>(row, step, vector);
+                            let scale = tile.scale::<RUN>(row, block, column);
                             for index in 0..M {
                                 let (x, sum): (S::f32s, _) = (load(simd, x.at(index, column)), &mut sums[row][index]);
-                                match (M, RUNS) {
-                                    (1, true) => unscaled[row] = values.mul_add(x, unscaled[row]),
-                                    (1 | 2, false) => *sum = values.mul_add(x * scale, *sum),
+                                match (M, RUN) {
+                                    (1, 1..) => unscaled[row] = values.mul_add(x, unscaled[row]),
+                                    (1 | 2, 0) => *sum = values.mul_add(x * scale, *sum),
                                     _ => *sum = (values * scale).mul_add(x, *sum),
                                 }
                             }
                         }
                     }
                 }
-                for row in 0..if M == 1 && RUNS { R } else { 0 } {
-                    sums[row][0] = unscaled[row].mul_add(tile.scales[row], sums[row][0]);
+                for row in 0..if M == 1 && RUN > 0 { R } else { 0 } {
+                    sums[row][0] = unscaled[row].mul_add(tile.scale::<RUN>(row, block, 0), sums[row][0]);
                 }
             }
             for row in 0..R {
@@ -172,50 +180,54 @@ unsafe fn dots<S: Simd, C: Code, const RUNS: bool, const M: usize, const R: usiz
 ///
 /// # Safety
 ///
-/// As for [`Product::add`], and the part is whole steps wide and whole tiles high.
-pub(crate) unsafe fn down_columns<C: Code, const RUNS: bool, const M: usize>(product: &Product, part: &Part) {
+/// As for [`Product::add`], and the part is whole runs wide and whole tiles high.
+pub(crate) unsafe fn down_columns<C: Code, const RUN: usize, const M: usize>(product: &Product, part: &Part) {
     // SAFETY: the caller's promise is passed on.
-    dispatch!(simd => unsafe { multiples::<_, C, RUNS, M>(simd, product, part) })
+    dispatch!(simd => unsafe { multiples::<_, C, RUN, M>(simd, product, part) })
 }
 
 #[inline(always)]
-unsafe fn multiples<S: Simd, C: Code, const RUNS: bool, const M: usize>(
+unsafe fn multiples<S: Simd, C: Code, const RUN: usize, const M: usize>(
     simd: S,
     &Product { ref matrix, x, out, .. }: &Product,
     part: &Part,
 ) {
-    let (course, mut rows) = (Course::new::<C, RUNS>(matrix, &part.columns), Rows::new(matrix, &part.rows));
-    let (zero, lanes) = (S::f32s::splat(simd, 0.0), S::f32s::LEN);
+    let (runs, mut rows) = (Runs::<RUN>::new(matrix, &part.columns), Rows::new(matrix, &part.rows));
+    let (zero, distance) = (S::f32s::splat(simd, 0.0), Tile::<S, TILE_ROWS>::distance::<C>(matrix, part));
+    let (lanes, scales_sums) = (S::f32s::LEN, M <= 2 && RUN == 0);
     for first in part.rows.clone().step_by(TILE_ROWS) {
-        let mut tile = Tile::<S, TILE_ROWS>::new(simd, &mut rows);
+        let tile = Tile::<S, TILE_ROWS>::new(simd, &mut rows, distance);
         let mut factors = [[zero; M]; TILE_ROWS];
-        // SAFETY: the tile's rows and steps lie within the part.
+        // SAFETY: the tile's rows and runs lie within the part.
         unsafe {
             for row in 0..TILE_ROWS {
                 for index in 0..M {
                     factors[row][index] = S::f32s::splat(simd, *x.at(index, first + row));
                 }
             }
-            for (steps, run) in course.runs() {
-                tile.enter::<RUNS>(run);
-                for step in steps {
-                    tile.prefetch::<C>(&course, step);
-                    let (start, mut sums) = (step * STEP, [[zero; M]; MAX_VECTORS]);
-                    let scales_sums = M <= 2 && !RUNS;
+            for (start, block) in runs.clone() {
+                // For all that the compiler knows, a store changes the scales, so they are read before any.
+                let mut scales = [zero; TILE_ROWS];
+                for row in 0..if RUN > 0 { TILE_ROWS } else { 0 } {
+                    scales[row] = tile.scale::<RUN>(row, block, 0);
+                }
+                for offset in 0..Runs::<RUN>::STEPS {
+                    let (step, mut sums) = (start + offset, [[zero; M]; MAX_VECTORS]);
+                    tile.prefetch::<C>(step);
                     for vector in 0..if scales_sums { 0 } else { step_vectors::<S>() } {
                         for index in 0..M {
-                            sums[vector][index] = load(simd, out.at(index, start + vector * lanes));
+                            sums[vector][index] = load(simd, out.at(index, step * STEP + vector * lanes));
                         }
                     }
                     for row in 0..TILE_ROWS {
                         for vector in 0..step_vectors::<S>() {
-                            let values = tile.values::<C>(row, step, vector);
-                            let scale = tile.scale::<RUNS>(row, start + vector * lanes);
+                            let (values, column) = (tile.values::<C>(row, step, vector), step * STEP + vector * lanes);
+                            let scale = if RUN > 0 { scales[row] } else { tile.scale::<0>(row, block, column) };
                             for index in 0..M {
                                 let (factor, sum) = (factors[row][index], &mut sums[vector][index]);
-                                *sum = match (M, RUNS) {
+                                *sum = match M {
                                     _ if scales_sums => values.mul_add(factor, *sum),
-                                    (1, true) => values.mul_add(factor * scale, *sum),
+                                    1 => values.mul_add(factor * scale, *sum),
                                     _ => (values * scale).mul_add(factor, *sum),
                                 };
                             }
@@ -223,10 +235,10 @@ unsafe fn multiples<S: Simd, C: Code, const RUNS: bool, const M: usize>(
                     }
                     for vector in 0..step_vectors::<S>() {
                         for index in 0..M {
-                            let (column, mut sum) = (start + vector * lanes, sums[vector][index]);
+                            let (column, mut sum) = (step * STEP + vector * lanes, sums[vector][index]);
                             if scales_sums {
                                 let old: S::f32s = load(simd, out.at(index, column));
-                                sum = sum.mul_add(tile.scale::<RUNS>(0, column), old);
+                                sum = sum.mul_add(tile.scale::<0>(0, block, column), old);
                             }
                             store(out.at(index, column), sum);
                         }

@@ -6,7 +6,7 @@
 use std::slice;
 
 use strida_core::Result;
-use strida_quant::{Floats, Product, STEP, Summed, TILE_ROWS};
+use strida_quant::{Floats, Product, STRIDE, Summed, TILE_ROWS};
 
 use super::{Factors, piece};
 use crate::task::{BYTE_COST, Job, Split, Task};
@@ -47,7 +47,7 @@ impl Stream {
                 let partials = 1 << partials.ilog2();
                 let even = (panels * partials).next_multiple_of(threads).div_ceil(partials);
                 let panels = if partials >= 4 * threads { panels } else { even.min(n / MIN_WIDTH).max(panels) };
-                (k.div_ceil(partials).max(1).next_multiple_of(TILE_ROWS), n.div_ceil(panels).next_multiple_of(STEP))
+                (k.div_ceil(partials).max(1).next_multiple_of(TILE_ROWS), n.div_ceil(panels).next_multiple_of(STRIDE))
             }
         };
         let (partials, panels) = (k.div_ceil(depth).max(1), n.div_ceil(width));
