@@ -14,4 +14,4 @@ mod tile;
 
 pub use convert::{dequantize, quantize};
 pub use matrix::{Encoding, Floats, Matrix, Packing, Part, STEP, STRIDE, TILE_ROWS};
-pub use product::{Product, Summed};
+pub use product::{BAND_ROWS, Product, Summed};

@@ -56,7 +56,7 @@ pub struct Packing {
     pub(crate) encoding: Encoding,
     pub(crate) block: [usize; 2],
     pub(crate) code_pitch: isize,
-    scale_pitch: isize,
+    pub(crate) scale_pitch: isize,
 }
 
 impl Packing {
@@ -93,16 +93,6 @@ pub struct Matrix {
 pub struct Part {
     pub rows: Range<usize>,
     pub columns: Range<usize>,
-}
-
-impl Part {
-    /// Cuts the part into smaller ones of at most `shape`, in row-major order.
-    #[inline(always)]
-    pub(crate) fn cut(&self, shape: [usize; 2]) -> impl Iterator<Item = Part> {
-        pieces(self.rows.clone(), shape[0]).flat_map(move |rows| {
-            pieces(self.columns.clone(), shape[1]).map(move |columns| Part { rows: rows.clone(), columns })
-        })
-    }
 }
 
 /// Cuts `range` into pieces of length `step`, and a shorter last one.

@@ -2,19 +2,21 @@
 //!
 //! The micro-kernels take whole strides and tiles. What is left over at the edges is dequantised first.
 
+use std::mem::MaybeUninit;
+
 use strida_simd::{Simd, SimdBase, SimdFloat, dispatch, load, store};
 
 use crate::convert::dequantize;
 use crate::decode::{Code, with_code};
-use crate::matrix::{Floats, Matrix, Part, STEP, STRIDE, TILE_ROWS};
+use crate::matrix::{Floats, Matrix, Part, STEP, STRIDE, TILE_ROWS, pieces};
 use crate::tile::{along_rows, down_columns};
 
 /// The most rows of `x` that a micro-kernel takes.
 const MAX_COUNT: usize = 4;
 /// The elements of `x` or of the result that one reuses, from the first-level cache. More give longer runs of codes.
 const RESIDENT: usize = 4096;
-/// The rows of codes that each few rows of `x` pass over in turn. More reload those less often, and the codes more.
-const SHARED_ROWS: usize = 32;
+/// The most rows of codes that each few rows of `x` pass over in turn. More make longer streams, and fit no cache.
+pub const BAND_ROWS: usize = 64;
 
 /// The axis of a quantised matrix that a product sums over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,28 +84,41 @@ impl Product {
             _ => kernels::<C, 1, 1>(self.summed),
         });
         let width = part.columns.len().div_ceil(part.columns.len().div_ceil(Product::widest(self.count)).max(1));
-        for part in part.cut([SHARED_ROWS, width.next_multiple_of(STRIDE)]) {
-            let mut done = 0;
-            while done < self.count {
-                let size = (self.count - done).min(MAX_COUNT).ilog2() as usize;
-                let few = Product { x: self.x.from(done, 0), out: self.out.from(done, 0), ..*self };
-                // SAFETY: these rows and this part are among the caller's.
-                unsafe { kernels[size](&few, &part) };
-                done += 1 << size;
+        let mut start = part.rows.start;
+        while start < part.rows.end {
+            // Where columns have their own scales, a band lies in one row of blocks.
+            let most = if packing.block[1] == 1 { packing.block[0] - start % packing.block[0] } else { BAND_ROWS };
+            let end = part.rows.end.min(start + most.min(BAND_ROWS));
+            for columns in pieces(part.columns.clone(), width.next_multiple_of(STRIDE)) {
+                // SAFETY: the band is within the caller's part.
+                unsafe { self.add_band(kernels, &Part { rows: start..end, columns }) };
             }
+            start = end;
+        }
+    }
+
+    unsafe fn add_band(&self, kernels: [Kernel; 3], band: &Part) {
+        let mut done = 0;
+        while done < self.count {
+            let size = (self.count - done).min(MAX_COUNT).ilog2() as usize;
+            let few = Product { x: self.x.from(done, 0), out: self.out.from(done, 0), ..*self };
+            // SAFETY: these rows are among the caller's.
+            unsafe { kernels[size](&few, band) };
+            done += 1 << size;
         }
     }
 
     unsafe fn add_edge(&self, part: &Part) {
-        if part.columns.is_empty() {
-            return;
-        }
-        for part in part.cut([SHARED_ROWS, STEP]) {
-            let mut values = [[0.0; STEP]; SHARED_ROWS];
-            // SAFETY: the part is within the caller's, and fits `values`.
-            unsafe {
-                dequantize(&self.matrix, &part, Floats { start: values.as_mut_ptr().cast(), pitch: STEP as isize });
-                dispatch!(simd => self.add_values(simd, &part, &values[..part.rows.len()]));
+        let mut values = [const { MaybeUninit::uninit() }; BAND_ROWS];
+        for rows in pieces(part.rows.clone(), BAND_ROWS) {
+            for columns in pieces(part.columns.clone(), STEP) {
+                let (part, values) = (Part { rows: rows.clone(), columns }, &mut values[..rows.len()]);
+                values.fill(MaybeUninit::new([0.0; STEP]));
+                // SAFETY: the part is within the caller's, and fits `values`, which are initialised.
+                unsafe {
+                    dequantize(&self.matrix, &part, Floats { start: values.as_mut_ptr().cast(), pitch: STEP as isize });
+                    dispatch!(simd => self.add_values(simd, &part, values.assume_init_ref()));
+                }
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The micro-kernels of products. They run along a few rows of codes, and use each value for `M` rows of `x`.
 //!
-//! `RUN` is a number of steps of a row that share a scale, or is 0 if each column has one for all the rows of a tile.
+//! `RUN` is a number of steps of a row that share a scale, or is 0 if each column has one for all the rows of a part.
 //! A scale multiplies whichever there are fewest of: values, elements of `x`, or sums.
 
 use std::ops::Range;
@@ -11,8 +11,8 @@ use crate::decode::{Code, decode, step_vectors};
 use crate::matrix::{Matrix, Part, Row, Rows, STEP, TILE_ROWS};
 use crate::product::Product;
 
-/// How many bytes of codes to prefetch ahead. More hide a longer wait, and take more of the first-level cache.
-const AHEAD_BYTES: usize = 4096;
+/// How many bytes ahead to prefetch in a stream. More hide a longer wait, and take more of the first-level cache.
+const AHEAD_BYTES: usize = 1536;
 /// The most vectors in a step.
 const MAX_VECTORS: usize = STEP / 4;
 
@@ -53,6 +53,41 @@ impl<const RUN: usize> Iterator for Runs<RUN> {
     }
 }
 
+/// The tiles of a part. Their rows lie far apart, so that memory is read as `R` long streams: the processor's own
+/// prefetching follows those, and is confused by several short rows in one page.
+struct Tiles<const R: usize> {
+    streams: [Rows; R],
+    /// The rows in a stream, and so the number of tiles.
+    len: usize,
+    /// How many tiles ahead to prefetch.
+    lead: usize,
+    pitch: isize,
+}
+
+impl<const R: usize> Tiles<R> {
+    #[inline(always)]
+    fn new<C: Code>(matrix: &Matrix, Part { rows, columns }: &Part) -> Self {
+        let len = rows.len().div_ceil(R);
+        let stream = |number: usize| Rows::new(matrix, &((rows.start + number * len).min(rows.end - 1)..rows.end));
+        let lead = AHEAD_BYTES.div_ceil(columns.len() / STEP * C::STEP_BYTES).min(len);
+        Tiles { streams: std::array::from_fn(stream), len, lead, pitch: matrix.packing.code_pitch }
+    }
+
+    /// The next tile, which is number `number`. The last ones prefetch the streams of the part below.
+    #[inline(always)]
+    fn take<S: Simd>(&mut self, simd: S, number: usize) -> Tile<S, R> {
+        let rows_ahead = self.lead + if number + self.lead < self.len { 0 } else { (R - 1) * self.len };
+        let (mut rows, mut ahead) = ([self.streams[0].take(); R], [std::ptr::null(); R]);
+        for row in 1..R {
+            rows[row] = self.streams[row].take();
+        }
+        for row in 0..R {
+            ahead[row] = rows[row].codes.wrapping_offset(self.pitch.wrapping_mul(rows_ahead as isize));
+        }
+        Tile { simd, rows, ahead }
+    }
+}
+
 /// `R` rows of a matrix.
 struct Tile<S: Simd, const R: usize> {
     simd: S,
@@ -62,25 +97,6 @@ struct Tile<S: Simd, const R: usize> {
 }
 
 impl<S: Simd, const R: usize> Tile<S, R> {
-    /// The bytes from a row of `part` to the one that is prefetched meanwhile.
-    #[inline(always)]
-    fn distance<C: Code>(matrix: &Matrix, part: &Part) -> isize {
-        let rows = (AHEAD_BYTES / (part.columns.len() / STEP * C::STEP_BYTES)).max(TILE_ROWS);
-        matrix.packing.code_pitch.wrapping_mul(rows as isize)
-    }
-
-    #[inline(always)]
-    fn new(simd: S, from: &mut Rows, distance: isize) -> Self {
-        let (mut rows, mut ahead) = ([from.take(); R], [std::ptr::null(); R]);
-        for row in 1..R {
-            rows[row] = from.take();
-        }
-        for row in 0..R {
-            ahead[row] = rows[row].codes.wrapping_offset(distance);
-        }
-        Tile { simd, rows, ahead }
-    }
-
     /// Asks for one cache line of the later tile. The steps take its rows in turn, and so cover them all.
     #[inline(always)]
     fn prefetch<C: Code>(&self, step: usize) {
@@ -133,10 +149,10 @@ unsafe fn dots<S: Simd, C: Code, const RUN: usize, const M: usize, const R: usiz
     &Product { ref matrix, x, out, .. }: &Product,
     part: &Part,
 ) {
-    let (runs, mut rows) = (Runs::<RUN>::new(matrix, &part.columns), Rows::new(matrix, &part.rows));
-    let (zero, distance) = (S::f32s::splat(simd, 0.0), Tile::<S, R>::distance::<C>(matrix, part));
-    for first in part.rows.clone().step_by(R) {
-        let tile = Tile::<S, R>::new(simd, &mut rows, distance);
+    let (runs, mut tiles) = (Runs::<RUN>::new(matrix, &part.columns), Tiles::<R>::new::<C>(matrix, part));
+    let zero = S::f32s::splat(simd, 0.0);
+    for number in 0..tiles.len {
+        let (tile, first) = (tiles.take(simd, number), part.rows.start + number);
         let mut sums = [[zero; M]; R];
         // SAFETY: the tile's rows and runs lie within the part.
         unsafe {
@@ -167,8 +183,8 @@ unsafe fn dots<S: Simd, C: Code, const RUN: usize, const M: usize, const R: usiz
             }
             for row in 0..R {
                 for index in 0..M {
-                    if first + row < part.rows.end {
-                        *out.at(index, first + row) += sums[row][index].reduce_sum();
+                    if first + row * tiles.len < part.rows.end {
+                        *out.at(index, first + row * tiles.len) += sums[row][index].reduce_sum();
                     }
                 }
             }
@@ -192,17 +208,16 @@ unsafe fn multiples<S: Simd, C: Code, const RUN: usize, const M: usize>(
     &Product { ref matrix, x, out, .. }: &Product,
     part: &Part,
 ) {
-    let (runs, mut rows) = (Runs::<RUN>::new(matrix, &part.columns), Rows::new(matrix, &part.rows));
-    let (zero, distance) = (S::f32s::splat(simd, 0.0), Tile::<S, TILE_ROWS>::distance::<C>(matrix, part));
-    let (lanes, scales_sums) = (S::f32s::LEN, M <= 2 && RUN == 0);
-    for first in part.rows.clone().step_by(TILE_ROWS) {
-        let tile = Tile::<S, TILE_ROWS>::new(simd, &mut rows, distance);
+    let (runs, mut tiles) = (Runs::<RUN>::new(matrix, &part.columns), Tiles::<TILE_ROWS>::new::<C>(matrix, part));
+    let (zero, lanes, scales_sums) = (S::f32s::splat(simd, 0.0), S::f32s::LEN, M <= 2 && RUN == 0);
+    for number in 0..tiles.len {
+        let (tile, first) = (tiles.take(simd, number), part.rows.start + number);
         let mut factors = [[zero; M]; TILE_ROWS];
         // SAFETY: the tile's rows and runs lie within the part.
         unsafe {
             for row in 0..TILE_ROWS {
                 for index in 0..M {
-                    factors[row][index] = S::f32s::splat(simd, *x.at(index, first + row));
+                    factors[row][index] = S::f32s::splat(simd, *x.at(index, first + row * tiles.len));
                 }
             }
             for (start, block) in runs.clone() {

@@ -17,7 +17,9 @@ use crate::task::{Address, Task};
 
 /// The most rows of a product that read the codes directly. With more, decoding them again for every few rows costs
 /// more than dequantising them once.
-const MAX_STREAMED: usize = 24;
+const fn max_streamed(format: Format) -> usize {
+    if matches!(format, Format::E4M3 | Format::E5M2 | Format::E2M1) { 8 } else { 20 }
+}
 
 pub(crate) fn plan(op: &Quantized, inputs: &[Spec<'_>], outputs: &[Spec<'_>], threads: usize) -> Result<Box<dyn Task>> {
     Ok(match op {
@@ -29,7 +31,7 @@ pub(crate) fn plan(op: &Quantized, inputs: &[Spec<'_>], outputs: &[Spec<'_>], th
         }
         Quantized::Matmul { packing, transposed } => {
             let factors = Factors::new(packing, *transposed, inputs);
-            if factors.k == 0 || (factors.m <= MAX_STREAMED && factors.packing.suits_products()) {
+            if factors.k == 0 || (factors.m <= max_streamed(packing.format) && factors.packing.suits_products()) {
                 Box::new(Stream::new(factors, threads))
             } else {
                 Box::new(Panels::new(factors, threads))

@@ -6,15 +6,13 @@
 use std::slice;
 
 use strida_core::Result;
-use strida_quant::{Floats, Product, STRIDE, Summed, TILE_ROWS};
+use strida_quant::{BAND_ROWS, Floats, Product, STRIDE, Summed, TILE_ROWS};
 
 use super::{Factors, piece};
 use crate::task::{BYTE_COST, Job, Split, Task};
 
 /// The picoseconds that it takes to decode a weight, and to use it for one row.
 const WEIGHT_COSTS: [usize; 2] = [30, 20];
-/// The rows of codes in a unit of dot products. More reload `x` less often; fewer balance better.
-const DOT_ROWS: usize = 32;
 /// How many units k is split to reach. More serve more threads, and each leaves a result to be added up.
 const WANTED_UNITS: usize = 16;
 /// The least depth of such a unit, for each row of the result.
@@ -40,7 +38,7 @@ impl Stream {
     pub(super) fn new(factors: Factors, threads: usize) -> Stream {
         let Factors { m, n, k, .. } = factors;
         let (depth, width) = match factors.summed {
-            Summed::Columns => (k.max(1), DOT_ROWS),
+            Summed::Columns => (k.max(1), BAND_ROWS.min(n.div_ceil(threads).next_multiple_of(TILE_ROWS))),
             Summed::Rows => {
                 let panels = n.div_ceil(Product::widest(m));
                 let partials = (WANTED_UNITS / panels).min(k / MIN_DEPTH / m).max(k.div_ceil(MAX_DEPTH)).max(1);

@@ -43,14 +43,16 @@ impl QuantizedTensor {
 
     /// The product of `x` with the matrix as it is stored, or with the transpose of that.
     fn multiply(&self, x: &Tensor, transposed: bool) -> Result<Tensor> {
-        let (&inner, batch) = x.shape().split_last().expect("there is an axis");
-        let rows = dense_rows(x.converted(DType::F32, "matmul")?.reshape([batch.iter().product(), inner])?)?;
         let op = Quantized::Matmul { packing: self.packing.clone(), transposed };
-        let product = Tensor::apply(&Op::Quantized(&op), &[&rows, &self.codes, &self.grid])?;
-        if batch.len() == 1 {
-            return Ok(product);
+        let product =
+            |rows: &Tensor| Tensor::apply(&Op::Quantized(&op), &[&*dense_rows(rows)?, &self.codes, &self.grid]);
+        let x = x.converted(DType::F32, "matmul")?;
+        if x.rank() == 2 {
+            return product(&x);
         }
-        product.reshape(batch.iter().chain(&product.shape()[1..]).copied().collect::<PerAxis<_>>())
+        let (&inner, batch) = x.shape().split_last().expect("there is an axis");
+        let rows = product(&x.reshape([batch.iter().product(), inner])?)?;
+        rows.reshape(batch.iter().chain(&rows.shape()[1..]).copied().collect::<PerAxis<_>>())
     }
 
     /// A tensor of this shape that takes no memory.

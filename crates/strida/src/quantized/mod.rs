@@ -18,6 +18,7 @@ mod scales;
 mod scheme;
 mod take;
 
+use std::borrow::Cow;
 use std::fmt;
 
 use strida_core::op::Op;
@@ -82,7 +83,7 @@ impl Tensor {
         let packing =
             packing("quantize", self.shape(), scheme, packed_axis).map_err(|error| error.with([self.spec()]))?;
         let encode = || {
-            let x = dense_rows(self.cast(DType::F32).reshape(packing.shape())?)?;
+            let x = dense_rows(&self.cast(DType::F32).reshape(packing.shape())?)?.eval()?;
             let scales = find_scales(&x, &packing, &scheme.scale_shape(self.shape())?).contiguous().eval()?;
             let grid = scales.broadcast_to(packing.scale_shape())?;
             let codes = Tensor::apply(&Op::Quantized(&Quantized::Quantize(packing.clone())), &[&x, &grid])?;
@@ -173,6 +174,6 @@ fn decode(packing: Packing, codes: &Tensor, scales: &Tensor) -> Result<Tensor> {
 }
 
 /// The same values, copied only if they are not adjacent along the last axis.
-fn dense_rows(x: Tensor) -> Result<Tensor> {
-    if has_dense_rows(&x.layout) { x.eval() } else { x.contiguous().eval() }
+fn dense_rows(x: &Tensor) -> Result<Cow<'_, Tensor>> {
+    if has_dense_rows(&x.layout) { Ok(Cow::Borrowed(x)) } else { x.contiguous().map(Cow::Owned) }
 }

@@ -101,7 +101,8 @@ impl QuantizedTensor {
             Ok((one.broadcast_to(packing.scale_shape())?, packing))
         };
         let (scales, packing) = unscaled(&self.packing.shape())?;
-        let values = dense_rows(self.in_own_order(decode(packing, &self.codes, &scales)?)?.move_axes([axis], [-1])?)?;
+        let values =
+            self.in_own_order(decode(packing, &self.codes, &scales)?)?.move_axes([axis], [-1])?.contiguous()?;
         let (scales, packing) = unscaled(values.shape())?;
         Tensor::apply(&Op::Quantized(&Quantized::Quantize(packing)), &[&values, &scales])?.move_axes([-1], [axis])
     }
@@ -114,7 +115,7 @@ impl Parts {
         let packing = packing("from_parts", &shape, &scheme, packed_axis)?;
         let stored = |part: Tensor| match part.rank() {
             0 => part.eval(),
-            _ => dense_rows(part.move_axes([packed_axis as isize], [-1])?),
+            _ => dense_rows(&part.move_axes([packed_axis as isize], [-1])?)?.eval(),
         };
         let (codes, scales) = (stored(codes).reshape(packing.code_shape())?, stored(scales)?);
         let grid = scales.broadcast_to(packing.scale_shape())?;

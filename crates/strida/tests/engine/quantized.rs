@@ -195,7 +195,7 @@ fn permuting_repacking_rebuilding_and_taking_keep_the_values() -> Result<()> {
 fn products_equal_those_of_the_dequantised_matrix_on_any_threads() -> Result<()> {
     let (mut rng, contexts) = (Rng::with_seed(3), [draw::with_threads(1), draw::fusing_from(1000, 3)]);
     for _ in 0..300 {
-        let m = pick(&mut rng, &[1, 1, 1, 2, 3, 4, 7, 16, 24, 25, 40, 401]);
+        let m = pick(&mut rng, &[1, 1, 1, 2, 3, 4, 7, 8, 9, 20, 21, 40, 401]);
         let long = pick(&mut rng, &[1, 3, 15, 16, 17, 64, 130, 515, 1030, 4200, 8300]).min(40_000 / m);
         let short = pick(&mut rng, &[1, 2, 5, 16, 35, 100, 290]).min((1_000_000 / m / long).max(1)).min(200_000 / long);
         let [k, n] = if rng.bool() { [long, short] } else { [short, long] };
