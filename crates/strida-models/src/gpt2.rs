@@ -3,10 +3,11 @@
 use anyhow::{Error, Result, ensure};
 use serde::Deserialize;
 use strida::prelude::*;
+use strida::quantized::Format;
 use tokenizers::{DecodeOptions, EncodeOptions, Tokenizer};
 
 use crate::Files;
-use crate::layers::{Activation, FeedForward, Linear, Norm, Weights};
+use crate::layers::{Activation, FeedForward, Linear, Matrix, Norm, Weights};
 
 #[derive(Deserialize)]
 struct Config {
@@ -23,14 +24,14 @@ struct Config {
 pub struct Gpt2 {
     config: Config,
     tokenizer: Tokenizer,
-    /// `[vocabulary, width]`
-    words: Tensor,
+    /// `[width, vocabulary]`
+    words: Matrix,
     /// `[context, width]`
     positions: Tensor,
     blocks: Vec<Block>,
     norm: Norm,
-    /// `[width, vocabulary]`
-    head: Tensor,
+    /// Most checkpoints have no head of their own, and score words by their embeddings.
+    head: Option<Matrix>,
 }
 
 /// What a model remembers of the tokens that it has read.
@@ -51,17 +52,38 @@ impl Gpt2 {
         ensure!(config.n_head > 0, "config.json: n_head is zero");
         ensure!(!config.scale_attn_by_inverse_layer_idx, "config.json: scale_attn_by_inverse_layer_idx is unsupported");
         let weights = files.weights("transformer.")?;
-        let words = weights.get("wte.weight")?;
+        let table = |name| weights.get(name).map(|rows| Matrix::Plain(rows.transpose()));
         Ok(Gpt2 {
             tokenizer: files.tokenizer()?,
-            // Most checkpoints have no head of their own, and score words by their embeddings.
-            head: weights.get("lm_head.weight").as_ref().unwrap_or(&words).transpose(),
-            words,
+            words: table("wte.weight")?,
+            head: table("lm_head.weight").ok(),
             positions: weights.get("wpe.weight")?,
             blocks: (0..config.n_layer).map(|index| Block::load(&weights, index, &config)).collect::<Result<_>>()?,
             norm: weights.norm("ln_f", config.layer_norm_epsilon)?,
             config,
         })
+    }
+
+    /// Quantises the word embeddings and the weights of every product, with one scale for each `block` of them.
+    ///
+    /// The scores for each token then also change by a constant, which does not change a prediction.
+    pub fn quantize(&mut self, format: Format, block: usize) -> Result<()> {
+        for Block { qkv, output, feed_forward: FeedForward { up, down, .. }, .. } in &mut self.blocks {
+            for layer in [qkv, output, up, down] {
+                layer.weight = Matrix::quantized(&layer.weight.values()?, format, [block, 1])?;
+            }
+        }
+        // A few features are a hundred times the others, and have nearly the same weight for every word. Their errors
+        // would drown the scores, so what the words share is taken out, and each feature gets scales of its own.
+        let centre = |table: &mut Matrix| {
+            let weights = table.values()?;
+            let mean = weights.mean(keepdims(1))?;
+            *table = Matrix::quantized(&(weights - &mean)?, format, [1, block])?;
+            mean.squeeze([1]).cast(self.positions.dtype())
+        };
+        self.head.as_mut().map(centre).transpose()?;
+        self.positions = (&self.positions + centre(&mut self.words)).eval()?;
+        Ok(())
     }
 
     /// The tokens of `text`.
@@ -73,24 +95,42 @@ impl Gpt2 {
     /// An empty cache, with room for the whole context.
     pub fn cache(&self) -> Result<Cache> {
         let ([context, width], heads) = (self.positions.dims()?, self.config.n_head);
-        let zeros = |_| Tensor::zeros([2, heads, context, width / heads], self.words.dtype());
+        let zeros = |_| Tensor::zeros([2, heads, context, width / heads], self.positions.dtype());
         Ok(Cache { blocks: self.blocks.iter().map(zeros).collect::<strida::Result<_>>()?, len: 0 })
     }
 
     /// Reads `tokens`, which follow those in `cache`, and scores each word of the vocabulary as the next.
     pub fn forward(&self, tokens: &[u32], cache: &mut Cache) -> Result<Tensor> {
+        Ok(self.scores(&self.read(tokens, cache)?.slice(s![-1])?)?)
+    }
+
+    /// How many equally likely words each of `tokens` after the first is as hard to guess as, by geometric mean.
+    pub fn perplexity(&self, tokens: &[u32]) -> Result<f64> {
+        ensure!(tokens.len() > 1, "a perplexity needs at least two tokens");
+        let scores = self.scores(&self.read(&tokens[..tokens.len() - 1], &mut self.cache()?)?)?;
+        let next = Tensor::from_slice(&tokens[1..], [tokens.len() - 1, 1])?;
+        let likelihoods = nn::softmax(&scores.cast(DType::F32)?, -1)?.take_along_axis(&next, -1);
+        Ok(likelihoods.cast(DType::F64).log().mean(..).negative().exp().item()?)
+    }
+
+    /// What the blocks make of each of `tokens`, as `[length, width]`.
+    fn read(&self, tokens: &[u32], cache: &mut Cache) -> Result<Tensor> {
         let [context, _] = self.positions.dims()?;
         let (start, end) = (cache.len, cache.len + tokens.len());
         ensure!(start < end, "the prompt is empty: there is nothing to continue");
         ensure!(end <= context, "the text has {end} tokens, and the model's context holds only {context}");
 
-        let tokens = Tensor::from_slice(tokens, [tokens.len()])?;
-        let mut x = (self.words.take(&tokens, 0)? + self.positions.slice(s![start..end]))?;
+        let words = self.words.look_up(&Tensor::from_slice(tokens, [tokens.len()])?);
+        let mut x = (words.cast(self.positions.dtype())? + self.positions.slice(s![start..end]))?;
         for (block, memory) in self.blocks.iter().zip(&mut cache.blocks) {
             x = block.forward(&x, memory, start)?;
         }
         cache.len = end;
-        Ok(self.norm.forward(&x.slice(s![-1])?).matmul(&self.head)?)
+        Ok(x)
+    }
+
+    fn scores(&self, x: &Tensor) -> strida::Result<Tensor> {
+        self.head.as_ref().unwrap_or(&self.words).forward(&self.norm.forward(x)?)
     }
 
     /// Continues `prompt` with the likeliest token at each step, for `limit` tokens or until the end of the text.

@@ -1,10 +1,11 @@
-//! The layers that both models are made of. Each holds views of the weights in the file, never copies.
+//! The layers that both models are made of. Each holds views of the weights in the file, until it is quantised.
 
 use std::collections::BTreeMap;
 
 use anyhow::Context;
 use serde::Deserialize;
 use strida::prelude::*;
+use strida::quantized::{Format, QuantizedTensor, Scheme};
 
 /// A checkpoint's tensors, by name.
 pub(crate) struct Weights(BTreeMap<String, Tensor>);
@@ -23,7 +24,7 @@ impl Weights {
     /// The layer `name`, whose weight is stored as `[inputs, outputs]`.
     pub(crate) fn linear(&self, name: &str) -> anyhow::Result<Linear> {
         let (weight, bias) = self.weight_and_bias(name)?;
-        Ok(Linear { weight, bias })
+        Ok(Linear { weight: Matrix::Plain(weight), bias })
     }
 
     pub(crate) fn norm(&self, name: &str, epsilon: f64) -> anyhow::Result<Norm> {
@@ -36,19 +37,64 @@ impl Weights {
     }
 }
 
+/// Weights, as `[inputs, outputs]`.
+#[expect(clippy::large_enum_variant, reason = "a model has few, and they all have the same variant")]
+pub(crate) enum Matrix {
+    Plain(Tensor),
+    Quantized(QuantizedTensor),
+}
+
+impl Matrix {
+    /// The weights as floats.
+    pub(crate) fn values(&self) -> strida::Result<Tensor> {
+        match self {
+            Matrix::Plain(weights) => Ok(weights.clone()),
+            Matrix::Quantized(weights) => weights.dequantize(),
+        }
+    }
+
+    /// `weights` in blocks of `[inputs, outputs]`, with the codes of each output together.
+    pub(crate) fn quantized(weights: &Tensor, format: Format, [inputs, outputs]: [usize; 2]) -> strida::Result<Matrix> {
+        Ok(Matrix::Quantized(weights.transpose().quantize(&Scheme::per_block(format, [outputs, inputs]))?.transpose()))
+    }
+
+    /// A view, which `matmul` reads where it lies.
+    fn transpose(&self) -> Matrix {
+        match self {
+            Matrix::Plain(weights) => Matrix::Plain(weights.transpose()),
+            Matrix::Quantized(weights) => Matrix::Quantized(weights.transpose()),
+        }
+    }
+
+    /// The weights of the `outputs` that are named, as one row each.
+    pub(crate) fn look_up(&self, outputs: &Tensor) -> strida::Result<Tensor> {
+        match self.transpose() {
+            Matrix::Plain(weights) => weights.take(outputs, 0),
+            Matrix::Quantized(weights) => weights.take(outputs, 0),
+        }
+    }
+
+    pub(crate) fn forward(&self, x: &Tensor) -> strida::Result<Tensor> {
+        match self {
+            Matrix::Plain(weights) => x.matmul(weights),
+            Matrix::Quantized(weights) => x.matmul_quantized(weights).cast(x.dtype()),
+        }
+    }
+}
+
 pub(crate) struct Linear {
-    weight: Tensor,
+    pub(crate) weight: Matrix,
     bias: Tensor,
 }
 
 impl Linear {
-    /// For a weight stored as `[outputs, inputs]`. A transpose is a view, which `matmul` reads where it lies.
+    /// For a weight stored as `[outputs, inputs]`.
     pub(crate) fn transposed(self) -> Linear {
         Linear { weight: self.weight.transpose(), ..self }
     }
 
     pub(crate) fn forward(&self, x: &Tensor) -> strida::Result<Tensor> {
-        x.matmul(&self.weight) + &self.bias
+        self.weight.forward(x) + &self.bias
     }
 }
 

@@ -2,6 +2,7 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use strida::prelude::*;
+use strida::quantized::Format;
 use strida_models::{Files, Gpt2};
 
 use crate::{assert_close, assert_refused, run};
@@ -79,4 +80,24 @@ fn a_full_context_ends_with_an_error_after_the_text() {
     let (pieces, outcome) = pieces(&" a".repeat(1023), 5);
     assert_eq!(pieces[1..], [" a", " a"]);
     assert!(outcome.unwrap_err().to_string().contains("context holds only 1024"));
+}
+
+#[test]
+fn eight_bits_change_the_perplexity_little() -> Result<()> {
+    let tokens = &MODEL.tokenize(include_str!("../../examples/quantized.txt"))?[..256];
+    let mut model = Gpt2::load(&Files::open(Gpt2::DEFAULT)?)?;
+    model.quantize(Format::Int8, 32)?;
+    let (plain, quantized) = (MODEL.perplexity(tokens)?, model.perplexity(tokens)?);
+    assert!((plain - 27.7387).abs() < 0.01, "transformers gives 27.7387, not {plain}");
+    assert!(quantized != plain && (quantized / plain - 1.0).abs() < 0.02, "{plain} became {quantized}");
+    Ok(())
+}
+
+#[test]
+fn quantised_weights_continue_a_list() {
+    for format in ["int8", "int4"] {
+        let text = run(GENERATE, &["--quantize", format, "--tokens", "3", "Monday, Tuesday, Wednesday,"]);
+        assert_eq!(text.unwrap(), "Monday, Tuesday, Wednesday, Thursday, Friday\n");
+    }
+    assert_refused(run(GENERATE, &["--quantize", "int3", "Hello"]), "possible values: int8, ");
 }
