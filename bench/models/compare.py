@@ -1,4 +1,4 @@
-"""Times two real models in Strida, PyTorch and ONNX Runtime, which take turns, and checks that their results agree.
+"""Times three real models in Strida, PyTorch and ONNX Runtime, which take turns, and checks that their results agree.
 
 Needs cargo and the packages in requirements.txt. The first run downloads the models.
 """
@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import timm
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
@@ -24,11 +25,13 @@ from numpy.typing import ArrayLike, NDArray
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 ENCODER_ONNX = "Xenova/all-MiniLM-L6-v2"
 DECODER = "distilbert/distilgpt2"
+CLASSIFIER = "timm/resnet18.a1_in1k"
 TOLERANCE = 1e-4
 # Seconds between turns, so that one engine's threads have stopped spinning before the next is timed.
 REST = 0.1
 
 Integers = NDArray[np.int64]
+Floats = NDArray[np.float32]
 # The seconds that each call took, and the result.
 Turn = tuple[list[float], ArrayLike]
 
@@ -57,6 +60,9 @@ class Strida:
 
     def decode(self, prompt: Integers, steps: int) -> Turn:
         return self.ask("decode", prompt=prompt.tolist(), steps=steps)
+
+    def classify(self, image: Floats, batch: int, repeats: int) -> Turn:
+        return self.ask("classify", image=image.ravel().tolist(), batch=batch, repeats=repeats)
 
     def ask(self, kind: str, **fields: object) -> Turn:
         assert self.process.stdin
@@ -100,6 +106,19 @@ class PyTorch:
             return timed(steps, step)
 
 
+class Timm:
+    """The eager classifier, in inference mode, with its weights and images in `memory_format`."""
+
+    def __init__(self, memory_format: torch.memory_format) -> None:
+        self.memory_format = memory_format
+        self.model = timm.create_model(f"hf_hub:{CLASSIFIER}", pretrained=True).eval().to(memory_format=memory_format)
+
+    def classify(self, image: Floats, batch: int, repeats: int) -> Turn:
+        images = torch.from_numpy(np.stack([image] * batch)).contiguous(memory_format=self.memory_format)
+        with torch.inference_mode():
+            return timed(repeats, lambda: np.asarray(self.model(images)))
+
+
 class OnnxRuntime:
     """The exported encoder, with every graph optimisation."""
 
@@ -137,6 +156,14 @@ def cases(worker: Path | None) -> list[Case]:
         encoders = {"Strida": strida.embed, "PyTorch": pytorch.embed, "ONNX Runtime": onnx.embed}
         return Case(name, {engine: partial(run, tokens, mask, repeats) for engine, run in encoders.items()})
 
+    planar, interleaved = Timm(torch.contiguous_format), Timm(torch.channels_last)
+
+    def classify(batch: int, repeats: int) -> Case:
+        image = random.standard_normal((3, 224, 224), np.float32)
+        classifiers = {"Strida": strida.classify, "PyTorch": planar.classify, "channels last": interleaved.classify}
+        turns = {engine: partial(run, image, batch, repeats) for engine, run in classifiers.items()}
+        return Case(f"ResNet-18, batch of {batch}", dict(turns))
+
     prompt = random.integers(0, 50_000, 16)
     decoders = {"Strida": strida.decode, "PyTorch": pytorch.decode}
     return [
@@ -144,6 +171,8 @@ def cases(worker: Path | None) -> list[Case]:
         embed("MiniLM, 8 x 128", [128] * 8, repeats=3),
         embed("MiniLM, 4 x 50, padded", [50, 3, 17, 41], repeats=3),
         Case("distilgpt2, per token", {engine: partial(run, prompt, 16) for engine, run in decoders.items()}),
+        classify(1, repeats=10),
+        classify(8, repeats=3),
     ]
 
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::json;
 use strida::prelude::*;
-use strida_models::{Bert, Files, Gpt2};
+use strida_models::{Bert, Files, Gpt2, ResNet};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -16,11 +16,14 @@ enum Request {
     Embed { tokens: Vec<Vec<u32>>, mask: Vec<Vec<bool>>, repeats: usize },
     /// Times each of `steps` greedy steps after the prompt, and gives the tokens.
     Decode { prompt: Vec<u32>, steps: usize },
+    /// Times each of `repeats` passes over `batch` copies of a square image, whose planes are given, and gives the logits.
+    Classify { image: Vec<f32>, batch: usize, repeats: usize },
 }
 
 fn main() -> Result<()> {
     let bert = Bert::load(&Files::open(Bert::DEFAULT)?)?;
     let gpt2 = Gpt2::load(&Files::open(Gpt2::DEFAULT)?)?;
+    let resnet = ResNet::load(&Files::open(ResNet::DEFAULT)?)?;
     for line in io::stdin().lines() {
         let answer = match serde_json::from_str(&line?)? {
             Request::Embed { tokens, mask, repeats } => {
@@ -37,6 +40,12 @@ fn main() -> Result<()> {
                 let mut token: u32 = next(&prompt)?;
                 let (seconds, tokens) = time(steps, || next(&[token]).inspect(|&chosen| token = chosen))?;
                 json!({ "seconds": seconds, "values": tokens })
+            }
+            Request::Classify { image, batch, repeats } => {
+                let side = (image.len() / 3).isqrt();
+                let images = Tensor::from_vec(image.repeat(batch), [batch, 3, side, side])?;
+                let (seconds, mut results) = time(repeats, || Ok(resnet.forward(&images).to_vec::<f32>()?))?;
+                json!({ "seconds": seconds, "values": results.pop() })
             }
         };
         println!("{answer}");

@@ -1,5 +1,6 @@
 //! Finding a model's files, in a folder or on the Hugging Face hub. Every error names the file that it is about.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -7,6 +8,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
 use hf_hub::{HFClientSync, HFError};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokenizers::Tokenizer;
@@ -33,6 +35,24 @@ impl Files {
     /// The path of the file `name`, which is downloaded unless it is in the cache.
     pub fn path(&self, name: &str) -> Result<PathBuf> {
         self.find(name)?.with_context(|| format!("`{}` has no {name}", self.model))
+    }
+
+    /// Whether the files come from the hub, and not from a folder.
+    pub fn is_on_hub(&self) -> bool {
+        self.hub.is_some()
+    }
+
+    /// The names that `id2label` in the model's `config.json` gives to classes.
+    pub fn labels(&self) -> Result<BTreeMap<usize, String>> {
+        #[derive(Deserialize)]
+        struct Config {
+            id2label: BTreeMap<usize, String>,
+        }
+        Ok(self.json::<Config>("config.json")?.id2label)
+    }
+
+    pub(crate) fn json<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        parse(&self.path(name)?)
     }
 
     /// The model's `config.json`, which must be of `model_type`.

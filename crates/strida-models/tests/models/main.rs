@@ -1,5 +1,6 @@
-//! The two default models against values from PyTorch and transformers. The first run downloads them.
+//! The default models against values from PyTorch, transformers and timm. The first run downloads them.
 
+mod classify;
 mod embed;
 mod folders;
 mod generate;
