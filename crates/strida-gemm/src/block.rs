@@ -16,6 +16,8 @@ pub enum Start {
     Held,
     /// One value for each row: the address of the first, and the bytes from one to the next.
     PerRow(*const u8, isize),
+    /// One value for each column, adjacent from this address.
+    PerColumn(*const u8),
 }
 
 /// `c[i, j] = start + Σ a[i, k] · b[k, j]`, summed in the order of k. Rows of `b` and `c` are dense.

@@ -5,10 +5,10 @@
 
 use strida_element::DType;
 use strida_simd::fearless_simd::SimdElement;
-use strida_simd::{Select, Simd, SimdBase, SimdFloat, dispatch, load, store};
+use strida_simd::{CACHE_LINE, Select, Simd, SimdBase, SimdFloat, dispatch, load, prefetch, store};
 
-/// The vectors that are computed at once: enough to hide the latency of their arithmetic.
-pub const SLOTS: usize = 8;
+/// The vectors that are computed at once. More would hide more latency, but their totals and elements fill the registers.
+pub const SLOTS: usize = 7;
 
 /// How the elements of a window become one.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,6 +41,9 @@ pub struct Sweep<'a> {
     pub bytes: usize,
     /// The offset of each element of a window. There is at least one.
     pub taps: &'a [isize],
+    /// The taps come in runs of this length. Within a run, each slot reads what the next slot read at the tap before,
+    /// which is then taken from a register.
+    pub run: usize,
     /// How often the slots repeat: once for each channel, or for each vector of channels.
     pub layers: usize,
     /// The input, and the step from one layer to the next.
@@ -50,6 +53,8 @@ pub struct Sweep<'a> {
     /// A row of biases and then a row of weights for each tap, and the step from one row to the next. A row is dense,
     /// with an element or a vector for each layer. Pooling ignores this.
     pub weights: (*const u8, isize),
+    /// What to prefetch meanwhile: its start, and the cache lines for each layer of each group of slots.
+    pub ahead: (*const u8, usize),
 }
 
 /// Computes a [`Sweep`].
@@ -57,7 +62,7 @@ pub struct Sweep<'a> {
 /// # Safety
 ///
 /// A whole vector can be read at each tap of each slot of each layer, and so can the weights. The bytes that the slots
-/// name can be written, and nothing else uses them.
+/// name can be written, and nothing else uses them. The run divides the taps.
 pub type Sweeper = unsafe fn(&Sweep<'_>);
 
 /// The kernel for `dtype`. Integers have only the maximum, and `f32` and `f64` have them all.
@@ -113,6 +118,8 @@ lanes!(i8: i8s, i16: i16s, i32: i32s, i64: i64s, u8: u8s, u16: u16s, u32: u32s, 
 trait Fold<T: Lane> {
     /// Whether each lane has a weight of its own, if there are weights.
     const PER_LANE: Option<bool> = None;
+    /// Whether a total starts as any element of its window, instead of as the bias or zero.
+    const STARTS_WITH_ELEMENT: bool = false;
 
     /// Takes one more element into the `total`.
     fn fold<S: Simd>(total: T::Vector<S>, element: T::Vector<S>, weight: T::Vector<S>) -> T::Vector<S>;
@@ -123,6 +130,8 @@ struct Sum;
 struct Weighted<const PER_LANE: bool>;
 
 impl<T: Lane> Fold<T> for Max {
+    const STARTS_WITH_ELEMENT: bool = true;
+
     #[inline(always)]
     fn fold<S: Simd>(total: T::Vector<S>, element: T::Vector<S>, _: T::Vector<S>) -> T::Vector<S> {
         // A comparison with NaN is false, so the inner choice keeps an old NaN, and the outer one takes a new one.
@@ -147,13 +156,22 @@ impl<T: Float, const PER_LANE: bool> Fold<T> for Weighted<PER_LANE> {
 }
 
 unsafe fn sweep<T: Lane, F: Fold<T>>(sweep: &Sweep<'_>) {
-    // SAFETY: the caller's promise is passed on.
-    dispatch!(simd => sweep.slots.iter().for_each(#[inline(always)] |slots| unsafe { layers::<_, T, F>(simd, *sweep, slots) }))
+    #[inline(always)]
+    unsafe fn groups<S: Simd, T: Lane, F: Fold<T>>(simd: S, mut sweep: Sweep<'_>) {
+        for slots in sweep.slots {
+            // SAFETY: the caller's promise is passed on.
+            unsafe { layers::<S, T, F>(simd, sweep, slots) };
+            sweep.ahead.0 = sweep.ahead.0.wrapping_add(sweep.layers * sweep.ahead.1 * CACHE_LINE);
+        }
+    }
+    // SAFETY: as above.
+    dispatch!(simd => unsafe { groups::<_, T, F>(simd, *sweep) })
 }
 
 #[inline(always)]
 unsafe fn layers<S: Simd, T: Lane, F: Fold<T>>(simd: S, sweep: Sweep<'_>, slots: &[Slot; SLOTS]) {
-    let Sweep { taps, from: (mut from, from_step), to: (mut to, to_step), weights: (weights, row_step), .. } = sweep;
+    let Sweep { taps, run, from: (mut from, from_step), to: (mut to, to_step), weights: (weights, row_step), .. } =
+        sweep;
     let mut starts = [0; SLOTS];
     for slot in 0..SLOTS {
         starts[slot] = slots[slot].from;
@@ -161,20 +179,36 @@ unsafe fn layers<S: Simd, T: Lane, F: Fold<T>>(simd: S, sweep: Sweep<'_>, slots:
     // SAFETY: the caller vouches for everything that the tables name.
     unsafe {
         for layer in 0..sweep.layers {
+            for line in layer * sweep.ahead.1..(layer + 1) * sweep.ahead.1 {
+                prefetch(sweep.ahead.0.wrapping_add(line * CACHE_LINE));
+            }
             let lanes = if F::PER_LANE == Some(true) { T::Vector::<S>::LEN } else { 1 };
             let mut row = weights.cast::<T>().wrapping_add(layer * lanes);
-            let (mut totals, mut taps) = ([weight::<S, T, F>(simd, row); SLOTS], taps);
-            if F::PER_LANE.is_none() {
+            let mut totals = [weight::<S, T, F>(simd, row); SLOTS];
+            if F::STARTS_WITH_ELEMENT {
                 for slot in 0..SLOTS {
                     totals[slot] = load(simd, from.offset(taps[0] + starts[slot]).cast());
                 }
-                taps = &taps[1..];
             }
-            for &tap in taps {
-                row = row.wrapping_byte_offset(row_step);
-                let (from, weight) = (from.offset(tap), weight::<S, T, F>(simd, row));
+            let mut tap = taps.as_ptr_range().start;
+            while tap != taps.as_ptr_range().end {
+                let (mut elements, end) = (totals, tap.add(run));
                 for slot in 0..SLOTS {
-                    totals[slot] = F::fold::<S>(totals[slot], load(simd, from.offset(starts[slot]).cast()), weight);
+                    elements[slot] = load(simd, from.offset(*tap).offset(starts[slot]).cast());
+                }
+                loop {
+                    (row, tap) = (row.wrapping_byte_offset(row_step), tap.add(1));
+                    let weight = weight::<S, T, F>(simd, row);
+                    for slot in 0..SLOTS {
+                        totals[slot] = F::fold::<S>(totals[slot], elements[slot], weight);
+                    }
+                    if tap == end {
+                        break;
+                    }
+                    for slot in 1..SLOTS {
+                        elements[slot - 1] = elements[slot];
+                    }
+                    elements[SLOTS - 1] = load(simd, from.offset(*tap).offset(starts[SLOTS - 1]).cast());
                 }
             }
             if sweep.bytes == S::u8s::LEN {

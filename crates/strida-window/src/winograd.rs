@@ -1,26 +1,21 @@
-//! The transforms of Winograd's F(4 × 4, 3 × 3) in `f32`, which needs a quarter of a convolution's multiplications.
+//! The transforms of Winograd's convolution in `f32`, for kernels of 2 to 5 elements a side.
 //!
-//! A tile of 6 × 6 inputs and a 3 × 3 kernel each become 36 values. Their products, summed over the input channels,
-//! become 4 × 4 results. It is Toom–Cook multiplication at the points 0, ±5/8, ±3/2 and ∞, which round less than the
-//! usual whole numbers and still leave the constants of the input's and the result's transforms exact.
+//! Along one axis, six inputs and a kernel of `k` each become six values. Their products, summed over the input channels,
+//! become `7 - k` results. So a 3 × 3 kernel takes 36 multiplications for 4 × 4 results, instead of 144. It is Toom–Cook
+//! multiplication at the points 0, ±5/8, ±3/2 and ∞, which round less than the usual whole numbers and still leave the
+//! constants of the input's and the result's transforms exact.
 //!
 //! Lanes run across channels. Steps are in bytes, and every function reads and writes whole vectors.
 
 use strida_simd::{Simd, SimdBase, SimdFloat, SimdMask, dispatch, load, store};
 
-/// The side of a kernel.
-pub const KERNEL: usize = 3;
-/// The side of a tile of results.
-pub const TILE: usize = 4;
 /// The side of a tile of inputs, and of every transformed tile.
-pub const SIDE: usize = TILE + KERNEL - 1;
-/// The values in a transformed tile.
-pub const POINTS: usize = SIDE * SIDE;
+const SIDE: usize = 6;
 
 const P: f32 = 0.625;
 const Q: f32 = 1.5;
 
-/// A row of square tiles, each element of which is a dense run of channels.
+/// A row of tiles, each element of which is a dense run of channels.
 #[derive(Clone, Copy, Debug)]
 pub struct Tiles {
     /// The first channel of the first element of the first tile.
@@ -34,7 +29,7 @@ pub struct Tiles {
 }
 
 impl Tiles {
-    /// Transformed tiles, whose [`POINTS`] lie `step` apart.
+    /// Transformed tiles, whose points lie `step` apart.
     pub fn points(start: *mut u8, next: isize, step: isize) -> Tiles {
         Tiles { start, next, down: SIDE as isize * step, across: step }
     }
@@ -51,7 +46,62 @@ impl Tiles {
     }
 }
 
-/// A linear map from `FROM` values to `TO`, which is applied along both axes of a tile.
+/// Transforms `count` tiles.
+///
+/// # Safety
+///
+/// Both sides are valid for `channels` rounded up to whole vectors, and nothing else uses `to`.
+pub type ToPoints = unsafe fn(count: usize, channels: usize, from: Tiles, to: Tiles);
+
+/// Turns `count` tiles of summed products into results, adds the `bias`, and says whether all of them are finite.
+///
+/// # Safety
+///
+/// As for [`ToPoints`], and `bias` is valid for as many channels.
+pub type FromPoints = unsafe fn(count: usize, channels: usize, from: Tiles, bias: *const f32, to: Tiles) -> bool;
+
+/// The transforms for one shape of kernel.
+#[derive(Clone, Copy, Debug)]
+pub struct Transforms {
+    /// The rows and columns in a tile of results.
+    pub tile: [usize; 2],
+    /// The values in a transformed tile.
+    pub points: usize,
+    /// Of tiles of inputs.
+    pub inputs: ToPoints,
+    /// Of kernels.
+    pub kernels: ToPoints,
+    /// Of summed products.
+    pub outputs: FromPoints,
+}
+
+impl Transforms {
+    /// The transforms for a kernel of `rows` by `columns`, if it is a small square or a short row.
+    pub fn of(rows: usize, columns: usize) -> Option<Transforms> {
+        fn sized<const SQUARE: bool, const KERNEL: usize, const TILE: usize>() -> Transforms {
+            Transforms {
+                tile: [if SQUARE { TILE } else { 1 }, TILE],
+                points: if SQUARE { SIDE * SIDE } else { SIDE },
+                inputs: to_points::<Input, SQUARE, SIDE>,
+                kernels: to_points::<Kernel, SQUARE, KERNEL>,
+                outputs: from_points::<SQUARE, TILE>,
+            }
+        }
+        Some(match (rows, columns) {
+            (2, 2) => sized::<true, 2, 5>(),
+            (3, 3) => sized::<true, 3, 4>(),
+            (4, 4) => sized::<true, 4, 3>(),
+            (5, 5) => sized::<true, 5, 2>(),
+            (1, 2) => sized::<false, 2, 5>(),
+            (1, 3) => sized::<false, 3, 4>(),
+            (1, 4) => sized::<false, 4, 3>(),
+            (1, 5) => sized::<false, 5, 2>(),
+            _ => return None,
+        })
+    }
+}
+
+/// A linear map from `FROM` values to `TO`, along one axis of a tile.
 trait Transform<const FROM: usize, const TO: usize> {
     fn apply<S: Simd>(values: [S::f32s; FROM]) -> [S::f32s; TO];
 }
@@ -77,40 +127,45 @@ impl Transform<SIDE, SIDE> for Input {
     }
 }
 
-impl Transform<KERNEL, SIDE> for Kernel {
+impl<const KERNEL: usize> Transform<KERNEL, SIDE> for Kernel {
     /// The kernel's polynomial at each point, over the product of that point's distances from the others.
     #[inline(always)]
-    fn apply<S: Simd>([g0, g1, g2]: [S::f32s; KERNEL]) -> [S::f32s; SIDE] {
-        let (p2, q2) = (P * P, Q * Q);
-        let (at_p, at_q) = (1.0 / (2.0 * p2 * (p2 - q2)), 1.0 / (2.0 * q2 * (q2 - p2)));
-        let (even_p, even_q) = (g2.mul_add(p2, g0) * at_p, g2.mul_add(q2, g0) * at_q);
-        [
-            g0 * (1.0 / (p2 * q2)),
-            g1.mul_add(P * at_p, even_p),
-            g1.mul_add(-P * at_p, even_p),
-            g1.mul_add(Q * at_q, even_q),
-            g1.mul_add(-Q * at_q, even_q),
-            g2,
-        ]
+    fn apply<S: Simd>(g: [S::f32s; KERNEL]) -> [S::f32s; SIDE] {
+        let mut values = [g[KERNEL - 1]; SIDE];
+        values[0] = g[0] * (1.0 / (P * P * Q * Q));
+        for (at, point, other) in [(1, P, Q), (3, Q, P)] {
+            // The even powers and the odd ones, by Horner's rule in the point's square.
+            let mut parts = [g[(KERNEL - 1) & !1], g[(KERNEL - 2) | 1]];
+            for power in (0..KERNEL - 2).rev() {
+                parts[power % 2] = parts[power % 2].mul_add(point * point, g[power]);
+            }
+            let scale = 1.0 / (2.0 * point * point * (point * point - other * other));
+            let (even, odd) = (parts[0] * scale, parts[1]);
+            (values[at], values[at + 1]) = (odd.mul_add(point * scale, even), odd.mul_add(-point * scale, even));
+        }
+        values
     }
 }
 
-impl Transform<SIDE, TILE> for Output {
+impl<const TILE: usize> Transform<SIDE, TILE> for Output {
+    /// Result `i` weighs each value by its point to the power `i`.
     #[inline(always)]
     fn apply<S: Simd>([m0, m1, m2, m3, m4, m5]: [S::f32s; SIDE]) -> [S::f32s; TILE] {
-        let (even_p, odd_p, even_q, odd_q) = (m1 + m2, m1 - m2, m3 + m4, m3 - m4);
-        [
-            m0 + even_p + even_q,
-            odd_p.mul_add(P, odd_q * Q),
-            even_p.mul_add(P * P, even_q * (Q * Q)),
-            odd_p.mul_add(P * P * P, odd_q.mul_add(Q * Q * Q, m5)),
-        ]
+        let (at_p, at_q) = ([m1 + m2, m1 - m2], [m3 + m4, m3 - m4]);
+        let (mut results, mut p, mut q) = ([m0 + at_p[0] + at_q[0]; TILE], 1.0, 1.0);
+        for i in 1..TILE {
+            (p, q) = (p * P, q * Q);
+            let rest = if i == TILE - 1 { at_q[i % 2].mul_add(q, m5) } else { at_q[i % 2] * q };
+            results[i] = at_p[i % 2].mul_add(p, rest);
+        }
+        results
     }
 }
 
-/// Transforms one vector of channels of a tile, and hands each result to `put` with its row and column.
+/// Transforms one vector of channels of a tile, which is `SQUARE` or else one row, and hands each result to `put` with
+/// its row and column.
 #[inline(always)]
-unsafe fn transform<S: Simd, T: Transform<FROM, TO>, const FROM: usize, const TO: usize>(
+unsafe fn transform<S: Simd, T: Transform<FROM, TO>, const SQUARE: bool, const FROM: usize, const TO: usize>(
     simd: S,
     tile: Tiles,
     mut put: impl FnMut(usize, usize, S::f32s),
@@ -119,16 +174,16 @@ unsafe fn transform<S: Simd, T: Transform<FROM, TO>, const FROM: usize, const TO
     let mut half = [[zero; FROM]; TO];
     for column in 0..FROM {
         let mut values = [zero; FROM];
-        for row in 0..FROM {
+        for row in 0..if SQUARE { FROM } else { 1 } {
             // SAFETY: the caller vouches for the tile.
             values[row] = unsafe { load(simd, tile.at(row, column)) };
         }
-        let values = T::apply::<S>(values);
+        let values = if SQUARE { T::apply::<S>(values) } else { [values[0]; TO] };
         for row in 0..TO {
             half[row][column] = values[row];
         }
     }
-    for row in 0..TO {
+    for row in 0..if SQUARE { TO } else { 1 } {
         let values = T::apply::<S>(half[row]);
         for column in 0..TO {
             put(row, column, values[column]);
@@ -136,80 +191,77 @@ unsafe fn transform<S: Simd, T: Transform<FROM, TO>, const FROM: usize, const TO
     }
 }
 
-#[inline(always)]
-unsafe fn to_points<S: Simd, T: Transform<FROM, SIDE>, const FROM: usize>(
-    simd: S,
+unsafe fn to_points<T: Transform<FROM, SIDE>, const SQUARE: bool, const FROM: usize>(
     count: usize,
     channels: usize,
     from: Tiles,
     to: Tiles,
 ) {
-    for index in 0..count {
-        for channel in (0..channels).step_by(S::f32s::LEN) {
-            let to = to.from(index, channel);
-            // SAFETY: the caller vouches for both tiles.
-            unsafe {
-                transform::<S, T, FROM, SIDE>(
-                    simd,
-                    from.from(index, channel),
-                    #[inline(always)]
-                    |row, column, value| store(to.at(row, column), value),
-                );
+    #[inline(always)]
+    unsafe fn run<S: Simd, T: Transform<FROM, SIDE>, const SQUARE: bool, const FROM: usize>(
+        simd: S,
+        count: usize,
+        channels: usize,
+        from: Tiles,
+        to: Tiles,
+    ) {
+        for index in 0..count {
+            for channel in (0..channels).step_by(S::f32s::LEN) {
+                let to = to.from(index, channel);
+                // SAFETY: the caller vouches for both tiles.
+                unsafe {
+                    transform::<S, T, SQUARE, FROM, SIDE>(
+                        simd,
+                        from.from(index, channel),
+                        #[inline(always)]
+                        |row, column, value| store(to.at(row, column), value),
+                    );
+                }
             }
         }
     }
-}
-
-/// Transforms `count` tiles of inputs.
-///
-/// # Safety
-///
-/// Both sides are valid for `channels` rounded up to whole vectors, and nothing else uses `to`.
-pub unsafe fn inputs(count: usize, channels: usize, from: Tiles, to: Tiles) {
     // SAFETY: the caller's promise is passed on.
-    dispatch!(simd => unsafe { to_points::<_, Input, SIDE>(simd, count, channels, from, to) })
+    dispatch!(simd => unsafe { run::<_, T, SQUARE, FROM>(simd, count, channels, from, to) })
 }
 
-/// Transforms `count` kernels.
-///
-/// # Safety
-///
-/// As for [`inputs`].
-pub unsafe fn kernels(count: usize, channels: usize, from: Tiles, to: Tiles) {
-    // SAFETY: the caller's promise is passed on.
-    dispatch!(simd => unsafe { to_points::<_, Kernel, KERNEL>(simd, count, channels, from, to) })
-}
-
-/// Turns `count` tiles of summed products into results, adds the `bias`, and says whether all of them are finite.
-///
-/// # Safety
-///
-/// As for [`inputs`], and `bias` is valid for as many channels.
-pub unsafe fn outputs(count: usize, channels: usize, from: Tiles, bias: *const f32, to: Tiles) -> bool {
+unsafe fn from_points<const SQUARE: bool, const TILE: usize>(
+    count: usize,
+    channels: usize,
+    from: Tiles,
+    bias: *const f32,
+    to: Tiles,
+) -> bool {
     #[inline(always)]
-    unsafe fn run<S: Simd>(simd: S, count: usize, channels: usize, from: Tiles, bias: *const f32, to: Tiles) -> bool {
+    unsafe fn run<S: Simd, const SQUARE: bool, const TILE: usize>(
+        simd: S,
+        count: usize,
+        channels: usize,
+        from: Tiles,
+        bias: *const f32,
+        to: Tiles,
+    ) -> bool {
         // Zero times a finite number is zero, and times any other is NaN.
-        let mut checks = [S::f32s::splat(simd, 0.0); TILE];
+        let mut checks = [S::f32s::splat(simd, 0.0); 2];
         for index in 0..count {
             for channel in (0..channels).step_by(S::f32s::LEN) {
                 let to = to.from(index, channel);
                 // SAFETY: the caller vouches for both tiles and the bias.
                 unsafe {
                     let bias: S::f32s = load(simd, bias.add(channel));
-                    transform::<S, Output, SIDE, TILE>(
+                    transform::<S, Output, SQUARE, SIDE, TILE>(
                         simd,
                         from.from(index, channel),
                         #[inline(always)]
                         |row, column, value| {
-                            checks[column] = value.mul_add(0.0, checks[column]);
+                            checks[column % 2] = value.mul_add(0.0, checks[column % 2]);
                             store(to.at(row, column), value + bias);
                         },
                     );
                 }
             }
         }
-        !(checks[0] + checks[1] + checks[2] + checks[3]).is_nan().any_true()
+        !(checks[0] + checks[1]).is_nan().any_true()
     }
     // SAFETY: the caller's promise is passed on.
-    dispatch!(simd => unsafe { run(simd, count, channels, from, bias, to) })
+    dispatch!(simd => unsafe { run::<_, SQUARE, TILE>(simd, count, channels, from, bias, to) })
 }

@@ -20,14 +20,14 @@ pub(super) struct Blocks {
 }
 
 impl Blocks {
-    /// Nearly equal boxes of at most `most` elements. Those that cut the last axis are a multiple of `unit` long.
-    pub(super) fn within(whole: PerAxis<usize>, most: usize, unit: usize) -> Blocks {
+    /// Nearly equal boxes of about `most` elements or fewer. Along the cut they are a multiple of that axis's `unit`.
+    pub(super) fn within(whole: PerAxis<usize>, most: usize, unit: impl Fn(usize) -> usize) -> Blocks {
         let (mut cut, mut room) = (whole.len() - 1, most.max(1));
         while cut > 0 && whole[cut] <= room {
             room /= whole[cut];
             cut -= 1;
         }
-        Blocks { step: even_step(whole[cut], room, if cut + 1 == whole.len() { unit } else { 1 }), whole, cut }
+        Blocks { step: even_step(whole[cut], room, unit(cut)), whole, cut }
     }
 
     pub(super) fn count(&self) -> usize {
@@ -87,8 +87,10 @@ pub(super) fn dense_steps(shape: &[usize], unit: usize) -> (PerAxis<isize>, usiz
 }
 
 /// Every sum of one offset from each axis, in row-major order.
-pub(super) fn offsets<A: Iterator<Item = isize> + Clone>(axes: impl Iterator<Item = A>) -> Vec<isize> {
-    axes.fold(vec![0], |outer, axis| outer.iter().flat_map(|&base| axis.clone().map(move |own| base + own)).collect())
+pub(super) fn offsets<A: IntoIterator<Item = isize> + Clone>(axes: impl Iterator<Item = A>) -> Vec<isize> {
+    axes.fold(vec![0], |outer, axis| {
+        outer.iter().flat_map(|&base| axis.clone().into_iter().map(move |own| base + own)).collect()
+    })
 }
 
 /// Room for `len` elements of `size` bytes in an odd number of cache lines, so that neighbours use different sets.

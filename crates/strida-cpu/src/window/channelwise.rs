@@ -1,16 +1,19 @@
 //! Pooling and depthwise convolution, in which each channel of the result comes from one of the input.
 //!
-//! Lanes run across the channels if those are adjacent or the rows are very short, and otherwise along the rows.
+//! Lanes run across the channels if those are adjacent or the rows are very short, and otherwise along the rows. The
+//! vectors that are computed together are neighbours along the last axis that the lanes leave, so that they share loads.
 
 use std::ops::Range;
 
 use strida_core::op::window::lowest;
-use strida_core::{Constant, PerAxis, Result};
+use strida_core::{PerAxis, Result};
+use strida_simd::CACHE_LINE;
 use strida_window::{Combine, SLOTS, Slot, Sweep, Sweeper, sweeper, vector_bytes};
 
-use super::blocks::{Blocks, dense_steps, even_step, offsets, piece, pieces, staggered, wanted};
+use super::blocks::{Blocks, dense_steps, even_step, offsets, piece, pieces, staggered, volume, wanted};
+use super::parts::Parts;
 use super::problem::Problem;
-use super::stage::{Buffer, Lanes, Phases, Stage};
+use super::stage::{Buffer, Lanes, Sharing, Stage};
 use crate::axes::take_digit;
 use crate::copy::{Edge, copy_box};
 use crate::task::{BYTE_COST, Job, Scratch, Split, Task};
@@ -21,26 +24,44 @@ const ROW_BLOCK_BYTES: usize = 16 << 10;
 const CHANNEL_BLOCK_BYTES: usize = 64 << 10;
 /// The longest run of channels in such a block. Longer runs suit the prefetcher; shorter ones leave room for more rows.
 const RUN_BYTES: usize = 512;
+/// The least input whose borders are planned apart, so that the rest needs no copy. Less is in cache anyway.
+const PEELED_BYTES: usize = 512 << 10;
+/// The least input that is prefetched. That slows one which is in the last cache, and speeds one which is not.
+const PREFETCHED_BYTES: usize = 12 << 20;
 
-/// The vectors that cover one layer of a block, and the bytes of each that are results.
-type Slots = (Vec<[Slot; SLOTS]>, usize);
+/// The vectors that cover one layer of a block.
+struct Slots {
+    groups: Vec<[Slot; SLOTS]>,
+    /// The bytes of each that are results.
+    bytes: usize,
+    /// The taps in a run of the kernel.
+    run: usize,
+}
+
+/// The steps of an operand of the kernel, in elements: from window to window along each axis, and between channels.
+type Steps = (PerAxis<isize>, isize);
 
 pub(super) struct Channelwise {
     problem: Problem,
     kernel: Sweeper,
     blocks: Blocks,
-    stage: Stage,
+    /// `None` if the kernel can read the input in place.
+    stage: Option<Stage>,
+    source: Steps,
+    /// Where a seat keeps a block of the result, unless the kernel can write it in place.
+    kept: Option<usize>,
+    target: Steps,
+    /// The axes in the order that their taps are taken, outermost first.
+    order: PerAxis<usize>,
     taps: Vec<isize>,
     /// The channels in a unit of work.
     channels: usize,
     /// The channels in a layer of the kernel: one, or a vector.
     layer: usize,
-    /// The slots of a whole block, and of the last one along the cut.
+    /// Of a whole block, and of the last one along the cut.
     slots: [Slots; 2],
-    /// Where a seat keeps a block of the result, unless the kernel can write it in place.
-    kept: Option<usize>,
-    /// The steps of what the kernel writes, along each axis and from one channel to the next.
-    target: (PerAxis<isize>, isize),
+    /// The cache lines of input to prefetch for each layer of each group of slots.
+    lines_ahead: usize,
     /// The elements in a row of the packed weights, which come before the seats. It is 0 for pooling.
     weight_pitch: usize,
     weight_bytes: usize,
@@ -50,64 +71,96 @@ pub(super) struct Channelwise {
 
 impl Channelwise {
     /// A convolution, unless there is a way to `pool`.
-    pub(super) fn new(problem: Problem, pool: Option<Combine>, threads: usize) -> Channelwise {
-        let (size, groups, taps, positions) = (problem.size(), problem.groups, problem.taps(), problem.positions());
-        let (width, last) = (vector_bytes() / size, problem.axes[problem.axes.len() - 1]);
-        let is_across = groups >= width.min(8) && (problem.x_channel == 1 || last.output < width.min(4));
-        let lanes = if is_across { Lanes::Channels } else { Lanes::Row };
+    pub(super) fn plan(problem: Problem, pool: Option<Combine>, threads: usize) -> Box<dyn Task> {
+        let plan = |problem| Box::new(Channelwise::new(problem, pool, threads)) as Box<dyn Task>;
+        let (positions, interior) =
+            (problem.positions(), problem.axes.iter().map(|axis| axis.interior().len()).product::<usize>());
+        if input_bytes(&problem) >= PEELED_BYTES
+            && has_whole_vectors(&problem, problem.x_channel)
+            && (positions - positions / 6..positions).contains(&interior)
+        {
+            return Box::new(Parts::by_padding(&problem, plan));
+        }
+        plan(problem)
+    }
 
-        // The input that each result adds to a stage, and the time that it takes.
-        let read = problem.axes.iter().map(|axis| axis.stride.min(axis.taps)).product::<usize>() * size;
-        let cost = (read + size + taps * size / 2) * BYTE_COST;
-        let wanted = wanted(cost.saturating_mul(positions * groups), threads);
-        let room =
-            ((if is_across { CHANNEL_BLOCK_BYTES } else { ROW_BLOCK_BYTES }) / read).min(positions * groups / wanted);
-        let image = positions / problem.axes[0].output;
+    fn new(problem: Problem, pool: Option<Combine>, threads: usize) -> Channelwise {
+        let (size, groups, taps, positions) = (problem.size(), problem.groups, problem.taps(), problem.positions());
+        let (width, rank) = (vector_bytes() / size, problem.axes.len());
+        let last = problem.axes[rank - 1];
+        let is_across = groups >= width.min(8) && (problem.x_channel == 1 || last.output < width.min(4));
+        let (lanes, shared_axis) = if is_across { (Lanes::Channels, rank - 1) } else { (Lanes::Row, rank - 2) };
+
+        let cost = (read_bytes(&problem) + size + taps * size / 2) * BYTE_COST;
+        let room = (if is_across { CHANNEL_BLOCK_BYTES } else { ROW_BLOCK_BYTES }) / read_bytes(&problem);
+        let room = room.min(positions * groups / wanted(cost.saturating_mul(positions * groups), threads));
         let channels = match lanes {
             Lanes::Channels => even_step(groups, RUN_BYTES / size, width),
-            Lanes::Row => even_step(groups, room / image, 1),
+            Lanes::Row => even_step(groups, room / (positions / problem.axes[0].output), 1),
         };
-        let blocks =
-            Blocks::within(problem.shape(), (room / channels).max(SLOTS * if is_across { 1 } else { width }), width);
+        let unit = |axis| match axis {
+            _ if axis > shared_axis => SLOTS * width,
+            1.. if axis == shared_axis => SLOTS,
+            _ => 1,
+        };
+        let blocks = Blocks::within(problem.shape(), (room / channels).max(unit(rank - 1)), unit);
         let shape = blocks.shape();
-
         let (layer, room_for) = if is_across { (width, channels.next_multiple_of(width)) } else { (1, channels) };
-        let phases = problem.axes.iter().zip(&shape).map(|(axis, &len)| Phases::of(axis, len, true));
-        let mut stage = Stage::new(size, &shape, phases.collect(), lanes, room_for);
-        if pool == Some(Combine::Max) {
-            let fill = Constant::new("max_pool", lowest(problem.dtype), problem.dtype);
-            stage = stage.padded_with(fill.expect("a dtype holds its lowest value").bytes());
-        }
+
+        let has_whole_rows = (last.x, last.stride) == (1, 1) && blocks.cut < rank - 1 && last.output >= width;
+        let is_readable = if is_across { has_whole_vectors(&problem, problem.x_channel) } else { has_whole_rows };
+        let stage = (problem.is_padded() || !is_readable).then(|| {
+            let sharing = |axis| if axis > shared_axis { Sharing::Dense } else { Sharing::Strided };
+            let stage = Stage::new(&problem, &shape, sharing, lanes, room_for);
+            if pool == Some(Combine::Max) { stage.padded_with(lowest(problem.dtype), problem.dtype) } else { stage }
+        });
+        let source = match &stage {
+            Some(stage) => (stage.steps.clone(), stage.pitch),
+            None => (problem.axes.iter().map(|axis| axis.x * axis.stride as isize).collect(), problem.x_channel),
+        };
+        let taps_along = |index: usize| match (&stage, problem.axes[index]) {
+            (Some(stage), _) => stage.taps(&problem, index),
+            (None, axis) => (0..axis.taps).map(|tap| problem.bytes(tap * axis.dilation, axis.x)).collect(),
+        };
+        let order: PerAxis<_> = (0..rank).filter(|&axis| axis != shared_axis).chain([shared_axis]).collect();
 
         let mut seat = Scratch::default();
-        seat.reserve(stage.bytes);
+        seat.reserve(stage.as_ref().map_or(0, |stage| stage.bytes));
         let (steps, len) = dense_steps(&shape, if is_across { room_for } else { 1 });
-        let is_in_place = if is_across { problem.y_channel == 1 && groups % width == 0 } else { last.y == 1 };
-        let kept = (!is_in_place).then(|| seat.reserve(len * size * if is_across { 1 } else { channels }));
+        let is_writable = if is_across { has_whole_vectors(&problem, problem.y_channel) } else { last.y == 1 };
+        let kept = (!is_writable).then(|| seat.reserve(len * size * if is_across { 1 } else { channels }));
         let target = match kept {
             Some(_) => (steps, if is_across { 1 } else { len as isize }),
             None => (problem.axes.iter().map(|axis| axis.y).collect(), problem.y_channel),
         };
-        let slots =
-            [0, blocks.count() - 1].map(|index| slots(&problem, &blocks.get(index), lanes, [&stage.steps, &target.0]));
+        let slots = [0, blocks.count() - 1].map(|index| {
+            Slots::new(&problem, &blocks.get(index), shared_axis, &taps_along(shared_axis), [&source.0, &target.0])
+        });
 
         let combine = pool.unwrap_or(if is_across { Combine::PerLane } else { Combine::Shared });
         let weight_pitch = if pool.is_some() { 0 } else { staggered(groups, size) };
+        let lines =
+            (volume(&blocks.get(0)) * layer * read_bytes(&problem)).div_ceil(CACHE_LINE * slots[0].groups.len());
+        let is_far = is_across && problem.x_channel == 1 && input_bytes(&problem) >= PREFETCHED_BYTES;
+        let lines_ahead = if is_far { lines.min(4 * SLOTS) } else { 0 };
         let units = blocks.count() * groups.div_ceil(channels);
         Channelwise {
             kernel: sweeper(combine, problem.dtype).expect("`overrides` has checked the dtype"),
-            taps: stage.taps(&problem),
+            taps: offsets(order.iter().map(|&axis| taps_along(axis))),
             weight_bytes: (taps + 1).saturating_mul(weight_pitch * size),
             seat_bytes: seat.bytes,
             split: Split::new(units, cost * channels * shape.iter().product::<usize>(), threads),
             problem,
             blocks,
             stage,
+            source,
+            kept,
+            target,
+            order,
             channels,
             layer,
             slots,
-            kept,
-            target,
+            lines_ahead,
             weight_pitch,
         }
     }
@@ -115,9 +168,11 @@ impl Channelwise {
     /// Writes a row of biases, and a row of weights for each tap, to the start of the scratch.
     unsafe fn pack_weights(&self, Job { inputs, scratch, .. }: Job<'_>) {
         let (problem, size) = (&self.problem, self.problem.size());
-        let (steps, _) =
-            dense_steps(&problem.axes.iter().map(|axis| axis.taps).collect::<PerAxis<_>>(), self.weight_pitch);
-        let taps = problem.axes.iter().zip(steps).map(|(axis, to)| Edge { len: axis.taps, from: axis.w, to });
+        let axes = self.order.iter().map(|&axis| problem.axes[axis]);
+        let (steps, _) = dense_steps(&axes.clone().map(|axis| axis.taps).collect::<PerAxis<_>>(), self.weight_pitch);
+        let mut taps: PerAxis<_> =
+            axes.zip(steps).map(|(axis, to)| Edge { len: axis.taps, from: axis.w, to }).collect();
+        taps.sort_by_key(|edge| std::cmp::Reverse(edge.from));
         let row = |from| [Edge { len: problem.groups, from, to: 1 }].into_iter();
         // SAFETY: the scratch has room for these rows, and the edges describe the operands.
         unsafe {
@@ -126,28 +181,45 @@ impl Channelwise {
                 copy_box(size, inputs[2].get(), scratch.get(), row(step));
             }
             let rows = scratch.get().add(self.weight_pitch * size);
-            copy_box(size, inputs[1].get(), rows, taps.chain(row(problem.w_channels[0])));
+            copy_box(size, inputs[1].get(), rows, taps.into_iter().chain(row(problem.w_channels[0])));
         }
     }
 
+    /// Where the input that is read after `channels` of `block` starts, if it is dense with channels innermost.
+    fn next_input(&self, x: *mut u8, block: &[Range<usize>], channels: &Range<usize>) -> *const u8 {
+        let problem = &self.problem;
+        // Each run of channels takes its share of the next block, beyond what this one has read.
+        let (axis, len) = (problem.axes[self.blocks.cut], block[self.blocks.cut].len());
+        let beyond = problem.bytes((len - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1, axis.x);
+        problem
+            .window(x, block, 0)
+            .wrapping_offset(beyond)
+            .wrapping_add(channels.start * volume(block) * read_bytes(problem))
+    }
+
     unsafe fn compute(&self, job: Job<'_>, block: &[Range<usize>], channels: Range<usize>, seat: &mut Buffer) {
-        let Channelwise { problem, stage, blocks, layer, target: (steps, pitch), .. } = self;
-        let y = job.outputs[0].get();
+        let Channelwise { problem, blocks, layer, target: (steps, pitch), .. } = self;
+        let (x, y) = (job.inputs[0].get(), job.outputs[0].get());
+        let from = if self.stage.is_some() { seat.start } else { problem.window(x, block, channels.start) };
         let to = self.kept.map_or(problem.place(y, block, channels.start), |offset| seat.start.wrapping_add(offset));
         let weights = job.scratch.get().wrapping_add(channels.start * problem.size());
-        let (slots, bytes) = &self.slots[usize::from(block[blocks.cut].end == problem.axes[blocks.cut].output)];
+        let slots = &self.slots[usize::from(block[blocks.cut].end == problem.axes[blocks.cut].output)];
         let sweep = Sweep {
-            slots,
-            bytes: *bytes,
+            slots: &slots.groups,
+            bytes: slots.bytes,
             taps: &self.taps,
+            run: slots.run,
             layers: channels.len().div_ceil(*layer),
-            from: (seat.start, problem.bytes(*layer, stage.pitch)),
+            from: (from, problem.bytes(*layer, self.source.1)),
             to: (to, problem.bytes(*layer, *pitch)),
             weights: (weights, problem.bytes(self.weight_pitch, 1)),
+            ahead: (self.next_input(x, block, &channels), self.lines_ahead),
         };
-        // SAFETY: the tables were made for this stage and target, and the caller vouches for the seat and the result.
+        // SAFETY: the tables were made for this source and target, and the caller vouches for the seat and the result.
         unsafe {
-            stage.load(problem, job.inputs[0].get(), block, channels.clone(), seat);
+            if let Some(stage) = &self.stage {
+                stage.load(problem, x, block, channels.clone(), seat);
+            }
             (self.kernel)(&sweep);
             if self.kept.is_some() {
                 problem.deliver((to, steps, *pitch), y, block, channels);
@@ -179,20 +251,55 @@ impl Task for Channelwise {
     }
 }
 
-/// The slots of `block`, given the steps of the stage and of the target.
-fn slots(problem: &Problem, block: &[Range<usize>], lanes: Lanes, steps: [&[isize]; 2]) -> Slots {
-    let (size, last) = (problem.size(), block.len() - 1);
-    let (len, width) = (block[last].len(), vector_bytes() / size);
-    // A row's last vector overlaps the one before it, so only a row that is shorter than a vector is stored in part.
-    let (step, bytes) = if lanes == Lanes::Row { (width.min(len), width.min(len) * size) } else { (1, width * size) };
-    let [from, to] = steps.map(|steps| {
-        offsets(block.iter().zip(steps).enumerate().map(|(axis, (range, &unit))| {
-            let (len, step) = (range.len(), if axis == last { step } else { 1 });
-            (0..len).step_by(step).map(move |at| problem.bytes(at.min(len - step), unit))
-        }))
-    });
-    let slot = |index: usize| Slot { from: from[index], to: to[index] };
-    let groups =
-        pieces(0..from.len(), SLOTS).map(|group| std::array::from_fn(|at| slot((group.start + at).min(group.end - 1))));
-    (groups.collect(), bytes)
+/// The bytes of input that windows read.
+fn input_bytes(problem: &Problem) -> usize {
+    (problem.positions() * problem.groups).saturating_mul(read_bytes(problem))
+}
+
+/// The bytes of input that each result adds to a block.
+fn read_bytes(problem: &Problem) -> usize {
+    problem.axes.iter().map(|axis| axis.stride.min(axis.taps)).product::<usize>() * problem.size()
+}
+
+/// Whether channels that are `step` apart fill vectors exactly.
+fn has_whole_vectors(problem: &Problem, step: isize) -> bool {
+    step == 1 && (problem.groups * problem.size()).is_multiple_of(vector_bytes())
+}
+
+impl Slots {
+    /// The slots of `block`, given the `taps` along `shared_axis`, and the steps of the source and of the target.
+    fn new(
+        problem: &Problem,
+        block: &[Range<usize>],
+        shared_axis: usize,
+        taps: &[isize],
+        steps: [&[isize]; 2],
+    ) -> Slots {
+        let (width, len) = (vector_bytes() / problem.size(), block[shared_axis].len());
+        let lanes = block.get(shared_axis + 1).map_or(width, |row| row.len().min(width));
+        let is_even = taps.windows(2).all(|pair| pair[1] - pair[0] == problem.bytes(1, steps[0][shared_axis]));
+        let shares = taps.len() > 1 && is_even && len >= SLOTS && 2 * len.next_multiple_of(SLOTS) <= 3 * len;
+        let together = if shares { SLOTS } else { 1 };
+        // The last piece of an axis overlaps the one before, so only a row that is shorter than a vector is stored in part.
+        let [from, to] = steps.map(|steps| {
+            let along = |axis: usize, len: usize, piece: usize| -> Vec<isize> {
+                (0..len).step_by(piece).map(|at| problem.bytes(at.min(len - piece), steps[axis])).collect()
+            };
+            let piece = |axis| {
+                if axis == shared_axis {
+                    together
+                } else if axis > shared_axis {
+                    lanes
+                } else {
+                    1
+                }
+            };
+            let pieces = (0..block.len()).map(|axis| along(axis, block[axis].len(), piece(axis)));
+            offsets(pieces.chain([along(shared_axis, together, 1)]))
+        });
+        let slot = |index: usize| Slot { from: from[index], to: to[index] };
+        let group = |group: Range<usize>| std::array::from_fn(|at| slot((group.start + at).min(group.end - 1)));
+        let groups = pieces(0..from.len(), SLOTS).map(group).collect();
+        Slots { groups, bytes: lanes * problem.size(), run: if shares { taps.len() } else { 1 } }
+    }
 }

@@ -6,9 +6,10 @@
 mod blocks;
 mod channelwise;
 mod direct;
+mod parts;
 mod problem;
 mod stage;
-mod transposed;
+mod weights;
 mod winograd;
 
 use strida_core::op::window::{Action, Window};
@@ -18,8 +19,8 @@ use strida_window::{Combine, sweeper};
 
 use self::channelwise::Channelwise;
 use self::direct::Direct;
+use self::parts::Parts;
 use self::problem::Problem;
-use self::transposed::Transposed;
 use self::winograd::Winograd;
 use crate::task::{Task, no_kernel};
 
@@ -43,7 +44,7 @@ pub(crate) fn overrides(op: &Window, inputs: &[Spec<'_>]) -> bool {
         Action::MaxPool => taps <= MAX_POOLED && op.windows() > 1 && sweeper(Combine::Max, dtype).is_some(),
         Action::SumPool => taps <= MAX_POOLED && op.windows() > 1 && sweeper(Combine::Sum, dtype).is_some(),
         _ if taps > MAX_TAPS || Multiplier::of(dtype).is_none() => false,
-        Action::ConvTranspose { .. } => Transposed::suits(op),
+        Action::ConvTranspose { .. } => Parts::has_remainders(op),
         Action::Conv { .. } => {
             let weights = inputs[1].layout;
             let windows = op.windows().saturating_mul(inputs[0].layout.shape()[0]);
@@ -58,18 +59,18 @@ pub(crate) fn plan(op: &Window, inputs: &[Spec<'_>], outputs: &[Spec<'_>], threa
     }
     let problem = Problem::new(op, inputs, outputs[0]);
     Ok(match op.action {
-        Action::MaxPool => Box::new(Channelwise::new(problem, Some(Combine::Max), threads)),
-        Action::SumPool => Box::new(Channelwise::new(problem, Some(Combine::Sum), threads)),
-        Action::ConvTranspose { .. } => Box::new(Transposed::new(&problem, |part| convolution(part, threads))),
+        Action::MaxPool => Channelwise::plan(problem, Some(Combine::Max), threads),
+        Action::SumPool => Channelwise::plan(problem, Some(Combine::Sum), threads),
+        Action::ConvTranspose { .. } => Box::new(Parts::by_remainder(&problem, |part| convolution(part, threads))),
         _ => convolution(problem, threads),
     })
 }
 
 fn convolution(problem: Problem, threads: usize) -> Box<dyn Task> {
     if problem.inputs == 1 && problem.outputs == 1 && matches!(problem.dtype, DType::F32 | DType::F64) {
-        Box::new(Channelwise::new(problem, None, threads))
-    } else if Winograd::suits(&problem) {
-        Box::new(Winograd::new(problem, threads))
+        Channelwise::plan(problem, None, threads)
+    } else if let Some(winograd) = Winograd::plan(&problem, threads) {
+        Box::new(winograd)
     } else {
         Box::new(Direct::new(problem, threads))
     }

@@ -25,6 +25,16 @@ pub(super) struct Axis {
 }
 
 impl Axis {
+    /// An axis of one element.
+    pub(super) const UNIT: Axis =
+        Axis { input: 1, output: 1, taps: 1, stride: 1, dilation: 1, origin: 0, x: 0, w: 0, y: 0 };
+
+    /// The results whose windows hold no padding. The range may run backwards if there are none.
+    pub(super) fn interior(&self) -> Range<usize> {
+        let before = |end: isize| ((end - self.origin).max(0) as usize).div_ceil(self.stride).min(self.output);
+        before(0)..before(self.input as isize - ((self.taps - 1) * self.dilation) as isize)
+    }
+
     /// Makes 1 of a stride or a dilation that is never applied, and so may have been anything.
     pub(super) fn simplified(self) -> Axis {
         let applied = |step, count| if count > 1 { step } else { 1 };
@@ -58,7 +68,7 @@ impl Problem {
         let w = |axis: usize| inputs.get(1).map_or(0, |weights| weights.layout.strides()[axis]);
         let plain = |axis: usize| {
             let (input, output, x, y) = (x.shape()[axis], y.shape()[axis], x.strides()[axis], y.strides()[axis]);
-            Axis { input, output, taps: 1, stride: 1, dilation: 1, origin: 0, x, w: 0, y }
+            Axis { input, output, x, y, ..Axis::UNIT }
         };
         let spatial = op.slides.iter().zip(2..).map(|(slide, axis)| {
             let (taps, origin) = (slide.kernel, -(slide.padding[0] as isize));
@@ -90,14 +100,19 @@ impl Problem {
         self.dtype.size()
     }
 
-    /// `count` steps of `step` elements, in bytes.
+    /// `count` steps of `step` elements, in bytes. It wraps for some places that are never read.
     pub(super) fn bytes(&self, count: usize, step: isize) -> isize {
-        count as isize * step * self.size() as isize
+        (count as isize).wrapping_mul(step).wrapping_mul(self.size() as isize)
     }
 
     /// The elements in a window.
     pub(super) fn taps(&self) -> usize {
         self.axes.iter().map(|axis| axis.taps).product()
+    }
+
+    /// Whether any window holds padding.
+    pub(super) fn is_padded(&self) -> bool {
+        self.axes.iter().any(|axis| axis.interior().len() < axis.output)
     }
 
     /// The length of the result on each axis.
@@ -108,6 +123,13 @@ impl Problem {
     /// The results in one channel of the whole batch.
     pub(super) fn positions(&self) -> usize {
         self.axes.iter().map(|axis| axis.output).product()
+    }
+
+    /// Where the first window of `block` starts in `channel` of the input `x`, or would if padding were stored.
+    pub(super) fn window(&self, x: *mut u8, block: &[Range<usize>], channel: usize) -> *mut u8 {
+        let first = |axis: &Axis, range: &Range<usize>| (range.start * axis.stride).wrapping_add_signed(axis.origin);
+        let offsets = self.axes.iter().zip(block).map(|(axis, range)| self.bytes(first(axis, range), axis.x));
+        x.wrapping_offset(offsets.fold(self.bytes(channel, self.x_channel), isize::wrapping_add))
     }
 
     /// Where `block` starts in `channel` of the result `y`.

@@ -1,4 +1,4 @@
-//! Convolution with a 3 × 3 kernel by Winograd's method: 36 matrix products between transformed tiles and kernels.
+//! Convolution with a small kernel by Winograd's method: for each point, a product of transformed tiles and kernels.
 //!
 //! A thread transforms a block of tiles once, and multiplies it by a few output channels' kernels at a time. Where many
 //! blocks use the kernels they are transformed beforehand, and otherwise piece by piece, so that they never leave the
@@ -13,12 +13,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use strida_core::{DType, PerAxis, Result};
 use strida_gemm::{Block, Multiplier, Start};
 use strida_window::vector_bytes;
-use strida_window::winograd::{self, KERNEL, POINTS, TILE, Tiles};
+use strida_window::winograd::{Tiles, Transforms};
 
 use super::blocks::{Blocks, dense_steps, even_step, piece, pieces, staggered, volume, wanted};
 use super::direct::Direct;
-use super::problem::Problem;
-use super::stage::{Buffer, Lanes, Phases, Stage};
+use super::problem::{Axis, Problem};
+use super::stage::{Buffer, Lanes, Sharing, Stage};
 use crate::copy::{Edge, copy_box};
 use crate::task::{Job, Scratch, Split, Task};
 
@@ -27,20 +27,25 @@ const SIZE: usize = size_of::<f32>();
 const DEPTH: usize = 64;
 /// The most input channels. A thread keeps all of them for each tile of its block.
 const MAX_INPUTS: usize = 1 << 13;
-/// The tiles in a block if the kernels are transformed beforehand. More reread those less often; fewer stay in cache.
-const SHARING_TILES: usize = 30;
-/// The tiles in a block that transforms the kernels itself.
-const OWN_TILES: usize = 72;
+/// The points in a block if the kernels are transformed beforehand. More reread those less often; fewer stay in cache.
+const SHARING_POINTS: usize = 1080;
+/// The points in a block that transforms the kernels itself.
+const OWN_POINTS: usize = 2600;
 /// The most that transformed kernels may take and still be kept. Beyond the last cache, reading is slower than making.
 const SHARED_BYTES: usize = 4 << 20;
-/// The time to transform a vector of inputs or of results, and one of kernels, in multiply-adds of a vector.
-const TILE_COST: usize = 320;
-const KERNEL_COST: usize = 220;
-/// The picoseconds that the products of one tile take, for each pair of channels.
-const PAIR_COST: usize = 20 * POINTS;
+/// The time to move and transform a vector of inputs or of results, for each point, in multiply-adds of a vector.
+const TILE_COST: f64 = 10.0;
+/// The same for a vector of kernels.
+const KERNEL_COST: f64 = 6.0;
+/// The share of a plain sum's time that the method must come under, since it rounds more.
+const WORTH: f64 = 0.9;
+/// The picoseconds that a multiply-add takes.
+const TERM_COST: usize = 20;
 
 pub(super) struct Winograd {
+    /// With two spatial axes.
     problem: Problem,
+    transforms: Transforms,
     multiplier: Multiplier,
     /// Of tiles.
     blocks: Blocks,
@@ -73,61 +78,55 @@ struct Regions {
 }
 
 impl Winograd {
-    /// Whether the method applies, and saves more than its transforms cost.
-    pub(super) fn suits(problem: &Problem) -> bool {
-        let Problem { dtype: DType::F32, groups: 1, inputs: inputs @ ..=MAX_INPUTS, outputs, ref axes, .. } = *problem
-        else {
-            return false;
-        };
-        if axes.len() != 3 || axes[1..].iter().any(|axis| (axis.taps, axis.stride, axis.dilation) != (KERNEL, 1, 1)) {
-            return false;
+    /// The plan, if the method applies and saves more than its transforms cost.
+    pub(super) fn plan(problem: &Problem, threads: usize) -> Option<Winograd> {
+        let Problem { dtype: DType::F32, groups: 1, inputs: ..=MAX_INPUTS, .. } = *problem else { return None };
+        let mut problem = problem.clone();
+        if problem.axes.len() == 2 {
+            problem.axes.insert(1, Axis::UNIT);
         }
+        let [_, down, across] = problem.axes[..] else { return None };
+        let is_dense = [down, across].iter().all(|axis| (axis.stride, axis.dilation) == (1, 1));
+        let transforms = Transforms::of(down.taps, across.taps).filter(|_| is_dense)?;
+
         let lanes = vector_bytes() / SIZE;
-        let [tiles, positions, inputs, outputs, across, down] = [
-            tile_grid(problem).iter().product(),
-            problem.positions().next_multiple_of(lanes),
-            inputs,
-            outputs,
-            inputs.next_multiple_of(lanes),
-            outputs.next_multiple_of(lanes),
-        ]
-        .map(|count| count as f64);
-        let products = inputs * down * (POINTS as f64 * tiles + KERNEL_COST as f64);
-        products + (across + down) * tiles * (TILE_COST as f64)
-            <= 0.9 * inputs * outputs * positions * (KERNEL * KERNEL) as f64
+        let [inputs, outputs, positions] = [problem.inputs, problem.outputs, problem.positions()];
+        let [whole_inputs, whole_outputs, whole_positions] =
+            [inputs, outputs, positions].map(|len| len.next_multiple_of(lanes) as f64);
+        let tiles = tile_grid(&problem, transforms).iter().product::<usize>() as f64;
+        let each_point =
+            inputs as f64 * whole_outputs * (tiles + KERNEL_COST) + (whole_inputs + whole_outputs) * tiles * TILE_COST;
+        let plain = (inputs * outputs * problem.taps()) as f64 * whole_positions;
+        (each_point * transforms.points as f64 <= WORTH * plain).then(|| Winograd::new(problem, transforms, threads))
     }
 
-    pub(super) fn new(problem: Problem, threads: usize) -> Winograd {
-        let Problem { inputs, outputs, .. } = problem;
+    fn new(problem: Problem, transforms: Transforms, threads: usize) -> Winograd {
+        let (inputs, outputs, points) = (problem.inputs, problem.outputs, transforms.points);
         let multiplier = Multiplier::of(DType::F32).expect("f32 has a multiplier");
-        let (lanes, grid) = (vector_bytes() / SIZE, tile_grid(&problem));
+        let (lanes, grid) = (vector_bytes() / SIZE, tile_grid(&problem, transforms));
         let depth = even_step(inputs.next_multiple_of(lanes), DEPTH, lanes);
         let width = multiplier.tile()[1].min(outputs.next_multiple_of(lanes));
         let (passes, parts, all) = (inputs.div_ceil(depth), outputs.div_ceil(width), grid.iter().product::<usize>());
 
         let kernel_step = staggered(depth * width, SIZE) * SIZE;
-        let kernel_bytes = (passes * parts).saturating_mul(POINTS * kernel_step);
-        let shares = all > OWN_TILES && kernel_bytes <= SHARED_BYTES;
-        let tile_cost = inputs.saturating_mul(width * PAIR_COST);
-        let wanted = wanted(tile_cost.saturating_mul(all * parts), threads);
-        let most =
-            if shares { SHARING_TILES } else { OWN_TILES.min(all.div_ceil(wanted.min(threads).div_ceil(parts))) };
-        let blocks = Blocks::within(grid, most, 1);
-        let mut shape = blocks.shape();
-        let tiles: usize = shape.iter().product();
-        shape[1..].iter_mut().for_each(|len| *len *= TILE);
+        let kernel_bytes = (passes * parts).saturating_mul(points * kernel_step);
+        let shares = all > OWN_POINTS / points && kernel_bytes <= SHARED_BYTES;
+        let tile_cost = inputs * width * points * TERM_COST;
+        let least_blocks = wanted(tile_cost.saturating_mul(all * parts), threads).min(threads).div_ceil(parts);
+        let most = if shares { SHARING_POINTS / points } else { (OWN_POINTS / points).min(all.div_ceil(least_blocks)) };
+        let blocks = Blocks::within(grid, most, |_| 1);
+        let (tiles, shape) = (volume(&blocks.get(0)), covered(&blocks.get(0), transforms).map(|range| range.len()));
 
-        let phases = problem.axes.iter().zip(&shape).map(|(axis, &len)| Phases::of(axis, len, true));
-        let stage = Stage::new(SIZE, &shape, phases.collect(), Lanes::Channels, depth);
+        let stage = Stage::new(&problem, &shape, |_| Sharing::Dense, Lanes::Channels, depth);
         let [tile_step, sum_step] = [depth, width].map(|len| staggered(tiles * len, SIZE) * SIZE);
         let (result_steps, result_len) = dense_steps(&shape, width);
         let mut seat = Scratch::default();
         seat.reserve(stage.bytes);
         let regions = Regions {
-            tiles: seat.reserve(passes.saturating_mul(POINTS * tile_step)),
-            weights: seat.reserve(depth * KERNEL * KERNEL * width * SIZE),
-            kernels: seat.reserve(if shares { 0 } else { POINTS * kernel_step }),
-            sums: seat.reserve(POINTS * sum_step),
+            tiles: seat.reserve(passes.saturating_mul(points * tile_step)),
+            weights: seat.reserve(depth * problem.taps() * width * SIZE),
+            kernels: seat.reserve(if shares { 0 } else { points * kernel_step }),
+            sums: seat.reserve(points * sum_step),
             bias: seat.reserve(width * SIZE),
             results: seat.reserve(result_len * SIZE),
             bytes: seat.bytes,
@@ -139,6 +138,7 @@ impl Winograd {
             split: Split::new(blocks.count() * parts, tile_cost.saturating_mul(tiles), threads),
             fallback: Direct::new(problem.clone(), threads),
             problem,
+            transforms,
             multiplier,
             blocks,
             stage,
@@ -152,7 +152,7 @@ impl Winograd {
     /// Where the transformed kernels of a pass and of a part of the output channels are, if they are shared.
     fn shared(&self, job: Job<'_>, pass: usize, part: usize) -> *mut u8 {
         let index = part * self.problem.inputs.div_ceil(self.depth) + pass;
-        job.scratch.get().wrapping_add(index * POINTS * self.point_steps[1])
+        job.scratch.get().wrapping_add(index * self.transforms.points * self.point_steps[1])
     }
 
     /// Transforms the kernels of a pass and of a part of the output channels. The lanes beyond the last channel are zero.
@@ -160,11 +160,11 @@ impl Winograd {
         let Winograd { ref problem, depth, width, .. } = *self;
         let (inputs, outputs) = (piece(pass, depth, problem.inputs), piece(part, width, problem.outputs));
         let [_, w_output, w_input] = problem.w_channels;
-        let (steps, len) = dense_steps(&[inputs.len(), KERNEL, KERNEL], width);
+        let (steps, len) = dense_steps(&[inputs.len(), problem.axes[1].taps, problem.axes[2].taps], width);
         let edges = [
             Edge { len: inputs.len(), from: w_input, to: steps[0] },
-            Edge { len: KERNEL, from: problem.axes[1].w, to: steps[1] },
-            Edge { len: KERNEL, from: problem.axes[2].w, to: steps[2] },
+            Edge { len: problem.axes[1].taps, from: problem.axes[1].w, to: steps[1] },
+            Edge { len: problem.axes[2].taps, from: problem.axes[2].w, to: steps[2] },
             Edge { len: outputs.len(), from: w_output, to: 1 },
         ];
         let [next, down, across] = [0, 1, 2].map(|axis| problem.bytes(1, steps[axis]));
@@ -179,17 +179,19 @@ impl Winograd {
             }
             copy_box(SIZE, from, start, edges.into_iter());
             let to = Tiles::points(to, across, self.point_steps[1] as isize);
-            winograd::kernels(inputs.len(), outputs.len(), Tiles { start, next, down, across }, to);
+            (self.transforms.kernels)(inputs.len(), outputs.len(), Tiles { start, next, down, across }, to);
         }
     }
 
     /// Each row of tiles in `block`: the number of its first tile, and that tile in a buffer with `steps`.
-    fn rows(block: &[Range<usize>], start: *mut u8, steps: &[isize]) -> impl Iterator<Item = (usize, Tiles)> {
+    fn rows(&self, block: &[Range<usize>], start: *mut u8, steps: &[isize]) -> impl Iterator<Item = (usize, Tiles)> {
         let ([images, rows, columns], [image, down, across]) =
             ([0, 1, 2].map(|axis| block[axis].len()), [0, 1, 2].map(|axis| steps[axis] * SIZE as isize));
+        let [height, width] = self.transforms.tile;
         (0..images * rows).map(move |index| {
-            let start = start.wrapping_offset((index / rows) as isize * image + (index % rows * TILE) as isize * down);
-            (index * columns, Tiles { start, next: TILE as isize * across, down, across })
+            let start =
+                start.wrapping_offset((index / rows) as isize * image + (index % rows * height) as isize * down);
+            (index * columns, Tiles { start, next: width as isize * across, down, across })
         })
     }
 
@@ -199,11 +201,17 @@ impl Winograd {
         // SAFETY: the stage covers these tiles, and the caller vouches for the seat.
         unsafe {
             for (pass, channels) in pieces(0..self.problem.inputs, self.depth).enumerate() {
-                self.stage.load(&self.problem, job.inputs[0].get(), &covered(block), channels.clone(), seat);
-                for (tile, from) in Self::rows(block, seat.start, &self.stage.steps) {
-                    let to = seat.start.add(self.regions.tiles + pass * POINTS * step + tile * next);
+                self.stage.load(
+                    &self.problem,
+                    job.inputs[0].get(),
+                    &covered(block, self.transforms),
+                    channels.clone(),
+                    seat,
+                );
+                for (tile, from) in self.rows(block, seat.start, &self.stage.steps) {
+                    let to = seat.start.add(self.regions.tiles + pass * self.transforms.points * step + tile * next);
                     let to = Tiles::points(to, next as isize, step as isize);
-                    winograd::inputs(block[2].len(), channels.len(), from, to);
+                    (self.transforms.inputs)(block[2].len(), channels.len(), from, to);
                 }
             }
         }
@@ -226,9 +234,9 @@ impl Winograd {
                     self.transform_kernels(job, pass, part, seat, kernels);
                 }
                 let (steps, start) = (&self.steps[..inputs.len()], if pass == 0 { Start::Zero } else { Start::Held });
-                for point in 0..POINTS {
+                for point in 0..self.transforms.points {
                     let a = (
-                        seat.add(regions.tiles + (pass * POINTS + point) * tile_step).cast_const(),
+                        seat.add(regions.tiles + (pass * self.transforms.points + point) * tile_step).cast_const(),
                         (depth * SIZE) as isize,
                     );
                     let (b, c) = (kernels.add(point * kernel_step), (sums.add(point * sum_step), next));
@@ -242,11 +250,11 @@ impl Winograd {
                 copy_box(SIZE, from, bias, [Edge { len: outputs.len(), from: step, to: 1 }].into_iter());
             }
             let mut is_finite = true;
-            for (tile, to) in Self::rows(block, results, &self.result_steps) {
+            for (tile, to) in self.rows(block, results, &self.result_steps) {
                 let from = Tiles::points(sums.offset(tile as isize * next), next, sum_step as isize);
-                is_finite &= winograd::outputs(block[2].len(), columns, from, bias.cast(), to);
+                is_finite &= (self.transforms.outputs)(block[2].len(), columns, from, bias.cast(), to);
             }
-            let mut places = covered(block);
+            let mut places = covered(block, self.transforms);
             places.iter_mut().zip(&problem.axes).for_each(|(range, axis)| range.end = range.end.min(axis.output));
             problem.deliver((results, &self.result_steps, 1), job.outputs[0].get(), &places, outputs);
             is_finite
@@ -293,14 +301,14 @@ impl Task for Winograd {
 }
 
 /// The tiles along each axis of the result.
-fn tile_grid(problem: &Problem) -> PerAxis<usize> {
+fn tile_grid(problem: &Problem, transforms: Transforms) -> PerAxis<usize> {
     let mut grid = problem.shape();
-    grid[1..].iter_mut().for_each(|len| *len = len.div_ceil(TILE));
+    grid[1..].iter_mut().zip(transforms.tile).for_each(|(len, side)| *len = len.div_ceil(side));
     grid
 }
 
 /// The positions that a block of tiles covers, which may go beyond the result.
-fn covered(block: &[Range<usize>]) -> [Range<usize>; 3] {
-    let scaled = |axis: usize| block[axis].start * TILE..block[axis].end * TILE;
+fn covered(block: &[Range<usize>], Transforms { tile, .. }: Transforms) -> [Range<usize>; 3] {
+    let scaled = |axis: usize| block[axis].start * tile[axis - 1]..block[axis].end * tile[axis - 1];
     [block[0].clone(), scaled(1), scaled(2)]
 }

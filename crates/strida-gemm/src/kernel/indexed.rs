@@ -64,6 +64,14 @@ unsafe fn panel<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const V
                     tile.sums[row * PARTS] = [if PARTS == 2 { first.zip_low(*value.add(1)) } else { first }; VECTORS];
                 }
             }
+            if let Start::PerColumn(values) = block.start {
+                for v in 0..VECTORS {
+                    let values = tile.load(values.cast::<T>().add(at + v * T::Vector::<S>::LEN));
+                    for row in 0..ROWS / PARTS {
+                        tile.sums[row * PARTS][v] = values;
+                    }
+                }
+            }
             for &[in_a, in_b] in block.steps {
                 tile.step(a.byte_offset(in_a), rows, b.byte_offset(in_b));
             }

@@ -148,8 +148,9 @@ impl<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const VECTORS: usi
         Tile { simd, sums: [[zero(simd); VECTORS]; ROWS], c, down, count }
     }
 
+    /// Reads the lanes that exist of one vector.
     #[inline(always)]
-    unsafe fn load(&self, from: *const T) -> T::Vector<S> {
+    pub(super) unsafe fn load(&self, from: *const T) -> T::Vector<S> {
         // SAFETY: the caller vouches for the lanes that exist.
         unsafe { if VECTORS == 1 { load_first(self.simd, from, self.count) } else { load(self.simd, from) } }
     }

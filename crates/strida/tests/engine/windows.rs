@@ -202,23 +202,29 @@ fn convolutions_and_their_adjoints_match_loops() -> Result<()> {
 #[test]
 fn convolutions_that_take_several_blocks_match_loops() -> Result<()> {
     let mut rng = Rng::with_seed(2);
-    let cases: [(&[usize], _, _); 10] = [
+    let cases: [(&[usize], _, _); 15] = [
         (&[41, 38], 3, [1, 1, 24, 35]),
         (&[7, 6], 3, [3, 1, 70, 33]),
         (&[5, 130], 3, [1, 1, 32, 32]),
-        (&[19, 22], 5, [1, 1, 32, 19]),
+        (&[14, 15], 2, [1, 1, 64, 48]),
+        (&[12, 11], 4, [1, 1, 32, 48]),
+        (&[12, 13], 5, [1, 1, 48, 30]),
+        (&[2100], 3, [1, 1, 48, 48]),
+        (&[90], 5, [1, 1, 96, 96]),
+        (&[6, 9, 9], 2, [1, 2, 23, 32]),
         (&[40, 45], 2, [1, 2, 3, 9]),
         (&[1500], 400, [1, 1, 2, 2]),
         (&[2, 1], 3, [2, 1, 50, 40]),
         (&[70, 90], 3, [2, 3, 1, 1]),
-        (&[20, 21], 3, [1, 150, 1, 1]),
+        (&[30, 31], 3, [1, 144, 1, 1]),
         (&[9000], 4, [1, 2, 1, 1]),
     ];
     for (image, kernel, sizes) in cases {
-        for transposed in [false, true] {
-            let geometry = Geometry::plain(image, kernel);
-            let operands = operands(&mut rng, &geometry, sizes, transposed, DType::F32);
-            check_conv(&geometry, operands.each_ref(), transposed, 2e-6)?;
+        let (geometry, transposed) = (Geometry::plain(image, kernel), rng.bool());
+        let [x, weight, bias] = operands(&mut rng, &geometry, sizes, transposed, DType::F32);
+        let channels_last = x.move_axes([1], [-1])?.contiguous()?.move_axes([-1], [1])?;
+        for x in [x.contiguous()?, channels_last] {
+            check_conv(&geometry, [&x, &weight, &bias], transposed, 1e-6)?;
         }
     }
     Ok(())
@@ -230,7 +236,7 @@ fn a_value_that_is_not_finite_reaches_only_its_own_windows() -> Result<()> {
     for value in [f32::NAN, f32::INFINITY] {
         let [mut x, weight, bias] = operands(&mut rng, &geometry, [2, 1, 32, 32], false, DType::F32);
         x.slice_assign(s![1, 5, 6, 9], value)?;
-        check_conv(&geometry, [&x, &weight, &bias], false, 2e-6)?;
+        check_conv(&geometry, [&x, &weight, &bias], false, 1e-6)?;
     }
     Ok(())
 }
