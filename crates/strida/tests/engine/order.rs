@@ -200,7 +200,7 @@ fn quantiles_pick_what_a_sort_would() {
         let q: Vec<_> = (0..pick(rng, &[1, 3, 50])).map(|_| rng.f64()).chain([0.0, 1.0]).skip(round % 3).collect();
         let ranks: Vec<_> = q.iter().map(|q| (q * (len - 1) as f64).ceil() as i64).collect();
         let expected = x.sort(0).take(&Tensor::from_slice(&ranks, [q.len()]).unwrap(), 0).unwrap();
-        let got = x.quantile(&Tensor::from_slice(&q, [q.len()]).unwrap(), 0, Interpolation::Higher).unwrap();
+        let got = x.quantile(Tensor::from_slice(&q, [q.len()]).unwrap(), 0, Interpolation::Higher).unwrap();
         assert_eq!(bytes(&got, 0), bytes(&expected, 0), "round {round}");
     }
 }
