@@ -54,7 +54,9 @@ def test_batch_norm_with_its_own_statistics_or_given_ones():
     assert_close(var, widen(x).var((0, 2)), "float32")
     normal = (widen(x) - widen(x).mean((0, 2), keepdims=True)) / np.sqrt(widen(x).var((0, 2), keepdims=True) + 1e-5)
     assert_close(nn.batch_norm(x), normal, "float32", scale=1)
-    assert_close(nn.batch_norm(x, mean, var, weight, bias), normal * weight[:, None] + bias[:, None], "float32", scale=4)
+    assert_close(
+        nn.batch_norm(x, mean, var, weight, bias), normal * weight[:, None] + bias[:, None], "float32", scale=4
+    )
     with pytest.raises(ValueError, match="both `mean` and `var`"):
         nn.batch_norm(x, mean)
 
@@ -87,7 +89,9 @@ def test_losses_with_each_reduction():
             (nn.mse(logits, chances, reduction=reduction), (widen(logits) - chances) ** 2),
         ]:
             assert_close(got, reduce(losses), "float32", scale=1)
-    assert_close(nn.cross_entropy(logits, classes, ignore_index=1), -logs[range(6), classes][classes != 1].mean(), "float32")
+    assert_close(
+        nn.cross_entropy(logits, classes, ignore_index=1), -logs[range(6), classes][classes != 1].mean(), "float32"
+    )
     with pytest.raises(IndexError, match="cross_entropy"):
         nn.cross_entropy(logits, classes + 1)
     with pytest.raises(ValueError, match="reduction"):

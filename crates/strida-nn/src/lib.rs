@@ -32,7 +32,8 @@ pub enum Operation {
     Softmax,
     /// The logarithm of that.
     LogSoftmax,
-    /// Two numbers for each row: a finite `shift`, which is the largest value if it can be, and `log(sum(exp(x − shift)))`.
+    /// Two numbers for each row: a finite `shift`, which is the largest value if it can be, and `log(sum(exp(x −
+    /// shift)))`.
     LogSumExp,
     /// `(x − mean) / sqrt(variance + epsilon) × weight + bias`, with the biased variance.
     LayerNorm,

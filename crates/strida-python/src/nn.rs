@@ -86,7 +86,8 @@ fn batch_norm(
     x.map(py, |x| nn::batch_norm(x, BatchNorm { axis, statistics, weight, bias, epsilon: eps }))
 }
 
-/// The mean and the biased variance of each channel along `axis`, over all the other axes. Half precision gives `float32`.
+/// The mean and the biased variance of each channel along `axis`, over all the other axes. Half precision gives
+/// `float32`.
 #[pyfunction(signature = (x, /, *, axis=1))]
 fn batch_statistics(py: Python<'_>, x: ArrayLike<'_>, axis: isize) -> Result<(Py<Array>, Py<Array>)> {
     let x = x.read();
@@ -104,9 +105,9 @@ fn dropout(py: Python<'_>, x: ArrayLike<'_>, p: f64, key: ArrayLike<'_>) -> Resu
 
 /// Rotary embeddings: turns the pairs of elements in each row of `x`, which is `[..., L, D]`, by the row's position.
 ///
-/// `positions` broadcast to `[..., L]` and by default count from 0, and `offset` is added to them. Of each row the first
-/// `width` elements turn, by default all. Pair `i` turns by `base ** (-2 * i / width)` radians for each position. It is
-/// elements `2 * i` and `2 * i + 1` if `interleaved`, and otherwise `i` and `width // 2 + i`.
+/// `positions` broadcast to `[..., L]` and by default count from 0, and `offset` is added to them. Of each row the
+/// first `width` elements turn, by default all. Pair `i` turns by `base ** (-2 * i / width)` radians for each position.
+/// It is elements `2 * i` and `2 * i + 1` if `interleaved`, and otherwise `i` and `width // 2 + i`.
 #[pyfunction(signature = (x, /, positions=None, *, offset=0, base=10000.0, interleaved=false, width=None))]
 fn rope(
     py: Python<'_>,
@@ -157,11 +158,11 @@ fn reduction_named(operation: &'static str, name: &str) -> Result<Reduction> {
 
 /// `softmax(q @ k.mT * scale + mask) @ v`, in memory that is linear in the sequence length.
 ///
-/// The queries are `[..., H, L, D]`, the keys `[..., G, S, D]` and the values `[..., G, S, E]`. The axes before the last
-/// two broadcast, but `H` may also be a multiple of `G`: each head of keys then serves neighbouring heads of queries.
-/// `mask` broadcasts to `[..., H, L, S]`: bools that are true where a query attends to a key, or floats to add.
-/// `causal` aligns the last query with the last key, which is right when earlier keys come from a cache. The default
-/// `scale` is `1 / sqrt(D)`. A query that may attend to nothing gives zeros.
+/// The queries are `[..., H, L, D]`, the keys `[..., G, S, D]` and the values `[..., G, S, E]`. The axes before the
+/// last two broadcast, but `H` may also be a multiple of `G`: each head of keys then serves neighbouring heads of
+/// queries. `mask` broadcasts to `[..., H, L, S]`: bools that are true where a query attends to a key, or floats to
+/// add. `causal` aligns the last query with the last key, which is right when earlier keys come from a cache. The
+/// default `scale` is `1 / sqrt(D)`. A query that may attend to nothing gives zeros.
 #[pyfunction(signature = (q, k, v, /, *, mask=None, causal=false, scale=None))]
 fn attention(
     py: Python<'_>,

@@ -24,7 +24,8 @@ pub enum Rows {
     LayerNorm { axis: usize, epsilon: Real, weight: bool, bias: bool },
     /// Division by the root mean square along `axis`. The weight, if present, is a further operand.
     RmsNorm { axis: usize, epsilon: Real, weight: bool },
-    /// Turns the first pairs of elements along `axis`, the last, by angles whose cosines and sines are further operands.
+    /// Turns the first pairs of elements along `axis`, the last, by angles whose cosines and sines are further
+    /// operands.
     ///
     /// Their last axis has an element for each pair, and the others broadcast to the first operand's. A pair is two
     /// neighbours if `interleaved`, and otherwise one element from each half of those that turn.

@@ -1,4 +1,5 @@
-//! How rows are cut into tiles. It follows from the input's shape, dtype and strides alone, and so do the results' bits.
+//! How rows are cut into tiles. It follows from the input's shape, dtype and strides alone, and so do the results'
+//! bits.
 
 use strida_core::Spec;
 use strida_core::op::rows::Rows;
@@ -28,17 +29,17 @@ pub(super) struct Cut {
 impl Cut {
     /// The cut of `x`, unless its tiles would be too large. `op`'s axis is one of its own.
     pub(super) fn of(op: Rows, x: Spec<'_>) -> Option<Cut> {
-        let (dtype, len, step) = (x.dtype.compute(), x.layout.shape()[op.axis()], x.layout.strides()[op.axis()].abs());
-        let row_bytes = len.max(1).saturating_mul(dtype.size());
+        let (dtype, len) = (x.dtype.compute(), x.layout.shape()[op.axis()]);
+        let (lanes, line_rows, row_bytes) = (lanes(dtype), line_rows(dtype), len.max(1).saturating_mul(dtype.size()));
         // How many rows lie side by side between one element of a row and the next.
-        let inner = x.layout.axes().filter(|&(_, stride)| (1..step).contains(&stride.abs()));
+        let within = 1..x.layout.strides()[op.axis()].unsigned_abs();
+        let inner = x.layout.axes().filter(|(_, stride)| within.contains(&stride.unsigned_abs()));
         let neighbours = inner.fold(1, |count: usize, (len, _)| count.saturating_mul(len));
-        let lanes = lanes(dtype);
         let is_short = len < SHORT_ROW_VECTORS * lanes && x.layout.len() >= len * lanes;
-        let wants_lanes = len < lanes || is_short || neighbours >= lanes;
+        let wants_lanes = len < lanes || is_short || neighbours >= line_rows;
         let (order, unit) = match op {
             Rows::Rotate { .. } => (Order::Along, 1),
-            _ if wants_lanes => (Order::Across, line_rows(dtype)),
+            _ if wants_lanes => (Order::Across, line_rows),
             _ => (Order::Along, 1),
         };
         let run = neighbours.clamp(1, RUN_BYTES / dtype.size()).next_multiple_of(unit);

@@ -1,6 +1,6 @@
 //! The one driver of the row kernels: it cuts the rows into tiles that suit the cache, and shares them among threads.
 //!
-//! A row stays whole. Longer ones than a tile can hold run as the composite's definition, whose passes are threaded.
+//! A row stays whole. Rows that are too long for a tile run as the composite's definition, whose passes are threaded.
 
 mod cut;
 mod stage;
@@ -180,7 +180,8 @@ impl Driver {
             stride: self.inner.strides[TABLES[which]],
         };
         let (source, target, len) = (at(inputs[0], INPUT, size), at(outputs[0], OUTPUT, size), self.along.len);
-        // SAFETY: the tile lies within each operand and is this thread's alone, and the stages were sized for the largest.
+        // SAFETY: the tile lies within each operand and is this thread's alone, and the stages were sized for the
+        // largest.
         unsafe {
             let mut tile = Tile {
                 input: self.input.load(source, span.padded * len, || self.edges(span, INPUT), seat),

@@ -7,16 +7,10 @@ use std::ops::Range;
 use strida_simd::CACHE_LINE;
 
 use super::mask::{Effect, Mask};
-use super::{Attention, NARROW_STEP_KEYS};
+use super::plan::NARROW_STEP_KEYS;
+use super::{Attention, K, MASK, OUT, Q, V};
 use crate::kernel::{DOT_ROWS, Dots, Pack, Running, Scores, Strip};
 use crate::layout::{Matrix, Panels, pieces, staggered};
-
-/// The operands' places in an array of five.
-const Q: usize = 0;
-const K: usize = 1;
-const V: usize = 2;
-const MASK: usize = 3;
-const OUT: usize = 4;
 
 pub(super) struct Tile<'a> {
     plan: &'a Attention,
@@ -33,7 +27,7 @@ pub(super) struct Tile<'a> {
 impl<'a> Tile<'a> {
     pub(super) fn new(plan: &'a Attention, operands: [Matrix; 5], members: usize, queries: Range<usize>) -> Self {
         let (lanes, panel) = plan.kernels.widths();
-        let columns = (members * queries.len()).next_multiple_of(if plan.is_narrow { 1 } else { lanes });
+        let columns = (members * queries.len()).next_multiple_of(if plan.tiling.is_narrow { 1 } else { lanes });
         Tile { plan, operands, members, queries, columns, lanes, panel }
     }
 
@@ -43,7 +37,8 @@ impl<'a> Tile<'a> {
     ///
     /// The operands are valid, and `seat` and `state` are laid out as planned and used by nothing else.
     pub(super) unsafe fn attend(&self, keys: Range<usize>, seat: *mut u8, state: *mut u8) {
-        let Attention { kernels, softmax, seat: offsets, depth, block_keys, .. } = *self.plan;
+        let Attention { kernels, softmax, offsets, .. } = *self.plan;
+        let (depth, block_keys) = (self.plan.axes.depth.len, self.plan.tiling.block_keys);
         let region = |offset, rows| self.matrix(seat.wrapping_add(offset), rows);
         let (q, values) = (region(offsets.queries, depth), region(offsets.scores, block_keys));
         let (running, stage) = (self.running(state), seat.wrapping_add(offsets.stage));
@@ -62,7 +57,7 @@ impl<'a> Tile<'a> {
                 };
                 let (visible, period) = (self.visible(self.queries.start) - keys.start as isize, self.queries.len());
                 let scores = Scores { keys: keys.len(), values, bias, visible, period, is_first };
-                if self.plan.is_narrow {
+                if self.plan.tiling.is_narrow {
                     self.take_in_narrow(&running, &scores, q, keys.start, stage);
                 } else {
                     self.take_in_wide(&running, &scores, q, keys, stage);
@@ -81,8 +76,8 @@ impl<'a> Tile<'a> {
     ///
     /// [`Tile::attend`] left each of the states, and nothing else uses them or the tile's rows of the result.
     pub(super) unsafe fn finish(&self, state: *mut u8, others: impl IntoIterator<Item = *mut u8>) {
-        let Attention { kernels, softmax, value_depth, .. } = *self.plan;
-        let running = self.running(state);
+        let Attention { kernels, softmax, .. } = *self.plan;
+        let running @ Running { value_depth, .. } = self.running(state);
         // SAFETY: the caller vouches for the states and the result.
         unsafe {
             others.into_iter().for_each(|other| (softmax.merge)(&running, &self.running(other)));
@@ -96,7 +91,7 @@ impl<'a> Tile<'a> {
 
     /// The matrix of `rows` rows that starts at `start` in scratch memory.
     fn matrix(&self, start: *mut u8, rows: usize) -> Matrix {
-        if self.plan.is_narrow {
+        if self.plan.tiling.is_narrow {
             Matrix::dense(start, rows.next_multiple_of(self.lanes), self.plan.kernels.size).transposed()
         } else {
             Matrix::dense(start, self.columns, self.plan.kernels.size)
@@ -105,23 +100,28 @@ impl<'a> Tile<'a> {
 
     /// The size of such a matrix.
     fn bytes(&self, rows: usize) -> usize {
-        rows.next_multiple_of(if self.plan.is_narrow { self.lanes } else { 1 }) * self.columns * self.plan.kernels.size
+        rows.next_multiple_of(if self.plan.tiling.is_narrow { self.lanes } else { 1 })
+            * self.columns
+            * self.plan.kernels.size
     }
 
     fn running(&self, state: *mut u8) -> Running {
-        let Attention { state: offsets, is_narrow, value_depth, .. } = *self.plan;
+        let Attention { axes, tiling, offsets, .. } = self.plan;
+        let (is_narrow, value_depth) = (tiling.is_narrow, axes.value_depth.len);
         let [peaks, totals, sums] = [offsets.peaks, offsets.totals, offsets.sums].map(|at| state.wrapping_add(at));
         Running { queries: self.columns, is_narrow, value_depth, peaks, totals, sums: self.matrix(sums, value_depth) }
     }
 
     /// How many keys `query` sees. It may be less than none.
     fn visible(&self, query: usize) -> isize {
-        self.plan.keys as isize - if self.plan.causal { (self.plan.queries - 1 - query) as isize } else { 0 }
+        let axes = &self.plan.axes;
+        axes.keys.len as isize - if axes.causal { (axes.queries.len - 1 - query) as isize } else { 0 }
     }
 
     /// Each member's first column, and its queries' rows of an operand from element `first` on.
     fn members(&self, operand: usize, first: usize) -> impl Iterator<Item = (usize, Matrix)> {
-        let (rows, step) = (self.operands[operand].from(self.queries.start, first), self.plan.group.strides[operand]);
+        let (rows, step) =
+            (self.operands[operand].from(self.queries.start, first), self.plan.axes.group.strides[operand]);
         (0..self.members).map(move |member| (member * self.queries.len(), rows.shifted(member as isize * step)))
     }
 
@@ -134,7 +134,7 @@ impl<'a> Tile<'a> {
                 to.start.write_bytes(0, self.bytes(len));
             }
             for (column, from) in self.members(operand, elements.start) {
-                if self.plan.is_narrow {
+                if self.plan.tiling.is_narrow {
                     pack(count, len, from, Panels::of(to.from(0, column).transposed(), len));
                 } else {
                     pack(len, count, from.transposed(), Panels::of(to.from(0, column), count));
@@ -154,7 +154,7 @@ impl<'a> Tile<'a> {
     /// The mask of `keys` as a bias, in the memory of `to`.
     unsafe fn bias(&self, mask: &Mask, keys: &Range<usize>, to: Matrix) -> Matrix {
         let (from, size) = (self.operands[MASK].from(self.queries.start, keys.start), self.plan.kernels.size);
-        let is_shared = from.down == 0 && (self.members == 1 || self.plan.group.strides[MASK] == 0);
+        let is_shared = from.down == 0 && (self.members == 1 || self.plan.axes.group.strides[MASK] == 0);
         // SAFETY: the caller vouches for the mask and the matrix.
         unsafe {
             if is_shared {
@@ -168,12 +168,12 @@ impl<'a> Tile<'a> {
 
     /// The rows of the keys or of the values that belong to `keys`, where they lie or copied to `stage`.
     unsafe fn rows(&self, operand: usize, keys: Range<usize>, stage: *mut u8) -> Matrix {
-        let Attention { kernels, stages, depth, value_depth, .. } = *self.plan;
+        let Attention { kernels, axes, tiling, .. } = self.plan;
         let from = self.operands[operand].from(keys.start, 0);
-        if !stages[operand - K] {
+        if !tiling.stages[operand - K] {
             return from;
         }
-        let len = if operand == K { depth } else { value_depth };
+        let len = if operand == K { axes.depth.len } else { axes.value_depth.len };
         let to = Matrix::new(stage, [staggered(len * kernels.size) as isize, kernels.size as isize]);
         // SAFETY: the caller vouches for the rows, and the stage was sized for them.
         unsafe { (kernels.pack)(keys.len(), len, from, Panels::of(to, len)) };
@@ -182,7 +182,8 @@ impl<'a> Tile<'a> {
 
     /// Adds a block of keys and values to the state, with vectors along the queries.
     unsafe fn take_in_wide(&self, running: &Running, scores: &Scores, q: Matrix, keys: Range<usize>, stage: *mut u8) {
-        let Attention { kernels, softmax, depth, value_depth, .. } = *self.plan;
+        let Attention { kernels, softmax, axes, .. } = self.plan;
+        let (depth, value_depth) = (axes.depth.len, axes.value_depth.len);
         let [q, weights] = [q, scores.values].map(|matrix| Panels::of(matrix, self.panel));
         // SAFETY: the caller vouches for the block and the state.
         unsafe {
@@ -199,14 +200,15 @@ impl<'a> Tile<'a> {
 
     /// Adds a block of keys and values, from number `first`, to the state, with vectors along the depth.
     unsafe fn take_in_narrow(&self, running: &Running, scores: &Scores, q: Matrix, first: usize, stage: *mut u8) {
-        let Attention { kernels, softmax, stages, depth, value_depth, .. } = *self.plan;
+        let Attention { kernels, softmax, axes, tiling, .. } = self.plan;
+        let (depth, value_depth) = (axes.depth.len, axes.value_depth.len);
         let rows = |operand, keys: &Range<usize>| {
             // SAFETY: the caller vouches for the block.
             unsafe { self.rows(operand, first + keys.start..first + keys.end, stage) }
         };
         // SAFETY: the caller vouches for the block and the state.
         unsafe {
-            for keys in pieces(0..scores.keys, if stages[0] { NARROW_STEP_KEYS } else { scores.keys }) {
+            for keys in pieces(0..scores.keys, if tiling.stages[0] { NARROW_STEP_KEYS } else { scores.keys }) {
                 let (a, c) = (rows(K, &keys), scores.values.from(keys.start, 0));
                 let ahead = 2 * DOT_ROWS as isize * a.down;
                 kernels.dots(self.columns, Dots { rows: keys.len(), depth, a, b: q, c, add: false, ahead });

@@ -26,9 +26,9 @@ pub struct Attention<'a> {
 
 /// `softmax(q kᵀ * scale + mask) v`, in memory that is linear in the sequence length.
 ///
-/// The queries are `[..., H, L, D]`, the keys `[..., G, S, D]` and the values `[..., G, S, E]`. The axes before the last
-/// two broadcast, and any may be absent; but `H` may also be a multiple of `G`, and each head of keys and values then
-/// serves that many neighbouring heads of queries. A query that may attend to nothing gives zeros.
+/// The queries are `[..., H, L, D]`, the keys `[..., G, S, D]` and the values `[..., G, S, E]`. The axes before the
+/// last two broadcast, and any may be absent; but `H` may also be a multiple of `G`, and each head of keys and values
+/// then serves that many neighbouring heads of queries. A query that may attend to nothing gives zeros.
 pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, options: Attention<'_>) -> Result<Tensor> {
     let Attention { mask, causal, scale } = options;
     let depth = q.shape().last().map_or(1, |&depth| depth.max(1));

@@ -50,8 +50,9 @@ pub struct CrossEntropy {
 
 /// The cross entropy between `targets` and the softmax of `logits`, which are `[C]` or `[N, C, ...]`.
 ///
-/// Integer targets are class indices, without the axis `C`. Negative ones count from the end, and one out of range is an
-/// error. Float targets are probabilities with the shape of the logits, and a class of probability zero adds nothing.
+/// Integer targets are class indices, without the axis `C`. Negative ones count from the end, and one out of range is
+/// an error. Float targets are probabilities with the shape of the logits, and a class of probability zero adds
+/// nothing.
 ///
 /// ```
 /// use strida::prelude::*;
@@ -108,6 +109,7 @@ fn of_probabilities(logits: &Tensor, targets: &Tensor, axis: usize, reduction: R
     let (logits, targets) = (logits.cast(dtype).eval()?, targets.cast(dtype.compute())?);
     let [shift, rest] = log_sum_exp(&logits, axis)?;
     let terms = select(targets.equal(0.0), 0.0, (shift - widened(&logits) + rest) * &targets);
+    // A cast that nothing else holds is never stored.
     drop(targets);
     reduction.apply(terms.sum(axis as isize))?.into_dtype(dtype)
 }

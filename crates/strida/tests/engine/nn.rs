@@ -94,7 +94,7 @@ fn check_rows(x: &Tensor, axis: isize, weight: &Tensor, bias: &Tensor) -> Vec<Te
     if reals(x).iter().any(|x| x.is_finite() && x.abs() > 1e18) {
         return results;
     }
-    for (has_weight, has_bias) in [(true, true), (x.len() % 2 == 0, x.len() % 3 == 0)] {
+    for (has_weight, has_bias) in [(true, true), (x.len().is_multiple_of(2), x.len().is_multiple_of(3))] {
         let (weight, bias) = (has_weight.then_some(weight), has_bias.then_some(bias));
         let affine = |(at, x): (usize, f64)| {
             x * if has_weight { weights[at] } else { 1.0 } + if has_bias { biases[at] } else { 0.0 }
@@ -400,7 +400,7 @@ fn bad_input_is_an_error_that_names_the_operation() {
         let error = result.unwrap_err();
         assert!(error.kind() == kind && error.to_string().starts_with(start), "{error}");
     }
-    let endless = zeros(&[1]).broadcast_to([1, 1 << 59]).unwrap();
+    let endless = zeros(&[1]).broadcast_to([1, 1 << 56]).unwrap();
     let error = nn::attention(&endless, &endless, &zeros(&[1, 1]), Attention::default()).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Memory);
 }
