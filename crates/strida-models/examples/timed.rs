@@ -16,7 +16,8 @@ enum Request {
     Embed { tokens: Vec<Vec<u32>>, mask: Vec<Vec<bool>>, repeats: usize },
     /// Times each of `steps` greedy steps after the prompt, and gives the tokens.
     Decode { prompt: Vec<u32>, steps: usize },
-    /// Times each of `repeats` passes over `batch` copies of a square image, whose planes are given, and gives the logits.
+    /// Times each of `repeats` passes over `batch` copies of a square image, whose planes are given, and gives the
+    /// logits.
     Classify { image: Vec<f32>, batch: usize, repeats: usize },
 }
 

@@ -146,9 +146,8 @@ fn max_pool(
 #[pyfunction(signature = (
     x, /, kernel_size, *, stride=None, padding=Padding::Valid, dilation=None, ceil_mode=false, count_include_pad=true
 ))]
-#[pyo3(
-    text_signature = "(x, /, kernel_size, *, stride=None, padding=0, dilation=1, ceil_mode=False, count_include_pad=True)"
-)]
+#[pyo3(text_signature = "(x, /, kernel_size, *, stride=None, padding=0, dilation=1, ceil_mode=False, \
+        count_include_pad=True)")]
 fn avg_pool(
     py: Python<'_>,
     x: ArrayLike<'_>,
@@ -182,7 +181,8 @@ fn unfold(
     Array::compute(py, window_work(&x, &kernel_size), || nn::unfold(&x, &kernel_size, options))
 }
 
-/// The adjoint of `unfold`: adds the columns of `x` into an image, with a length in `output_size` for each spatial axis.
+/// The adjoint of `unfold`: adds the columns of `x` into an image, with a length in `output_size` for each spatial
+/// axis.
 #[pyfunction(signature = (x, /, output_size, kernel_size, *, stride=None, padding=Padding::Valid, dilation=None))]
 #[pyo3(text_signature = "(x, /, output_size, kernel_size, *, stride=1, padding=0, dilation=1)")]
 fn fold(

@@ -7,7 +7,8 @@ use strida_element::DType;
 use strida_simd::fearless_simd::SimdElement;
 use strida_simd::{CACHE_LINE, Select, Simd, SimdBase, SimdFloat, dispatch, load, prefetch, store};
 
-/// The vectors that are computed at once. More would hide more latency, but their totals and elements fill the registers.
+/// The vectors that are computed at once. More would hide more latency, but their totals and elements fill the
+/// registers.
 pub const SLOTS: usize = 7;
 
 /// How the elements of a window become one.
@@ -112,7 +113,10 @@ macro_rules! lanes {
         })*
     };
 }
-lanes!(i8: i8s, i16: i16s, i32: i32s, i64: i64s, u8: u8s, u16: u16s, u32: u32s, u64: u64s, f32: f32s, f64: f64s; f32, f64);
+lanes!(
+    i8: i8s, i16: i16s, i32: i32s, i64: i64s, u8: u8s, u16: u16s, u32: u32s, u64: u64s, f32: f32s, f64: f64s;
+    f32, f64
+);
 
 /// One of the ways to [`Combine`].
 trait Fold<T: Lane> {

@@ -1,9 +1,9 @@
 //! The transforms of Winograd's convolution in `f32`, for kernels of 2 to 5 elements a side.
 //!
-//! Along one axis, six inputs and a kernel of `k` each become six values. Their products, summed over the input channels,
-//! become `7 - k` results. So a 3 × 3 kernel takes 36 multiplications for 4 × 4 results, instead of 144. It is Toom–Cook
-//! multiplication at the points 0, ±5/8, ±3/2 and ∞, which round less than the usual whole numbers and still leave the
-//! constants of the input's and the result's transforms exact.
+//! Along one axis, six inputs and a kernel of `k` each become six values. Their products, summed over the input
+//! channels, become `7 - k` results. So a 3 × 3 kernel takes 36 multiplications for 4 × 4 results, instead of 144. It
+//! is Toom–Cook multiplication at the points 0, ±5/8, ±3/2 and ∞, which round less than the usual whole numbers and
+//! still leave the constants of the input's and the result's transforms exact.
 //!
 //! Lanes run across channels. Steps are in bytes, and every function reads and writes whole vectors.
 

@@ -64,7 +64,8 @@ pub(super) fn pieces(range: Range<usize>, step: usize) -> impl Iterator<Item = R
     range.clone().step_by(step).map(move |start| start..range.end.min(start + step))
 }
 
-/// The length, a multiple of `unit` or all of `len`, of the fewest nearly equal pieces that are about `most` or shorter.
+/// The length, a multiple of `unit` or all of `len`, of the fewest nearly equal pieces that are about `most` or
+/// shorter.
 pub(super) fn even_step(len: usize, most: usize, unit: usize) -> usize {
     len.div_ceil(len.div_ceil(most.max(1))).next_multiple_of(unit).min(len)
 }

@@ -1,7 +1,8 @@
 //! Pooling and depthwise convolution, in which each channel of the result comes from one of the input.
 //!
 //! Lanes run across the channels if those are adjacent or the rows are very short, and otherwise along the rows. The
-//! vectors that are computed together are neighbours along the last axis that the lanes leave, so that they share loads.
+//! vectors that are computed together are neighbours along the last axis that the lanes leave, so that they share
+//! loads.
 
 use std::ops::Range;
 
@@ -280,7 +281,8 @@ impl Slots {
         let is_even = taps.windows(2).all(|pair| pair[1] - pair[0] == problem.bytes(1, steps[0][shared_axis]));
         let shares = taps.len() > 1 && is_even && len >= SLOTS && 2 * len.next_multiple_of(SLOTS) <= 3 * len;
         let together = if shares { SLOTS } else { 1 };
-        // The last piece of an axis overlaps the one before, so only a row that is shorter than a vector is stored in part.
+        // The last piece of an axis overlaps the one before, so only a row that is shorter than a vector is stored in
+        // part.
         let [from, to] = steps.map(|steps| {
             let along = |axis: usize, len: usize, piece: usize| -> Vec<isize> {
                 (0..len).step_by(piece).map(|at| problem.bytes(at.min(len - piece), steps[axis])).collect()

@@ -1,8 +1,8 @@
 //! Convolution as a matrix product between the weights and the windows of a stage.
 //!
 //! The stage has no halo on the axes that a block has whole, so the block's windows lie evenly for each tap. Lanes run
-//! along the windows, or across the output channels where those are adjacent in the result. Either way, a result's terms
-//! are added in an order that the number of threads does not change.
+//! along the windows, or across the output channels where those are adjacent in the result. Either way, a result's
+//! terms are added in an order that the number of threads does not change.
 
 use std::ops::Range;
 
@@ -181,8 +181,8 @@ impl Direct {
     }
 }
 
-/// Whether the output channels are adjacent and fill vectors, and transposing the weights moves less than transposing the
-/// windows and the results would.
+/// Whether the output channels are adjacent and fill vectors, and transposing the weights moves less than transposing
+/// the windows and the results would.
 fn suits_channels(problem: &Problem) -> bool {
     let (outputs, terms, width) = (problem.outputs, problem.inputs * problem.taps(), vector_bytes() / problem.size());
     (problem.y_channel, problem.bias.unwrap_or(1)) == (1, 1)

@@ -13,7 +13,7 @@ mod weights;
 mod winograd;
 
 use strida_core::op::window::{Action, Window};
-use strida_core::{DType, Result, Spec};
+use strida_core::{DType, Layout, Result, Spec};
 use strida_gemm::Multiplier;
 use strida_window::{Combine, sweeper};
 
@@ -28,6 +28,8 @@ use crate::task::{Task, no_kernel};
 const MAX_TAPS: usize = 1 << 20;
 /// The most elements in a pooling window. They are added one by one; the definition adds them in pairs.
 const MAX_POOLED: usize = 1 << 10;
+/// The stride from which gathering each element of a pooling window costs more than reducing across lanes.
+const LONG_STRIDE: usize = 6;
 /// With fewer windows than this in the whole batch, most lanes would be idle.
 const FEW_WINDOWS: usize = 12;
 /// The weights from which a matrix product is faster for so few windows, although it takes several operations.
@@ -40,17 +42,35 @@ pub(crate) fn overrides(op: &Window, inputs: &[Spec<'_>]) -> bool {
     }
     match op.action {
         Action::Unfold | Action::Fold => false,
-        // A single window is a plain reduction.
-        Action::MaxPool => taps <= MAX_POOLED && op.windows() > 1 && sweeper(Combine::Max, dtype).is_some(),
-        Action::SumPool => taps <= MAX_POOLED && op.windows() > 1 && sweeper(Combine::Sum, dtype).is_some(),
+        Action::MaxPool | Action::SumPool if is_reduction(op, inputs[0].layout) => false,
+        Action::MaxPool => sweeper(Combine::Max, dtype).is_some(),
+        Action::SumPool => sweeper(Combine::Sum, dtype).is_some(),
         _ if taps > MAX_TAPS || Multiplier::of(dtype).is_none() => false,
-        Action::ConvTranspose { .. } => Parts::has_remainders(op),
+        Action::ConvTranspose { .. } => {
+            // Each part makes a pass over all the weights. That costs too much if they outnumber the definition's
+            // products.
+            let (x, weights) = (inputs[0].layout, inputs[1].layout);
+            let (positions, is_strided) = (x.len() / x.shape()[1], op.slides.iter().any(|slide| slide.stride > 1));
+            let is_sparse = is_strided || positions == x.shape()[0];
+            Parts::has_remainders(op) && !(is_sparse && positions < x.shape()[1] && weights.len() >= MANY_WEIGHTS)
+        }
         Action::Conv { .. } => {
             let weights = inputs[1].layout;
             let windows = op.windows().saturating_mul(inputs[0].layout.shape()[0]);
             windows >= FEW_WINDOWS || weights.len() < MANY_WEIGHTS || weights.shape()[1] == 1
         }
     }
+}
+
+/// Whether a pooling is better done as a reduction: its window is large or single, or is a run of a row that lies far
+/// from the next.
+fn is_reduction(op: &Window, x: &Layout) -> bool {
+    let Some(last) = op.slides.last() else { return true };
+    let is_view = x.strides().last() == Some(&1) && op.slides.iter().all(|slide| slide.padding == [0; 2]);
+    let tiles_rows = op.taps() == last.kernel && last.kernel == last.stride;
+    op.taps() > MAX_POOLED
+        || op.windows() == 1
+        || (is_view && (tiles_rows || last.stride.min(last.kernel) >= LONG_STRIDE))
 }
 
 pub(crate) fn plan(op: &Window, inputs: &[Spec<'_>], outputs: &[Spec<'_>], threads: usize) -> Result<Box<dyn Task>> {

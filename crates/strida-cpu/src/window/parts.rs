@@ -52,7 +52,8 @@ impl Parts {
 
     /// A transposed convolution, as an ordinary one for each remainder of a result's position by the stride.
     ///
-    /// The results with one remainder are all reached by the same few taps, so no product with an inserted zero is made.
+    /// The results with one remainder are all reached by the same few taps, so no product with an inserted zero is
+    /// made.
     pub(super) fn by_remainder(whole: &Problem, plan: impl Fn(Problem) -> Box<dyn Task>) -> Parts {
         // The first tap of a part names it: the others follow a stride apart.
         let part = |mut number: usize| {

@@ -138,7 +138,8 @@ impl Problem {
         y.wrapping_offset(offsets.sum::<isize>() + self.bytes(channel, self.y_channel))
     }
 
-    /// Copies `channels` of `block` to the result `y`, from a buffer with `steps` for its axes and `pitch` for channels.
+    /// Copies `channels` of `block` to the result `y`, from a buffer with `steps` for its axes and `pitch` for
+    /// channels.
     ///
     /// # Safety
     ///

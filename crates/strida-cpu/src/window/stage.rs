@@ -1,9 +1,9 @@
 //! A padded copy of what one block reads, in which windows lie evenly.
 //!
-//! Along each axis the copy has *phases*. Phase `p` holds tap `p` of each window in turn, so it has no stride. The later
-//! taps that fall on the same elements read it with a shift, for which it is longer by a *halo*. With a phase for every
-//! tap there is no halo, and the copy is a block of `unfold`'s result. Where windows need not be adjacent, one phase can
-//! keep the stride and serve every tap.
+//! Along each axis the copy has *phases*. Phase `p` holds tap `p` of each window in turn, so it has no stride. The
+//! later taps that fall on the same elements read it with a shift, for which it is longer by a *halo*. With a phase for
+//! every tap there is no halo, and the copy is a block of `unfold`'s result. Where windows need not be adjacent, one
+//! phase can keep the stride and serve every tap.
 
 use std::ops::Range;
 

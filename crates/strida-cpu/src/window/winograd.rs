@@ -155,7 +155,8 @@ impl Winograd {
         job.scratch.get().wrapping_add(index * self.transforms.points * self.point_steps[1])
     }
 
-    /// Transforms the kernels of a pass and of a part of the output channels. The lanes beyond the last channel are zero.
+    /// Transforms the kernels of a pass and of a part of the output channels. The lanes beyond the last channel are
+    /// zero.
     unsafe fn transform_kernels(&self, job: Job<'_>, pass: usize, part: usize, seat: *mut u8, to: *mut u8) {
         let Winograd { ref problem, depth, width, .. } = *self;
         let (inputs, outputs) = (piece(pass, depth, problem.inputs), piece(part, width, problem.outputs));

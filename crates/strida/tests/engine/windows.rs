@@ -231,6 +231,20 @@ fn convolutions_that_take_several_blocks_match_loops() -> Result<()> {
 }
 
 #[test]
+fn few_positions_with_many_weights_match_loops() -> Result<()> {
+    let mut rng = Rng::with_seed(8);
+    let single = Geometry { padding: vec![[0; 2]; 2], ..Geometry::plain(&[4, 4], 4) };
+    let strided = Geometry { stride: vec![4], ..Geometry::plain(&[30], 8) };
+    for (geometry, groups) in [(&single, 1), (&single, 2), (&strided, 1)] {
+        for transposed in [false, true] {
+            let operands = operands(&mut rng, geometry, [3, groups, 60, 40], transposed, DType::F64);
+            check_conv(geometry, operands.each_ref(), transposed, 2e-15)?;
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn a_value_that_is_not_finite_reaches_only_its_own_windows() -> Result<()> {
     let (mut rng, geometry) = (Rng::with_seed(3), Geometry::plain(&[16, 16], 3));
     for value in [f32::NAN, f32::INFINITY] {
@@ -312,8 +326,11 @@ fn a_nan_wins_a_maximum_from_every_lane_and_tap() -> Result<()> {
             (0..120).map(|index| if index == at { f32::NAN } else { index as f32 }).collect(),
             [1, 1, 120],
         )?;
-        let maxima = nn::max_pool(&x, &[3], Pool::default()).to_vec::<f32>()?;
-        assert!(maxima.iter().enumerate().all(|(window, max)| max.is_nan() == (window == at / 3)));
+        for stride in [1, 3] {
+            let maxima = nn::max_pool(&x, &[3], Pool { stride: &[stride], ..Pool::default() }).to_vec::<f32>()?;
+            let holds_it = |window: usize| (window * stride..window * stride + 3).contains(&at);
+            assert!(maxima.iter().enumerate().all(|(window, max)| max.is_nan() == holds_it(window)));
+        }
     }
     Ok(())
 }

@@ -21,10 +21,14 @@ pub(super) fn of(window: &Window, inputs: &[&Tensor], shape: &[usize]) -> Result
             inputs[1].reshape([groups, shape[1] / groups, depth])?.matmul(&columns)?.reshape(shape)?
         }
         Action::ConvTranspose { groups } => {
-            let (depth, counts) = (x.shape()[1] / groups, x.shape()[2..].iter().copied());
-            let weights = inputs[1].reshape([groups, depth, shape[1] / groups * taps])?.swap_axes(1, 2)?;
-            let columns = weights.matmul(&x.reshape([shape[0], groups, depth, counts.clone().product()])?)?;
-            overlap(&columns, slides, counts, shape)?
+            // With the batch among its rows, one product reads the weights once.
+            let (depth, counts) = (x.shape()[1] / groups, &x.shape()[2..]);
+            let windows = counts.iter().product();
+            let rows = x.reshape([shape[0], groups, depth, windows])?.permute([1, 0, 3, 2])?;
+            let weights = inputs[1].reshape([groups, depth, shape[1] / groups * taps])?;
+            let products = rows.reshape([groups, shape[0] * windows, depth])?.matmul(&weights)?;
+            let columns = products.reshape([groups, shape[0], windows, weights.shape()[2]])?.permute([1, 0, 3, 2])?;
+            overlap(&columns, slides, counts.iter().copied(), shape)?
         }
     };
     match inputs.get(2) {
@@ -43,8 +47,8 @@ fn is_padded(slides: &[Slide]) -> bool {
     slides.iter().any(|slide| slide.padding != [0; 2])
 }
 
-/// The strides of `[batch, channels, kernel..., windows...]` in an image that has `strides`. One that overflows is never
-/// applied.
+/// The strides of `[batch, channels, kernel..., windows...]` in an image that has `strides`. One that overflows is
+/// never applied.
 fn window_strides(strides: &[isize], slides: &[Slide]) -> PerAxis<isize> {
     let scaled = |by: fn(&Slide) -> usize| {
         slides.iter().zip(&strides[2..]).map(move |(slide, stride)| stride.wrapping_mul(by(slide) as isize))
@@ -66,13 +70,15 @@ fn windows(x: &Tensor, slides: &[Slide], fill: Scalar) -> Result<Tensor> {
 
 /// Adds `columns`, which has `counts` windows along each axis, into an image of `shape`.
 ///
-/// The taps within one stride never meet, so each pass adds that many on every axis.
+/// The taps within one stride never meet, nor do those of a single window, so each pass adds that many on every axis.
 fn overlap(columns: &Tensor, slides: &[Slide], counts: impl Iterator<Item = usize>, shape: &[usize]) -> Result<Tensor> {
     let columns = columns.reshape(window_shape(shape, slides, counts))?;
     let padded: PerAxis<_> = shape[..2].iter().copied().chain(slides.iter().map(Slide::padded)).collect();
     let image = Buffer::new(Tensor::zeroed("fold", columns.context(), &padded, columns.dtype)?)?;
     let target = image.as_strided(columns.shape(), &window_strides(image.layout().strides(), slides), 0)?;
-    let at_once = |slide: &Slide| slide.stride.div_ceil(slide.dilation).min(slide.kernel);
+    let at_once = |slide: &Slide| {
+        if slide.windows() == 1 { slide.kernel } else { slide.stride.div_ceil(slide.dilation).min(slide.kernel) }
+    };
     let passes = |slide: &Slide| slide.kernel.div_ceil(at_once(slide));
     for mut pass in 0..slides.iter().map(passes).product() {
         let mut taps = PerAxis::from_elem(Index::from(..), 2);
