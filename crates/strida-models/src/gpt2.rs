@@ -108,9 +108,8 @@ impl Gpt2 {
     pub fn perplexity(&self, tokens: &[u32]) -> Result<f64> {
         ensure!(tokens.len() > 1, "a perplexity needs at least two tokens");
         let scores = self.scores(&self.read(&tokens[..tokens.len() - 1], &mut self.cache()?)?)?;
-        let next = Tensor::from_slice(&tokens[1..], [tokens.len() - 1, 1])?;
-        let likelihoods = nn::softmax(&scores.cast(DType::F32)?, -1)?.take_along_axis(&next, -1);
-        Ok(likelihoods.cast(DType::F64).log().mean(..).negative().exp().item()?)
+        let next = Tensor::from_slice(&tokens[1..], [tokens.len() - 1])?;
+        Ok(nn::cross_entropy(&scores, &next, nn::CrossEntropy::default()).cast(DType::F64).exp().item()?)
     }
 
     /// What the blocks make of each of `tokens`, as `[length, width]`.
