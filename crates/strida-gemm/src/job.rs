@@ -167,7 +167,7 @@ impl Job<'_> {
 
     /// Multiplies one block, and prefetches the operand that comes from furthest away.
     unsafe fn multiply(&self, [rows, columns, depth]: [usize; 3], a: Matrix, b: Panels, c: Matrix, add: bool) {
-        let kernels = self.kernels;
+        let kernels = if self.plan.reads_narrow { &self.kernels.narrow() } else { self.kernels };
         let strip = Strip::new(columns, depth, a, b, c, add);
         // SAFETY: the caller vouches for the block.
         unsafe {
@@ -189,7 +189,7 @@ impl Job<'_> {
                 // along the rows, and near their ends the starts of the next ones.
                 Method::Stream if rows <= 2 => {
                     let along = |start| Matrix::new(start, [b.step, b.first.down]);
-                    let panels = (columns * kernels.size).saturating_sub(ALONG_ROW) / b.step as usize;
+                    let panels = (columns * self.plan.shape.size).saturating_sub(ALONG_ROW) / b.step as usize;
                     let early = panels * b.width;
                     let ahead = along(b.first.start.wrapping_add(ALONG_ROW));
                     kernels.outer(rows, Strip { columns: early, ahead, ..strip }, 0);
@@ -202,7 +202,7 @@ impl Job<'_> {
                     let strips = rows.div_ceil(kernels.strip_rows()) as isize;
                     let ahead = Matrix::new(b.first.at(depth, 0), [b.step / strips, b.first.down]);
                     let ahead = ahead.shifted(-4 * CACHE_LINE as isize);
-                    kernels.outer(rows, Strip { ahead, ..strip }, (columns * kernels.size / rows) as isize);
+                    kernels.outer(rows, Strip { ahead, ..strip }, (columns * self.plan.shape.size / rows) as isize);
                 }
             }
         }

@@ -28,6 +28,8 @@ pub(crate) const ALIAS_BYTES: isize = 2048;
 const CACHE_WAYS: usize = 8;
 /// Up to this many rows, `b` is used too few times to repay packing it; half as many if its rows compete for the cache.
 const SKINNY: usize = 36;
+/// Up to this many uses, converting a narrow element in a register each time costs less than packing it once.
+const NARROW_USES: usize = 4;
 /// Up to this many rows, transposing `a` and the result can cost less than transposing `b`.
 const THIN: usize = 192;
 /// Rows of `a` that are packed at once for a single use. More read longer runs of it; fewer leave the cache to `b`.
@@ -173,6 +175,8 @@ pub(crate) struct Plan {
     /// Whether `shape` is the transpose of what was asked for.
     pub(crate) transposed: bool,
     pub(crate) shape: Shape,
+    /// Whether the kernel converts the large operand as it reads it.
+    pub(crate) reads_narrow: bool,
     /// Columns in a panel of the outer-product kernel.
     pub(crate) panel: usize,
     pub(crate) task: Extent,
@@ -207,7 +211,14 @@ impl Plan {
         let converts = shape.size != size;
         let is_dense = |stride: isize| stride == size as isize;
 
+        let reads_narrow = converts
+            && match method {
+                Method::Blocks => false,
+                Method::Stream => m <= NARROW_USES && shape.b[1] == shape.size as isize,
+                Method::Dots => n <= NARROW_USES && shape.a[1] == shape.size as isize,
+            };
         let (packs_a, packs_b) = match method {
+            _ if reads_narrow => (method == Method::Stream, method == Method::Dots),
             _ if converts => (true, true),
             Method::Blocks => (!shape.a_is_near(), !shape.b_is_near()),
             Method::Stream => (false, !is_dense(shape.b[1])),
@@ -245,6 +256,7 @@ impl Plan {
             method,
             transposed,
             shape,
+            reads_narrow,
             panel,
             task,
             block,

@@ -3,9 +3,10 @@
 //! A complex product is a real one with two columns for each of `b`'s: its conjugate gives the real part of the result,
 //! and its exchanged parts give the imaginary part.
 
-use strida_simd::{Simd, SimdBase, dispatch, load, prefetch};
+use strida_simd::{Simd, SimdBase, dispatch, prefetch};
 
-use super::lanes::{Lane, conjugate, load_first, swap_parts, zero};
+use super::lanes::{Lane, conjugate, swap_parts, zero};
+use super::pack::{Convert, load_as};
 use crate::layout::Matrix;
 
 /// Rows in a tile. The rows left over are summed in another order, so a product may be cut only at multiples of this.
@@ -27,21 +28,21 @@ pub(crate) struct Dots {
     pub(crate) ahead: isize,
 }
 
-/// Computes `COLUMNS / PARTS` columns, whose elements have `PARTS` lanes.
+/// Computes `COLUMNS / PARTS` columns, whose elements have `PARTS` lanes. Those of `a` are stored as `A`.
 ///
 /// # Safety
 ///
 /// The matrices are valid for the sizes, and nothing else uses that part of `c`.
-pub(crate) unsafe fn dots<T: Lane, const PARTS: usize, const COLUMNS: usize>(dots: &Dots) {
+pub(crate) unsafe fn dots<A: Convert<T>, T: Lane, const PARTS: usize, const COLUMNS: usize>(dots: &Dots) {
     // SAFETY: each tile lies within the rows that the caller vouches for.
     dispatch!(simd => unsafe {
         let mut row = 0;
         while row + DOT_ROWS <= dots.rows {
-            tile::<_, T, PARTS, DOT_ROWS, COLUMNS, 1>(simd, dots, row);
+            tile::<_, A, T, PARTS, DOT_ROWS, COLUMNS, 1>(simd, dots, row);
             row += DOT_ROWS;
         }
         while row < dots.rows {
-            tile::<_, T, PARTS, 1, COLUMNS, DOT_ROWS>(simd, dots, row);
+            tile::<_, A, T, PARTS, 1, COLUMNS, DOT_ROWS>(simd, dots, row);
             row += 1;
         }
     })
@@ -49,7 +50,15 @@ pub(crate) unsafe fn dots<T: Lane, const PARTS: usize, const COLUMNS: usize>(dot
 
 /// `ROWS` by `COLUMNS` dot products, each in `CHAINS` independent sums that hide the latency of an addition.
 #[inline(always)]
-unsafe fn tile<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const COLUMNS: usize, const CHAINS: usize>(
+unsafe fn tile<
+    S: Simd,
+    A: Convert<T>,
+    T: Lane,
+    const PARTS: usize,
+    const ROWS: usize,
+    const COLUMNS: usize,
+    const CHAINS: usize,
+>(
     simd: S,
     dots: &Dots,
     first_row: usize,
@@ -62,12 +71,12 @@ unsafe fn tile<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const CO
     unsafe {
         while at + CHAINS * lanes <= depth {
             for chain in 0..CHAINS {
-                step::<S, T, PARTS, ROWS, COLUMNS>(simd, dots, a, at, None, &mut sums[chain]);
+                step::<S, A, T, PARTS, ROWS, COLUMNS>(simd, dots, a, at, None, &mut sums[chain]);
                 at += lanes;
             }
         }
         while at < depth {
-            step::<S, T, PARTS, ROWS, COLUMNS>(simd, dots, a, at, Some(lanes.min(depth - at)), &mut sums[0]);
+            step::<S, A, T, PARTS, ROWS, COLUMNS>(simd, dots, a, at, Some(lanes.min(depth - at)), &mut sums[0]);
             at += lanes;
         }
         for row in 0..ROWS {
@@ -85,7 +94,7 @@ unsafe fn tile<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const CO
 
 /// Adds the products of one vector of lanes from `at`, or of only `count` lanes.
 #[inline(always)]
-unsafe fn step<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const COLUMNS: usize>(
+unsafe fn step<S: Simd, A: Convert<T>, T: Lane, const PARTS: usize, const ROWS: usize, const COLUMNS: usize>(
     simd: S,
     dots: &Dots,
     a: Matrix,
@@ -98,7 +107,7 @@ unsafe fn step<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const CO
     unsafe {
         for column in 0..COLUMNS {
             let from = dots.b.at::<T>(0, column / PARTS).add(at);
-            let factor = if let Some(count) = count { load_first(simd, from, count) } else { load(simd, from) };
+            let factor = load_as::<S, T, T>(simd, from, count);
             factors[column] = match (PARTS, column % PARTS) {
                 (1, _) => factor,
                 (_, 0) => conjugate(factor),
@@ -106,9 +115,9 @@ unsafe fn step<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const CO
             };
         }
         for row in 0..ROWS {
-            let from = a.at::<T>(row, 0).add(at);
+            let from = a.at::<A>(row, 0).add(at);
             prefetch(from.wrapping_byte_offset(dots.ahead));
-            let vector = if let Some(count) = count { load_first(simd, from, count) } else { load(simd, from) };
+            let vector = load_as::<S, A, T>(simd, from, count);
             for column in 0..COLUMNS {
                 sums[row][column] = T::mul_add(vector, factors[column], sums[row][column]);
             }

@@ -19,7 +19,13 @@ pub(crate) use self::outer::Strip;
 pub(crate) use self::softmax::{Running, Scores, Softmax};
 pub(crate) use self::tiny::{Stack, TINY};
 use self::tiny::{StackKernels, stack_kernels};
-use self::{dots::dots, indexed::indexed, lanes::Lane, outer::strip, pack::pack};
+use self::{
+    dots::dots,
+    indexed::indexed,
+    lanes::Lane,
+    outer::strip,
+    pack::{Convert, pack},
+};
 use crate::block::Block;
 use crate::layout::{Matrix, Panels, pieces};
 
@@ -27,7 +33,7 @@ use crate::layout::{Matrix, Panels, pieces};
 pub(crate) type Pack = unsafe fn(usize, usize, Matrix, Panels);
 
 /// Everything that depends on a dtype.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Kernels {
     /// Bytes in an element of the type that sums are kept in.
     pub(crate) size: usize,
@@ -37,6 +43,9 @@ pub(crate) struct Kernels {
     pub(crate) indexed: &'static [unsafe fn(&Block<'_>)],
     /// The dot-product kernel for each number of columns, from 1.
     dots: &'static [unsafe fn(&Dots)],
+    /// For a dtype that is converted, the same two for a large operand that is not converted first.
+    narrow_strips: &'static [unsafe fn(&Strip)],
+    narrow_dots: &'static [unsafe fn(&Dots)],
     pub(crate) stacks: Option<&'static StackKernels>,
     /// From the dtype to the type of sums.
     pub(crate) pack: Pack,
@@ -51,12 +60,12 @@ const fn float<T: Lane, Bits: Copy + Default>() -> Kernels {
     Kernels {
         size: size_of::<T>(),
         strips: &[
-            strip::<T, 1, 1>,
-            strip::<T, 1, 2>,
-            strip::<T, 1, 3>,
-            strip::<T, 1, 4>,
-            strip::<T, 1, 5>,
-            strip::<T, 1, 6>,
+            strip::<T, T, 1, 1>,
+            strip::<T, T, 1, 2>,
+            strip::<T, T, 1, 3>,
+            strip::<T, T, 1, 4>,
+            strip::<T, T, 1, 5>,
+            strip::<T, T, 1, 6>,
         ],
         indexed: &[
             indexed::<T, 1, 1>,
@@ -66,8 +75,10 @@ const fn float<T: Lane, Bits: Copy + Default>() -> Kernels {
             indexed::<T, 1, 5>,
             indexed::<T, 1, 6>,
         ],
+        narrow_strips: &[],
+        narrow_dots: &[],
         stacks: Some(const { &stack_kernels::<T>() }),
-        dots: &[dots::<T, 1, 1>, dots::<T, 1, 2>, dots::<T, 1, 3>],
+        dots: &[dots::<T, T, 1, 1>, dots::<T, T, 1, 2>, dots::<T, T, 1, 3>],
         pack: pack::<Bits, Bits>,
         unpack: pack::<Bits, Bits>,
         add: add::<T>,
@@ -77,9 +88,9 @@ const fn float<T: Lane, Bits: Copy + Default>() -> Kernels {
 const fn complex<T: Lane, Bits: Copy + Default>() -> Kernels {
     Kernels {
         size: 2 * size_of::<T>(),
-        strips: &[strip::<T, 2, 2>, strip::<T, 2, 4>, strip::<T, 2, 6>],
+        strips: &[strip::<T, T, 2, 2>, strip::<T, T, 2, 4>, strip::<T, T, 2, 6>],
         indexed: &[indexed::<T, 2, 2>, indexed::<T, 2, 4>, indexed::<T, 2, 6>],
-        dots: &[dots::<T, 2, 2>],
+        dots: &[dots::<T, T, 2, 2>],
         stacks: None,
         ..float::<T, Bits>()
     }
@@ -89,9 +100,11 @@ const fn complex<T: Lane, Bits: Copy + Default>() -> Kernels {
 const fn integer<T: Lane>() -> Kernels {
     Kernels {
         size: size_of::<T>(),
-        strips: &[strip::<T, 1, 1>, strip::<T, 1, 2>, strip::<T, 1, 3>, strip::<T, 1, 4>],
+        strips: &[strip::<T, T, 1, 1>, strip::<T, T, 1, 2>, strip::<T, T, 1, 3>, strip::<T, T, 1, 4>],
         indexed: &[indexed::<T, 1, 1>, indexed::<T, 1, 2>, indexed::<T, 1, 3>, indexed::<T, 1, 4>],
-        dots: &[dots::<T, 1, 1>],
+        dots: &[dots::<T, T, 1, 1>],
+        narrow_strips: &[],
+        narrow_dots: &[],
         stacks: Some(const { &stack_kernels::<T>() }),
         pack: pack::<T, T>,
         unpack: pack::<T, T>,
@@ -99,9 +112,16 @@ const fn integer<T: Lane>() -> Kernels {
     }
 }
 
-/// `wide`'s arithmetic, for a dtype that is converted to it.
-const fn widened(wide: Kernels, pack: Pack, unpack: Pack) -> Kernels {
-    Kernels { pack, unpack, stacks: None, ..wide }
+/// `wide`'s arithmetic, for the dtype `N` that is converted to its `T`.
+const fn widened<N: Convert<T>, T: Lane + Convert<N>>(wide: Kernels) -> Kernels {
+    Kernels {
+        narrow_strips: &[strip::<N, T, 1, 1>, strip::<N, T, 1, 2>],
+        narrow_dots: &[dots::<N, T, 1, 1>],
+        pack: pack::<N, T>,
+        unpack: pack::<T, N>,
+        stacks: None,
+        ..wide
+    }
 }
 
 impl Kernels {
@@ -109,17 +129,22 @@ impl Kernels {
         use DType::*;
         match dtype {
             Bool => panic!("a matrix product needs a numeric dtype"),
-            I8 | U8 => const { &widened(integer::<u32>(), pack::<u8, u32>, pack::<u32, u8>) },
-            I16 | U16 => const { &widened(integer::<u32>(), pack::<u16, u32>, pack::<u32, u16>) },
+            I8 | U8 => const { &widened::<u8, u32>(integer::<u32>()) },
+            I16 | U16 => const { &widened::<u16, u32>(integer::<u32>()) },
             I32 | U32 => const { &integer::<u32>() },
             I64 | U64 => const { &integer::<u64>() },
-            F16 => const { &widened(float::<f32, u32>(), pack::<f16, f32>, pack::<f32, f16>) },
-            BF16 => const { &widened(float::<f32, u32>(), pack::<bf16, f32>, pack::<f32, bf16>) },
+            F16 => const { &widened::<f16, f32>(float::<f32, u32>()) },
+            BF16 => const { &widened::<bf16, f32>(float::<f32, u32>()) },
             F32 => const { &float::<f32, u32>() },
             F64 => const { &float::<f64, u64>() },
             C64 => const { &complex::<f32, u64>() },
             C128 => const { &complex::<f64, [u64; 2]>() },
         }
+    }
+
+    /// The kernels for a plan that reads its large operand as it is stored.
+    pub(crate) fn narrow(&self) -> Kernels {
+        Kernels { strips: self.narrow_strips, dots: self.narrow_dots, ..*self }
     }
 
     /// Elements in a vector, and columns in a panel.

@@ -6,9 +6,10 @@
 //! A complex product is a real one in which the real and imaginary parts of `a` are separate rows. Each pair of rows
 //! is combined when it is stored.
 
-use strida_simd::{CACHE_LINE, Simd, SimdBase, dispatch, load, prefetch, store};
+use strida_simd::{CACHE_LINE, Simd, SimdBase, dispatch, prefetch, store};
 
-use super::lanes::{Lane, conjugate, has_32_registers, load_first, store_first, swap_parts, zero};
+use super::lanes::{Lane, conjugate, has_32_registers, store_first, swap_parts, zero};
+use super::pack::{Convert, load_as};
 use crate::layout::{Matrix, Panels};
 
 /// A few rows of `c = a b`. How many is part of the kernel.
@@ -41,29 +42,29 @@ pub(crate) const fn panel_vectors<S: Simd>() -> usize {
     if has_32_registers::<S>() { 4 } else { 2 }
 }
 
-/// Computes a strip of `ROWS / PARTS` rows, whose elements have `PARTS` lanes.
+/// Computes a strip of `ROWS / PARTS` rows, whose elements have `PARTS` lanes. Those of `b` are stored as `B`.
 ///
 /// # Safety
 ///
 /// The strip's matrices are valid for its sizes, and nothing else uses that part of `c`.
-pub(crate) unsafe fn strip<T: Lane, const PARTS: usize, const ROWS: usize>(strip: &Strip) {
+pub(crate) unsafe fn strip<B: Convert<T>, T: Lane, const PARTS: usize, const ROWS: usize>(strip: &Strip) {
     // SAFETY: the caller's promise is passed on.
-    dispatch!(simd => unsafe { tiles::<_, T, PARTS, ROWS>(simd, strip) })
+    dispatch!(simd => unsafe { tiles::<_, B, T, PARTS, ROWS>(simd, strip) })
 }
 
 #[inline(always)]
-unsafe fn tiles<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize>(simd: S, strip: &Strip) {
+unsafe fn tiles<S: Simd, B: Convert<T>, T: Lane, const PARTS: usize, const ROWS: usize>(simd: S, strip: &Strip) {
     let lanes = T::Vector::<S>::LEN;
-    let (mut b, mut c, mut ahead) = (strip.b.first.at::<T>(0, 0), strip.c.at::<T>(0, 0), strip.ahead.start);
+    let (mut b, mut c, mut ahead) = (strip.b.first.at::<B>(0, 0), strip.c.at::<T>(0, 0), strip.ahead.start);
     let mut left = strip.columns * PARTS;
     let rows = row_offsets::<PARTS, ROWS>(strip.a.down);
     // SAFETY: each tile lies within the `left` lanes that remain.
     unsafe {
         while left >= panel_vectors::<S>() * lanes {
             if const { panel_vectors::<S>() == 4 } {
-                tile::<S, T, PARTS, ROWS, 4>(simd, strip, rows, b, c, ahead, lanes);
+                tile::<S, B, T, PARTS, ROWS, 4>(simd, strip, rows, b, c, ahead, lanes);
             } else {
-                tile::<S, T, PARTS, ROWS, 2>(simd, strip, rows, b, c, ahead, lanes);
+                tile::<S, B, T, PARTS, ROWS, 2>(simd, strip, rows, b, c, ahead, lanes);
             }
             b = b.wrapping_byte_offset(strip.b.step);
             c = c.add(panel_vectors::<S>() * lanes);
@@ -71,12 +72,12 @@ unsafe fn tiles<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize>(simd: S
             left -= panel_vectors::<S>() * lanes;
         }
         if const { panel_vectors::<S>() == 4 } && left >= 2 * lanes {
-            tile::<S, T, PARTS, ROWS, 2>(simd, strip, rows, b, c, ahead, lanes);
+            tile::<S, B, T, PARTS, ROWS, 2>(simd, strip, rows, b, c, ahead, lanes);
             (b, c, left) = (b.add(2 * lanes), c.add(2 * lanes), left - 2 * lanes);
         }
         while left > 0 {
             let count = left.min(lanes);
-            tile::<S, T, PARTS, ROWS, 1>(simd, strip, rows, b, c, ahead, count);
+            tile::<S, B, T, PARTS, ROWS, 1>(simd, strip, rows, b, c, ahead, count);
             (b, c, left) = (b.add(count), c.add(count), left - count);
         }
     }
@@ -95,11 +96,11 @@ pub(super) fn row_offsets<const PARTS: usize, const ROWS: usize>(down: isize) ->
 
 /// Computes one tile, of which `count` lanes exist if it is one vector wide. `rows` has the offset of each row of `a`.
 #[inline(always)]
-unsafe fn tile<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const VECTORS: usize>(
+unsafe fn tile<S: Simd, B: Convert<T>, T: Lane, const PARTS: usize, const ROWS: usize, const VECTORS: usize>(
     simd: S,
     strip: &Strip,
     rows: [isize; ROWS],
-    mut b: *const T,
+    mut b: *const B,
     c: *mut T,
     mut ahead: *const u8,
     count: usize,
@@ -150,14 +151,14 @@ impl<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const VECTORS: usi
 
     /// Reads the lanes that exist of one vector.
     #[inline(always)]
-    pub(super) unsafe fn load(&self, from: *const T) -> T::Vector<S> {
+    pub(super) unsafe fn load<From: Convert<T>>(&self, from: *const From) -> T::Vector<S> {
         // SAFETY: the caller vouches for the lanes that exist.
-        unsafe { if VECTORS == 1 { load_first(self.simd, from, self.count) } else { load(self.simd, from) } }
+        unsafe { load_as::<S, From, T>(self.simd, from, (VECTORS == 1).then_some(self.count)) }
     }
 
     /// Adds the outer product of a column of `a`, whose elements are at the offsets `rows`, and a row of `b`.
     #[inline(always)]
-    pub(super) unsafe fn step(&mut self, a: *const T, rows: [isize; ROWS], b: *const T) {
+    pub(super) unsafe fn step<B: Convert<T>>(&mut self, a: *const T, rows: [isize; ROWS], b: *const B) {
         let mut factors = [zero(self.simd); VECTORS];
         // SAFETY: the caller vouches for the column and the row.
         unsafe {

@@ -1,7 +1,7 @@
 //! Copies a block from any strides into dense rows, converting it on the way.
 //!
 //! This is the only code that reads an operand which the micro-kernels cannot, and the only code that writes a result
-//! which they cannot.
+//! which they cannot. They borrow its conversions for an operand that is used too few times to repay packing.
 
 use std::mem::transmute_copy;
 #[cfg(target_arch = "x86_64")]
@@ -9,8 +9,9 @@ use std::{arch::x86_64::*, mem::transmute};
 
 use half::{bf16, f16};
 use strida_simd::fearless_simd::u32x4;
-use strida_simd::{CACHE_LINE, Simd, SimdBase, dispatch, prefetch};
+use strida_simd::{CACHE_LINE, Simd, SimdBase, dispatch, load, prefetch};
 
+use super::lanes::{Lane, load_first};
 use crate::layout::{Matrix, Panels, pieces};
 
 /// Elements that are converted at once.
@@ -52,7 +53,7 @@ impl<T: Copy + Default> Convert<T> for T {
 }
 
 macro_rules! convert {
-    ($from:ty => $to:ty, |$value:ident| $scalar:expr $(, f16c: $vector:expr)?) => {
+    ($from:ty => $to:ty, |$value:ident| $scalar:expr $(, avx2: $vector:expr)?) => {
         impl Convert<$to> for $from {
             #[inline(always)]
             fn convert(self) -> $to {
@@ -64,21 +65,64 @@ macro_rules! convert {
             #[inline(always)]
             #[expect(clippy::missing_transmute_annotations, reason = "the signature has the types")]
             fn convert_group<S: Simd>(group: [$from; GROUP]) -> [$to; GROUP] {
-                // SAFETY: every level with vectors of 32 bytes or more has F16C, and any bits are a valid float.
+                // SAFETY: every level with vectors of 32 bytes or more has AVX2 and F16C, and any bits are a valid number.
                 if S::u8s::LEN >= 32 { unsafe { transmute($vector(transmute(group))) } } else { convert_each(group) }
             })?
         }
     };
 }
 
-convert!(u8 => u32, |x| x.into());
+/// Left to itself, the compiler takes eight bytes apart with shifts.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+unsafe fn widen_bytes(bytes: i64) -> __m256i {
+    // SAFETY: the caller vouches for AVX2.
+    unsafe { _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(bytes)) }
+}
+
+convert!(u8 => u32, |x| x.into(), avx2: widen_bytes);
 convert!(u16 => u32, |x| x.into());
 convert!(u32 => u8, |x| x as u8);
 convert!(u32 => u16, |x| x as u16);
 convert!(bf16 => f32, |x| f32::from_bits(u32::from(x.to_bits()) << 16));
 convert!(f32 => bf16, |x| bf16::from_f32(x));
-convert!(f16 => f32, |x| x.to_f32(), f16c: _mm256_cvtph_ps);
-convert!(f32 => f16, |x| f16::from_f32(x), f16c: _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>);
+convert!(f16 => f32, |x| x.to_f32(), avx2: _mm256_cvtph_ps);
+convert!(f32 => f16, |x| f16::from_f32(x), avx2: _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>);
+
+/// Reads a vector, or only its first `count` lanes, and converts it.
+///
+/// # Safety
+///
+/// `from` is valid for those lanes.
+#[inline(always)]
+pub(crate) unsafe fn load_as<S: Simd, From: Convert<T>, T: Lane>(
+    simd: S,
+    from: *const From,
+    count: Option<usize>,
+) -> T::Vector<S> {
+    /// The lanes of the widest vector that anything is converted to.
+    const MOST: usize = 2 * GROUP;
+    let lanes = T::Vector::<S>::LEN;
+    // SAFETY: only the caller's lanes are read, and a type of `T`'s size is `T`.
+    unsafe {
+        if const { size_of::<From>() == size_of::<T>() } {
+            return if let Some(count) = count {
+                load_first(simd, from.cast(), count)
+            } else {
+                load(simd, from.cast())
+            };
+        }
+        let (mut narrow, mut wide) = ([[From::default(); GROUP]; MOST / GROUP], [[T::default(); GROUP]; MOST / GROUP]);
+        narrow.as_mut_ptr().cast::<From>().copy_from_nonoverlapping(from, count.unwrap_or(lanes));
+        for group in 0..lanes / GROUP {
+            wide[group] = From::convert_group::<S>(narrow[group]);
+        }
+        for lane in 0..lanes % GROUP {
+            wide[0][lane] = narrow[0][lane].convert();
+        }
+        load(simd, wide.as_ptr().cast())
+    }
+}
 
 /// Copies `rows` by `columns` elements.
 ///

@@ -127,6 +127,17 @@ fn skinny_products_are_right() {
 }
 
 #[test]
+fn narrow_matrices_are_right_where_they_lie() {
+    let random = &mut Random(9);
+    for (dtype, thin) in [I8, U16, F16, BF16].into_iter().flat_map(|dtype| (1..=5).map(move |thin| (dtype, thin))) {
+        for sides in [[thin, 37, 211], [211, 37, thin], [thin, 131, 64], [64, 131, thin]] {
+            let [a, b] = operands(dtype, &[], sides, [Order::Rows; 2], random);
+            check(&a, &b);
+        }
+    }
+}
+
+#[test]
 fn products_with_one_long_side_are_right() {
     check_random(5, 240, &[&[], &[], &[3]], [&[1, 1, 2, 3, 9], &[1, 1, 4, 5, 35], &[4097, 20_011]]);
 }
