@@ -4,8 +4,8 @@
 //! blocks use the kernels they are transformed beforehand, and otherwise piece by piece, so that they never leave the
 //! cache. Neither choice changes a bit of the result.
 //!
-//! A transform would spread a NaN or an infinity over its whole tile. So if any result is not finite, all of them are
-//! computed again by [`Direct`].
+//! A transform spreads a NaN or an infinity over its whole tile, and so too the rounding error of an outlier. So if any
+//! result is not finite, or is dwarfed by a neighbour, all of them are computed again by [`Direct`].
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -39,6 +39,9 @@ const TILE_COST: f64 = 10.0;
 const KERNEL_COST: f64 = 6.0;
 /// The share of a plain sum's time that the method must come under, since it rounds more.
 const WORTH: f64 = 0.9;
+/// How many times larger the results at one position of a tile may be than those at another. The smaller ones' relative
+/// error grows by as much; a lower limit gives up on the method more often.
+const MAX_CONTRAST: f32 = 256.0;
 /// The picoseconds that a multiply-add takes.
 const TERM_COST: usize = 20;
 
@@ -218,7 +221,7 @@ impl Winograd {
         }
     }
 
-    /// Computes a part of the output channels from the seat's transformed tiles, and says whether they are finite.
+    /// Computes a part of the output channels from the seat's transformed tiles, and says whether they can be trusted.
     unsafe fn compute(&self, job: Job<'_>, block: &[Range<usize>], part: usize, seat: *mut u8) -> bool {
         let Winograd {
             ref problem, ref regions, depth, width, point_steps: [tile_step, kernel_step, sum_step], ..
@@ -257,9 +260,32 @@ impl Winograd {
             }
             let mut places = covered(block, self.transforms);
             places.iter_mut().zip(&problem.axes).for_each(|(range, axis)| range.end = range.end.min(axis.output));
-            problem.deliver((results, &self.result_steps, 1), job.outputs[0].get(), &places, outputs);
-            is_finite
+            problem.deliver((results, &self.result_steps, 1), job.outputs[0].get(), &places, outputs.clone());
+            // An outlier among the inputs reaches every channel, so one part's are enough to show it.
+            is_finite && (part > 0 || self.is_even(results.cast(), places.map(|range| range.len()), outputs.len()))
         }
+    }
+
+    /// Whether no tile in a block of `results` has a position whose `channels` are all dwarfed by another's.
+    unsafe fn is_even(&self, results: *const f32, [images, rows, columns]: [usize; 3], channels: usize) -> bool {
+        let [height, width] = self.transforms.tile;
+        // The bits of magnitudes order as they do, and as integers their maximum is vectorised.
+        let largest = |at: [usize; 3]| {
+            let offset = at.iter().zip(&self.result_steps).map(|(&index, step)| index as isize * step).sum();
+            // SAFETY: the caller vouches for every position of the block.
+            let values = unsafe { std::slice::from_raw_parts(results.offset(offset), channels) };
+            values.iter().fold(0, |largest, value| value.abs().to_bits().max(largest))
+        };
+        let is_even = |image, rows: Range<usize>, columns: Range<usize>| {
+            let places = rows.flat_map(|row| columns.clone().map(move |column| [image, row, column]));
+            let (least, most) =
+                places.map(largest).fold((u32::MAX, 0), |(least, most), bits| (bits.min(least), bits.max(most)));
+            f32::from_bits(most) <= MAX_CONTRAST * f32::from_bits(least)
+        };
+        (0..images).all(|image| {
+            pieces(0..rows, height)
+                .all(|rows| pieces(0..columns, width).all(|columns| is_even(image, rows.clone(), columns)))
+        })
     }
 }
 
@@ -280,10 +306,10 @@ impl Task for Winograd {
                 }
             });
         }
-        let is_finite = AtomicBool::new(true);
+        let is_sound = AtomicBool::new(true);
         self.split.run(job.pool, |seat, claims| {
             let (mut seat, mut held) = (Buffer::new(memory(seat)), None);
-            for unit in claims.flatten().filter(|_| is_finite.load(Relaxed)) {
+            for unit in claims.flatten().filter(|_| is_sound.load(Relaxed)) {
                 let block = self.blocks.get(unit / parts);
                 // SAFETY: seats are distinct, and so are the units' parts of the result.
                 unsafe {
@@ -291,13 +317,13 @@ impl Task for Winograd {
                         self.transform_tiles(job, &block, &mut seat);
                     }
                     if !self.compute(job, &block, unit % parts, seat.start) {
-                        is_finite.store(false, Relaxed);
+                        is_sound.store(false, Relaxed);
                     }
                 }
             }
         });
         // SAFETY: the caller's conditions are passed on.
-        if is_finite.into_inner() { Ok(()) } else { unsafe { self.fallback.run(job) } }
+        if is_sound.into_inner() { Ok(()) } else { unsafe { self.fallback.run(job) } }
     }
 }
 

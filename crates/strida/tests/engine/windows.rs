@@ -256,6 +256,20 @@ fn a_value_that_is_not_finite_reaches_only_its_own_windows() -> Result<()> {
 }
 
 #[test]
+fn an_outlier_does_not_blur_the_windows_that_lack_it() -> Result<()> {
+    let (mut rng, geometry) = (Rng::with_seed(8), Geometry::plain(&[30, 30], 3));
+    for (value, row) in [(1e7f32, 6), (-1e30, 29)] {
+        let [mut x, weight, _] = operands(&mut rng, &geometry, [2, 1, 48, 40], false, DType::F32);
+        x.slice_assign(s![1, 5, row, 9], value)?;
+        let conv = |x: &Tensor, weight: &Tensor| nn::conv(x, weight, geometry.conv(None, 1));
+        let (wide_x, wide_weight) = (x.cast(DType::F64)?, weight.cast(DType::F64)?);
+        let error = (conv(&x, &weight)? - conv(&wide_x, &wide_weight)).abs()?;
+        assert!(error.less_equal(conv(&wide_x.abs()?, &wide_weight.abs()?).multiply(1e-5)).all(..).item::<bool>()?);
+    }
+    Ok(())
+}
+
+#[test]
 fn the_number_of_threads_changes_no_bit() -> Result<()> {
     let mut rng = Rng::with_seed(4);
     for (kernel, sizes) in [(3, [1, 1, 72, 16]), (3, [9, 1, 32, 40]), (1, [2, 1, 200, 50]), (3, [4, 48, 1, 1])] {

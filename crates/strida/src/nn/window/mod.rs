@@ -9,6 +9,7 @@ use strida_core::op::window::{Action, Slide, Window};
 use strida_core::{DType, Kind, PerAxis, Result, error};
 
 pub use self::options::{Conv, Pad, Pool, Sliding};
+use super::{blame, kernel_or};
 use crate::Tensor;
 use crate::arg::common_dtype;
 
@@ -102,7 +103,7 @@ fn spatial<'a>(name: &'static str, x: &'a Tensor) -> Result<&'a [usize]> {
 
 /// Calls `work` with the name of `action`, and lists the `operands` in its error.
 fn blamed(action: Action, operands: &[&Tensor], work: impl FnOnce(&'static str) -> Result<Tensor>) -> Result<Tensor> {
-    work(action.name()).map_err(|error| error.during(action.name()).with(operands.iter().map(|tensor| tensor.spec())))
+    work(action.name()).map_err(blame(action.name(), operands.iter().copied()))
 }
 
 /// Runs `action` in `dtype`, by the backend's kernel or by its definition.
@@ -112,11 +113,8 @@ fn run(action: Action, slides: PerAxis<Slide>, operands: &[&Tensor], dtype: DTyp
     let converted =
         operands.iter().map(|tensor| tensor.converted(dtype, op.name())).collect::<Result<SmallVec<[_; 3]>>>()?;
     let inputs: SmallVec<[&Tensor; 3]> = converted.iter().map(|tensor| &**tensor).collect();
-    let specs: SmallVec<[_; 3]> = inputs.iter().map(|tensor| tensor.spec()).collect();
-    let result = op.infer(&specs, 0)?.layout;
-    if result.is_empty() || inputs[0].context().overrides(&op, &specs) {
-        Tensor::apply(&op, &inputs)
-    } else {
-        definition::of(&window, &inputs, result.shape())
-    }
+    kernel_or(&op, &inputs, || {
+        let specs: SmallVec<[_; 3]> = inputs.iter().map(|tensor| tensor.spec()).collect();
+        definition::of(&window, &inputs, op.infer(&specs, 0)?.layout.shape())
+    })
 }
