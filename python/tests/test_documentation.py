@@ -34,6 +34,7 @@ SCOPES = {
     "nn": (sd.nn, stub("nn.pyi")),
     "random": (sd.random, stub("random.pyi")),
     "Array": (sd.Array, stub("__init__.pyi", "Array")),
+    "QuantizedArray": (sd.QuantizedArray, stub("_quantized.pyi", "QuantizedArray")),
     "DType": (sd.DType, stub("__init__.pyi", "DType")),
 }
 

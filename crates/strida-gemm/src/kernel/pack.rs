@@ -75,9 +75,9 @@ macro_rules! convert {
 /// Left to itself, the compiler takes eight bytes apart with shifts.
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
-unsafe fn widen_bytes(bytes: i64) -> __m256i {
-    // SAFETY: the caller vouches for AVX2.
-    unsafe { _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(bytes)) }
+unsafe fn widen_bytes(bytes: [i8; GROUP]) -> __m256i {
+    // SAFETY: the caller vouches for AVX2, and the load takes eight bytes.
+    unsafe { _mm256_cvtepu8_epi32(_mm_loadl_epi64(bytes.as_ptr().cast())) }
 }
 
 convert!(u8 => u32, |x| x.into(), avx2: widen_bytes);
