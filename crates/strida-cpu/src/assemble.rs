@@ -9,7 +9,7 @@ use strida_core::op::{Concat, ElementOp, Pad};
 use strida_core::{Layout, PerAxis, Result, Spec};
 use strida_threads::SharedPtr;
 
-use crate::axes::take_digit;
+use crate::blocks::Blocks;
 use crate::copy::{Edge, copy_box};
 use crate::map::Map;
 use crate::task::{BYTE_COST, Job, Split, Task};
@@ -64,9 +64,7 @@ pub(crate) struct Assemble {
     size: usize,
     large: Vec<(Part, Map)>,
     small: Vec<Part>,
-    /// A slab has one index on each axis before this one, some on this, and all on those after.
-    cut: usize,
-    thickness: usize,
+    slabs: Blocks,
     split: Split,
 }
 
@@ -139,25 +137,10 @@ impl Assemble {
         // Slabs hold about as many bytes of the small boxes, whatever share of the result those are.
         let bytes = parts.iter().map(Part::len).sum::<usize>().min(layout.len()) * size;
         let wanted = (layout.len() / bytes.div_ceil(SLAB_BYTES.max(parts.len() * SLAB_BYTES_PER_BOX)).max(1)).max(1);
-        let (mut cut, mut inner) = (axes.len().saturating_sub(1), 1);
-        while cut > 0 && inner * axes[cut].0 <= wanted {
-            (cut, inner) = (cut - 1, inner * axes[cut].0);
-        }
-        let thickness = wanted / inner;
-        let slabs = axes.get(cut).map_or(1, |&(len, _)| layout.len() / (inner * len) * len.div_ceil(thickness));
-        let split = Split::new(slabs, (bytes / slabs).saturating_mul(2 * BYTE_COST), threads);
-        Ok(Assemble { axes, size, large, small: parts, cut, thickness, split })
-    }
-
-    /// What slab `number` covers of each axis.
-    fn slab(&self, mut number: usize) -> PerAxis<Range<usize>> {
-        let mut ranges: PerAxis<_> = self.axes.iter().map(|&(len, _)| 0..len).collect();
-        for (axis, range) in ranges.iter_mut().enumerate().take(self.cut + 1).rev() {
-            let thickness = if axis == self.cut { self.thickness } else { 1 };
-            let start = take_digit(&mut number, range.end.div_ceil(thickness)) * thickness;
-            *range = start..range.end.min(start + thickness);
-        }
-        ranges
+        let slabs =
+            Blocks::within(axes.iter().map(|axis| axis.0).chain(axes.is_empty().then_some(1)).collect(), wanted, |_| 1);
+        let split = Split::new(slabs.count(), (bytes / slabs.count()).saturating_mul(2 * BYTE_COST), threads);
+        Ok(Assemble { axes, size, large, small: parts, slabs, split })
     }
 
     /// Copies what lies of `part` in `slab`.
@@ -219,7 +202,7 @@ impl Task for Assemble {
                 })?;
             }
             self.split.run(job.pool, |_, claims| {
-                for slab in claims.flatten().map(|number| self.slab(number)) {
+                for slab in claims.flatten().map(|number| self.slabs.get(number)) {
                     self.small.iter().for_each(|part| self.copy(part, &slab, job));
                 }
             });

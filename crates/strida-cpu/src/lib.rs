@@ -4,6 +4,7 @@ mod arange;
 mod assemble;
 mod attention;
 mod axes;
+mod blocks;
 mod copy;
 mod fused;
 mod index;

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use strida_core::op::Op;
 use strida_core::{Error, Operand, Output, Plan, Result, Source, Spec, Storage, error};
 use strida_simd::CACHE_LINE;
-use strida_threads::{Pool, SharedPtr};
+use strida_threads::{Pool, SharedPtr, piece};
 
 use crate::{arange, assemble, attention, index, map, order, product, quantized, random, reduce, rows, scan, window};
 
@@ -94,7 +94,7 @@ impl Split {
     ) {
         let Split { threads, units, units_per_chunk } = self;
         pool.run(threads, units.div_ceil(units_per_chunk), |seat, chunks| {
-            work(seat, &mut chunks.map(|chunk| chunk * units_per_chunk..units.min((chunk + 1) * units_per_chunk)));
+            work(seat, &mut chunks.map(|chunk| piece(chunk, units_per_chunk, units)));
         });
     }
 }

@@ -6,11 +6,11 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use strida_element::{DType, c128};
-use strida_threads::{Pool, SharedPtr};
+use strida_threads::{Pool, SharedPtr, piece};
 
 use crate::job::Job;
 use crate::kernel::{Dots, Kernels, Stack, Strip, TINY};
-use crate::layout::{Axis, Batch, Matrix, Panels, piece};
+use crate::layout::{Axis, Batch, Matrix, Panels};
 use crate::plan::{Plan, Shape, even_step, tasks_for, threads_for};
 use crate::scratch;
 

@@ -3,10 +3,10 @@
 //! Tasks are independent: each packs what it needs into its seat's scratch, so a product is one fork and one join.
 
 use strida_simd::CACHE_LINE;
-use strida_threads::{Pool, SharedPtr};
+use strida_threads::{Pool, SharedPtr, piece, pieces};
 
 use crate::kernel::{DOT_ROWS, Dots, Kernels, Strip};
-use crate::layout::{Batch, Matrix, Panels, piece, pieces, staggered};
+use crate::layout::{Batch, Matrix, Panels, staggered};
 use crate::plan::{ALIAS_BYTES, Method, Plan, Shape};
 
 /// How many bytes ahead to prefetch along a row. More hide a longer wait, and leave more of a row's start uncovered.

@@ -1,11 +1,9 @@
 //! Where elements lie: axes, batches of matrices, and strided matrices.
 
-use strida_simd::CACHE_LINE;
-
 use std::array::from_fn;
-use std::ops::Range;
 
 use smallvec::SmallVec;
+use strida_simd::CACHE_LINE;
 
 /// One axis of a problem, which `N` operands share.
 #[derive(Clone, Copy, Debug)]
@@ -57,20 +55,6 @@ impl<const N: usize> Batch<N> {
         }
         offsets
     }
-}
-
-/// The `index`th of the pieces of length `step` that cover `0..len`.
-pub(crate) fn piece(index: usize, step: usize, len: usize) -> Range<usize> {
-    index * step..len.min((index + 1) * step)
-}
-
-/// Cuts `range` into pieces of length `step`, and a shorter last one.
-pub(crate) fn pieces(mut range: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
-    std::iter::from_fn(move || {
-        let start = range.start;
-        range.start = range.end.min(start + step);
-        (start < range.end).then_some(start..range.start)
-    })
 }
 
 /// Room for `bytes` such that neighbours fall in different sets of a cache: under a line, or an odd number of them.

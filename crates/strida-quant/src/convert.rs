@@ -6,10 +6,11 @@ use std::ops::Range;
 use std::slice;
 
 use strida_simd::{Simd, SimdBase, dispatch, load, prefetch, store};
+use strida_threads::pieces;
 
 use crate::decode::{Code, decode, step_vectors, with_code};
 use crate::encode::{encode, pack};
-use crate::matrix::{Floats, Matrix, Packing, Part, Row, Rows, STEP, pieces};
+use crate::matrix::{Floats, Matrix, Packing, Part, Row, Rows, STEP};
 
 /// The columns in a piece. More share the cost of starting one; fewer leave more of the first-level cache.
 const PIECE: usize = 1024;

@@ -95,16 +95,6 @@ pub struct Part {
     pub columns: Range<usize>,
 }
 
-/// Cuts `range` into pieces of length `step`, and a shorter last one.
-#[inline(always)]
-pub(crate) fn pieces(mut range: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
-    std::iter::from_fn(move || {
-        let start = range.start;
-        range.start = range.end.min(start + step);
-        (start < range.end).then_some(start..range.start)
-    })
-}
-
 /// A matrix of `f32` with dense rows.
 #[derive(Clone, Copy, Debug)]
 pub struct Floats {

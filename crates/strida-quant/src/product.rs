@@ -5,10 +5,11 @@
 use std::mem::MaybeUninit;
 
 use strida_simd::{Simd, SimdBase, SimdFloat, dispatch, load, store};
+use strida_threads::pieces;
 
 use crate::convert::dequantize;
 use crate::decode::{Code, with_code};
-use crate::matrix::{Floats, Matrix, Part, STEP, STRIDE, TILE_ROWS, pieces};
+use crate::matrix::{Floats, Matrix, Part, STEP, STRIDE, TILE_ROWS};
 use crate::tile::{along_rows, down_columns};
 
 /// The most rows of `x` that a micro-kernel takes.

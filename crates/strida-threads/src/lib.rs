@@ -18,11 +18,13 @@
 mod chunks;
 mod crew;
 mod fork;
+mod pieces;
 
 use std::sync::Mutex;
 
 pub use chunks::Chunks;
 use crew::Crew;
+pub use pieces::{piece, pieces};
 
 /// The most threads that a pool has, whatever it is asked for.
 pub const MAX_THREADS: usize = 256;

@@ -3,6 +3,7 @@
 use strida_simd::CACHE_LINE;
 
 use crate::axes::volume;
+use crate::blocks::staggered;
 use crate::copy::{Edge, copy_box, copy_streaming};
 use crate::task::Address;
 use crate::tiling::{Tile, Tiling};
@@ -41,17 +42,10 @@ impl Copier {
             tiling.max_rows = most_rows.min(tiling.row_axis().len);
             tiling.limit_cols(most_cols * (most_rows / tiling.max_rows));
         }
-        let mut copier = Copier { tiling, size, transposes, aliases, buffer_bytes: 0 };
-        if aliases || (transposes && may_stream) {
-            let (rows, cols) = (copier.tiling.max_rows, copier.tiling.max_cols());
-            copier.buffer_bytes = (rows * copier.pitch(cols)).max(cols * copier.pitch(rows)) * size;
-        }
-        copier
-    }
-
-    /// The elements from one buffered row of `len` to the next: an odd number of cache lines, which spreads them evenly.
-    fn pitch(&self, len: usize) -> usize {
-        ((len * self.size).div_ceil(CACHE_LINE) | 1) * CACHE_LINE / self.size
+        let (rows, cols) = (tiling.max_rows, tiling.max_cols());
+        let is_buffered = aliases || (transposes && may_stream);
+        let buffered = if is_buffered { (rows * staggered(cols, size)).max(cols * staggered(rows, size)) } else { 0 };
+        Copier { tiling, size, transposes, aliases, buffer_bytes: buffered * size }
     }
 
     /// # Safety
@@ -65,7 +59,7 @@ impl Copier {
         // SAFETY: every copy is between parts of the tile and of the buffer.
         unsafe {
             if stream && (self.transposes || (tile.rows == 1 && tiling.is_dense(FROM))) {
-                let (pitch, mut source) = (self.pitch(cols), from);
+                let (pitch, mut source) = (staggered(cols, size), from);
                 if self.transposes {
                     let within_rows = tiling.gather_edges(FROM, 1, tile.span).skip(1);
                     let edges = [Edge { len: tile.rows, from: rows.strides[FROM], to: pitch as isize }];
@@ -77,7 +71,7 @@ impl Copier {
                     copy_streaming(source.add(row * pitch * size), target, cols * size);
                 }
             } else if self.aliases {
-                let (pitch, span) = (self.pitch(tile.rows) as isize, tiling.span_axis());
+                let (pitch, span) = (staggered(tile.rows, size) as isize, tiling.span_axis());
                 let read = [
                     Edge { len: cols, from: span.strides[FROM], to: pitch },
                     Edge { len: tile.rows, from: rows.strides[FROM], to: 1 },

@@ -3,8 +3,9 @@
 use strida_core::op::quantized::{Blocked, Packing};
 use strida_core::{PerAxis, Result, Spec};
 use strida_quant::{Floats, Matrix, Part};
+use strida_threads::piece;
 
-use super::{encoding, piece};
+use super::encoding;
 use crate::axes::take_digit;
 use crate::task::{BYTE_COST, Job, Split, Task};
 

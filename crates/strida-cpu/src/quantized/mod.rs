@@ -51,11 +51,6 @@ fn encoding(format: Format) -> Encoding {
     }
 }
 
-/// The `index`th of the pieces of length `step` that cover `0..len`.
-fn piece(index: usize, step: usize, len: usize) -> Range<usize> {
-    index * step..len.min((index + 1) * step)
-}
-
 /// The operands of a product `[m, k] @ [k, n]`, whose second factor is quantised.
 #[derive(Clone, Copy)]
 struct Factors {

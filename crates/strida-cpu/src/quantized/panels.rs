@@ -5,8 +5,9 @@
 use strida_core::{DType, Result};
 use strida_gemm::{Axis, Gemm, Product};
 use strida_quant::{Floats, STEP, Summed};
+use strida_threads::piece;
 
-use super::{Factors, piece};
+use super::Factors;
 use crate::task::{Job, Scratch, Split, Task};
 
 /// The most columns in a panel. More reread `x` less often; fewer stay in a nearer cache, and balance better.

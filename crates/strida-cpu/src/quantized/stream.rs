@@ -7,8 +7,9 @@ use std::slice;
 
 use strida_core::Result;
 use strida_quant::{BAND_ROWS, Floats, Product, STRIDE, Summed, TILE_ROWS};
+use strida_threads::piece;
 
-use super::{Factors, piece};
+use super::Factors;
 use crate::task::{BYTE_COST, Job, Split, Task};
 
 /// The picoseconds that it takes to decode a weight, and to use it for one row.

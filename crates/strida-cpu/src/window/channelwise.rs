@@ -9,13 +9,14 @@ use std::ops::Range;
 use strida_core::op::window::lowest;
 use strida_core::{PerAxis, Result};
 use strida_simd::CACHE_LINE;
+use strida_threads::{piece, pieces};
 use strida_window::{Combine, SLOTS, Slot, Sweep, Sweeper, sweeper, vector_bytes};
 
-use super::blocks::{Blocks, dense_steps, even_step, offsets, piece, pieces, staggered, volume, wanted};
 use super::parts::Parts;
 use super::problem::Problem;
 use super::stage::{Buffer, Lanes, Sharing, Stage};
 use crate::axes::take_digit;
+use crate::blocks::{Blocks, dense_steps, even_step, offsets, staggered, volume, wanted};
 use crate::copy::{Edge, copy_box};
 use crate::task::{BYTE_COST, Job, Scratch, Split, Task};
 

@@ -9,13 +9,14 @@ use std::ops::Range;
 use strida_core::{PerAxis, Result};
 use strida_gemm::{Block, Multiplier, Start};
 use strida_simd::CACHE_LINE;
+use strida_threads::{piece, pieces};
 use strida_window::vector_bytes;
 
-use super::blocks::{Blocks, dense_steps, even_step, offsets, piece, pieces, staggered, volume, wanted};
 use super::problem::Problem;
 use super::stage::{Buffer, Lanes, Sharing, Stage};
 use super::weights::Packing;
 use crate::axes::take_digit;
+use crate::blocks::{Blocks, dense_steps, even_step, offsets, staggered, volume, wanted};
 use crate::task::{Job, Scratch, Split, Task};
 
 /// The terms that are added in one pass. More revisit the result less often; fewer stay in the first-level cache.

@@ -1,9 +1,8 @@
 //! Convolution and pooling: the choice of a method.
 //!
-//! Every method cuts the result into [`blocks`], and first copies what a block reads to a padded [`stage`], where each
+//! Every method cuts the result into [`Blocks`](crate::blocks::Blocks), and first copies what a block reads to a padded [`stage`], where each
 //! element of a window is at a fixed offset. What has no method here runs by its definition.
 
-mod blocks;
 mod channelwise;
 mod direct;
 mod parts;

@@ -11,9 +11,9 @@ use strida_core::{Constant, DType, PerAxis, Scalar};
 use strida_kernels::copy_matrix;
 use strida_simd::CACHE_LINE;
 
-use super::blocks::{dense_steps, staggered};
 use super::problem::{Axis, Problem};
 use crate::axes::take_digit;
+use crate::blocks::{dense_steps, staggered};
 use crate::copy::{Edge, copy_box};
 
 /// Which elements of a stage are adjacent.

@@ -1,10 +1,11 @@
 //! A copy of the weights in the order that a kernel reads them, made at the start of each run.
 
 use strida_core::PerAxis;
+use strida_threads::piece;
 
-use super::blocks::{dense_steps, piece, staggered};
 use super::problem::Problem;
 use super::stage::Lanes;
+use crate::blocks::{dense_steps, staggered};
 use crate::copy::{Edge, copy_box};
 use crate::task::{BYTE_COST, Job, Split};
 

@@ -12,13 +12,14 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use strida_core::{DType, PerAxis, Result};
 use strida_gemm::{Block, Multiplier, Start};
+use strida_threads::{piece, pieces};
 use strida_window::vector_bytes;
 use strida_window::winograd::{Tiles, Transforms};
 
-use super::blocks::{Blocks, dense_steps, even_step, piece, pieces, staggered, volume, wanted};
 use super::direct::Direct;
 use super::problem::{Axis, Problem};
 use super::stage::{Buffer, Lanes, Sharing, Stage};
+use crate::blocks::{Blocks, dense_steps, even_step, staggered, volume, wanted};
 use crate::copy::{Edge, copy_box};
 use crate::task::{Job, Scratch, Split, Task};
 

@@ -14,13 +14,13 @@ mod tile;
 use std::array::from_fn;
 
 use strida_element::DType;
-use strida_threads::{Pool, SharedPtr};
+use strida_threads::{Pool, SharedPtr, piece};
 
 use self::mask::Mask;
 use self::plan::{Axes, Offsets, Tiling};
 use self::tile::Tile;
 use crate::kernel::{Kernels, Softmax};
-use crate::layout::{Axis, Matrix, piece};
+use crate::layout::{Axis, Matrix};
 use crate::plan::{Shape, tasks_for, threads_for};
 use crate::scratch;
 

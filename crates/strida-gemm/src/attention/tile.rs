@@ -5,12 +5,13 @@
 use std::ops::Range;
 
 use strida_simd::CACHE_LINE;
+use strida_threads::pieces;
 
 use super::mask::{Effect, Mask};
 use super::plan::NARROW_STEP_KEYS;
 use super::{Attention, K, MASK, OUT, Q, V};
 use crate::kernel::{DOT_ROWS, Dots, Pack, Running, Scores, Strip};
-use crate::layout::{Matrix, Panels, pieces, staggered};
+use crate::layout::{Matrix, Panels, staggered};
 
 pub(super) struct Tile<'a> {
     plan: &'a Attention,

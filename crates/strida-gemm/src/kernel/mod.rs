@@ -13,6 +13,7 @@ mod tiny;
 use half::{bf16, f16};
 use strida_element::DType;
 use strida_simd::{Simd, SimdBase, dispatch};
+use strida_threads::pieces;
 
 pub(crate) use self::dots::{DOT_ROWS, Dots};
 pub(crate) use self::outer::Strip;
@@ -27,7 +28,7 @@ use self::{
     pack::{Convert, pack},
 };
 use crate::block::Block;
-use crate::layout::{Matrix, Panels, pieces};
+use crate::layout::{Matrix, Panels};
 
 /// Copies rows by columns elements; see [`pack`].
 pub(crate) type Pack = unsafe fn(usize, usize, Matrix, Panels);

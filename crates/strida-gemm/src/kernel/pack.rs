@@ -10,9 +10,10 @@ use std::{arch::x86_64::*, mem::transmute};
 use half::{bf16, f16};
 use strida_simd::fearless_simd::u32x4;
 use strida_simd::{CACHE_LINE, Simd, SimdBase, dispatch, load, prefetch};
+use strida_threads::pieces;
 
 use super::lanes::{Lane, load_first};
-use crate::layout::{Matrix, Panels, pieces};
+use crate::layout::{Matrix, Panels};
 
 /// Elements that are converted at once.
 const GROUP: usize = 8;
