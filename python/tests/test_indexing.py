@@ -78,6 +78,12 @@ def test_keys_may_be_lists_and_arrays_of_either_library():
     assert x.tolist() == [10, -1, 2, 3, 4]
 
 
+def test_an_array_with_no_axes_indexes_with_a_copy_and_a_numpy_integer_with_a_view():
+    x = sd.zeros((2, 2), dtype=sd.int8)
+    x[np.array(0)][...] = x[sd.asarray(0)][...] = x[np.int64(1)][...] = 1
+    assert x.tolist() == [[0, 0], [1, 1]]
+
+
 def test_a_write_by_index_goes_through_to_shared_memory_and_reads_first():
     shared = np.array([1, 2, 0] * 400)
     x = sd.asarray(shared)
@@ -153,6 +159,7 @@ def test_pieces_and_diagonals_write_through():
         (lambda x: sd.index_add(x, [0], 0.5), TypeError, "higher kind"),
         (lambda x: sd.scatter_along(x, x, x, axis=0, combine="mean"), ValueError, "mean"),
         (lambda x: sd.pad(x, [(0, 0, -1), (0, 0)]), ValueError, "interior"),
+        (lambda x: sd.pad(x, [(1, 1), (0, 0)], sd.nan), TypeError, "higher kind"),
         (lambda x: sd.stack([x, x.T]), ValueError, "one shape"),
         (lambda x: sd.split(x, 2, axis=1), ValueError, "equal pieces"),
         (lambda x: sd.nonzero(x[0, 0]), ValueError, "at least one axis"),

@@ -138,3 +138,10 @@ def test_medians_equal_numpy_s(dtype, axis):
 def test_bad_arguments_name_the_function(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int64", "uint64"])
+def test_an_integer_beyond_the_dtype_goes_at_an_end(dtype):
+    x = np.array([np.iinfo(dtype).min, 1, np.iinfo(dtype).max], dtype)
+    assert sd.searchsorted(x, np.iinfo(dtype).min - 1, side="right").item() == 0
+    assert sd.searchsorted(x, np.iinfo(dtype).max + 1).item() == 3

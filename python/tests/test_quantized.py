@@ -1,5 +1,7 @@
 """Quantised arrays against NumPy. The engine's own tests cover the formats and the kernels."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -76,3 +78,9 @@ def test_take_gives_dequantised_slices():
 def test_misuse_is_refused(call, error, message):
     with pytest.raises(error, match=message):
         call(sd.quantize(WEIGHTS))
+
+
+def test_weights_can_be_copied_and_load_in_order(tmp_path):
+    weights = copy.deepcopy({"z": sd.ones(2), "a": sd.quantize(sd.ones(4), "int8")})
+    sd.save(tmp_path / "weights.safetensors", weights)
+    assert list(sd.load(tmp_path / "weights.safetensors")) == ["a", "z"]

@@ -102,7 +102,9 @@ fn index(entry: &Bound<'_, PyAny>) -> Result<Option<Index>> {
     if entry.is_exact_instance_of::<PyEllipsis>() {
         return Ok(Some(Index::Ellipsis));
     }
-    if entry.is_exact_instance_of::<Array>() || entry.is_exact_instance_of::<PyBool>() {
+    // An array with no axes converts to an integer, but indexes as an array does, with a copy.
+    // SAFETY: the object is alive, and the check cannot fail.
+    if unsafe { ffi::PySequence_Check(entry.as_ptr()) } != 0 || entry.is_exact_instance_of::<PyBool>() {
         return Ok(None);
     }
     match entry.extract() {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyMapping};
+use pyo3::types::PyMapping;
 use strida::io::{self, Archive, npy};
 use strida::{Buffer, Tensor};
 
@@ -32,14 +32,14 @@ fn load(py: Python<'_>, path: PathBuf, mmap: bool) -> Result<Py<PyAny>> {
     }
     // SAFETY: as above.
     let archive = Work::UNBOUNDED.run(py, || if mmap { unsafe { Archive::map(path) } } else { Archive::load(path) })?;
-    let arrays = PyDict::new(py);
+    let mut arrays = BTreeMap::new();
     for (name, tensor) in archive.tensors {
-        arrays.set_item(name, array(tensor)?)?;
+        arrays.insert(name, array(tensor)?.into_any());
     }
     for (name, tensor) in archive.quantized {
-        arrays.set_item(name, QuantizedArray(tensor))?;
+        arrays.insert(name, Py::new(py, QuantizedArray(tensor))?.into_any());
     }
-    Ok(arrays.into_any().unbind())
+    Ok(arrays.into_pyobject(py)?.into_any().unbind())
 }
 
 /// The metadata of a `.safetensors` or `.bpk` file, or of a model's shards, as a dict of strings. No array is read.

@@ -265,3 +265,14 @@ unsafe fn from_points<const SQUARE: bool, const TILE: usize>(
     // SAFETY: the caller's promise is passed on.
     dispatch!(simd => unsafe { run::<_, SQUARE, TILE>(simd, count, channels, from, bias, to) })
 }
+
+/// Raises each of `peaks` to the largest magnitude among the first `channels` of the next `pitch` values.
+///
+/// A peak is the bits of a magnitude. They order as it does, and as integers their maximum is vectorised.
+pub fn raise_peaks(peaks: &mut [u32], values: &[f32], pitch: usize, channels: usize) {
+    dispatch!(_simd => for (peak, values) in peaks.iter_mut().zip(values.chunks(pitch)) {
+        for value in &values[..channels] {
+            *peak = value.abs().to_bits().max(*peak);
+        }
+    });
+}

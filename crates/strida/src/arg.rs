@@ -86,6 +86,19 @@ impl<'a> Arg<'a> {
         }
     }
 
+    /// Refuses to put this operand among elements of `dtype` if it is of a higher kind. A plain integer may be a bool.
+    pub(crate) fn check_kind(self, dtype: DType, operation: &'static str) -> Result<()> {
+        let kind = match self {
+            Arg::Tensor(tensor) => tensor.dtype.kind(),
+            Arg::Scalar(Scalar::Integer(_)) => return Ok(()),
+            Arg::Scalar(scalar) => scalar.promote(dtype).kind(),
+        };
+        if kind > dtype.kind() {
+            return Err(error!(DType, operation, "the new values are of a higher kind than the data; cast one first"));
+        }
+        Ok(())
+    }
+
     /// An owned copy of the operand, with `dtype`.
     #[inline(always)]
     pub(crate) fn to_held(self, dtype: DType, operation: &'static str) -> Result<Held> {

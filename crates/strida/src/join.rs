@@ -62,6 +62,7 @@ impl Tensor {
     pub fn pad(&self, paddings: &[Padding], value: impl AsArg) -> Result<Tensor> {
         let value = value.as_arg()?;
         let pad = || {
+            value.check_kind(self.dtype, "pad")?;
             let held = value.to_held(self.dtype, "pad")?;
             strida_core::apply(self.context(), &Op::Pad(Pad(paddings)), &[self.operand()?, held.term().operand()?])
         };

@@ -5,7 +5,7 @@
 //! cache. Neither choice changes a bit of the result.
 //!
 //! A transform spreads a NaN or an infinity over its whole tile, and so too the rounding error of an outlier. So if any
-//! result is not finite, or is dwarfed by a neighbour, all of them are computed again by [`Direct`].
+//! result is not finite, or any window's inputs are dwarfed by others in its tile, [`Direct`] computes all of them again.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -14,7 +14,7 @@ use strida_core::{DType, PerAxis, Result};
 use strida_gemm::{Block, Multiplier, Start};
 use strida_threads::{piece, pieces};
 use strida_window::vector_bytes;
-use strida_window::winograd::{Tiles, Transforms};
+use strida_window::winograd::{Tiles, Transforms, raise_peaks};
 
 use super::direct::Direct;
 use super::problem::{Axis, Problem};
@@ -40,7 +40,7 @@ const TILE_COST: f64 = 10.0;
 const KERNEL_COST: f64 = 6.0;
 /// The share of a plain sum's time that the method must come under, since it rounds more.
 const WORTH: f64 = 0.9;
-/// How many times larger the results at one position of a tile may be than those at another. The smaller ones' relative
+/// How many times larger the largest input of a tile may be than that of any of its windows. The window's relative
 /// error grows by as much; a lower limit gives up on the method more often.
 const MAX_CONTRAST: f32 = 256.0;
 /// The picoseconds that a multiply-add takes.
@@ -72,6 +72,7 @@ pub(super) struct Winograd {
 
 /// The offsets of what a seat holds after its stage, and its whole size.
 struct Regions {
+    peaks: usize,
     tiles: usize,
     weights: usize,
     kernels: usize,
@@ -127,6 +128,7 @@ impl Winograd {
         let mut seat = Scratch::default();
         seat.reserve(stage.bytes);
         let regions = Regions {
+            peaks: seat.reserve(stage.bytes.div_ceil(depth)),
             tiles: seat.reserve(passes.saturating_mul(points * tile_step)),
             weights: seat.reserve(depth * problem.taps() * width * SIZE),
             kernels: seat.reserve(if shares { 0 } else { points * kernel_step }),
@@ -200,11 +202,15 @@ impl Winograd {
         })
     }
 
-    /// Transforms every input channel of the tiles in `block`.
-    unsafe fn transform_tiles(&self, job: Job<'_>, block: &[Range<usize>], seat: &mut Buffer) {
+    /// Transforms every input channel of the tiles in `block`, and says whether they are [even](Self::is_even).
+    unsafe fn transform_tiles(&self, job: Job<'_>, block: &[Range<usize>], seat: &mut Buffer) -> bool {
         let (next, step) = (self.depth * SIZE, self.point_steps[0]);
         // SAFETY: the stage covers these tiles, and the caller vouches for the seat.
         unsafe {
+            let (positions, peaks) =
+                (self.stage.steps[0] as usize / self.depth * block[0].len(), seat.start.add(self.regions.peaks).cast());
+            std::ptr::write_bytes(peaks, 0, positions);
+            let peaks = std::slice::from_raw_parts_mut(peaks, positions);
             for (pass, channels) in pieces(0..self.problem.inputs, self.depth).enumerate() {
                 self.stage.load(
                     &self.problem,
@@ -213,16 +219,19 @@ impl Winograd {
                     channels.clone(),
                     seat,
                 );
+                let values = std::slice::from_raw_parts(seat.start.cast(), positions * self.depth);
+                raise_peaks(peaks, values, self.depth, channels.len());
                 for (tile, from) in self.rows(block, seat.start, &self.stage.steps) {
                     let to = seat.start.add(self.regions.tiles + pass * self.transforms.points * step + tile * next);
                     let to = Tiles::points(to, next as isize, step as isize);
                     (self.transforms.inputs)(block[2].len(), channels.len(), from, to);
                 }
             }
+            self.is_even(block, peaks)
         }
     }
 
-    /// Computes a part of the output channels from the seat's transformed tiles, and says whether they can be trusted.
+    /// Computes a part of the output channels from the seat's transformed tiles, and says whether they are finite.
     unsafe fn compute(&self, job: Job<'_>, block: &[Range<usize>], part: usize, seat: *mut u8) -> bool {
         let Winograd {
             ref problem, ref regions, depth, width, point_steps: [tile_step, kernel_step, sum_step], ..
@@ -261,31 +270,33 @@ impl Winograd {
             }
             let mut places = covered(block, self.transforms);
             places.iter_mut().zip(&problem.axes).for_each(|(range, axis)| range.end = range.end.min(axis.output));
-            problem.deliver((results, &self.result_steps, 1), job.outputs[0].get(), &places, outputs.clone());
-            // An outlier among the inputs reaches every channel, so one part's are enough to show it.
-            is_finite && (part > 0 || self.is_even(results.cast(), places.map(|range| range.len()), outputs.len()))
+            problem.deliver((results, &self.result_steps, 1), job.outputs[0].get(), &places, outputs);
+            is_finite
         }
     }
 
-    /// Whether no tile in a block of `results` has a position whose `channels` are all dwarfed by another's.
-    unsafe fn is_even(&self, results: *const f32, [images, rows, columns]: [usize; 3], channels: usize) -> bool {
-        let [height, width] = self.transforms.tile;
-        // The bits of magnitudes order as they do, and as integers their maximum is vectorised.
-        let largest = |at: [usize; 3]| {
-            let offset = at.iter().zip(&self.result_steps).map(|(&index, step)| index as isize * step).sum();
-            // SAFETY: the caller vouches for every position of the block.
-            let values = unsafe { std::slice::from_raw_parts(results.offset(offset), channels) };
-            values.iter().fold(0, |largest, value| value.abs().to_bits().max(largest))
-        };
-        let is_even = |image, rows: Range<usize>, columns: Range<usize>| {
-            let places = rows.flat_map(|row| columns.clone().map(move |column| [image, row, column]));
-            let (least, most) =
-                places.map(largest).fold((u32::MAX, 0), |(least, most), bits| (bits.min(least), bits.max(most)));
+    /// Whether each window of `block` has an input that is near the largest of its tile. `peaks` has the largest magnitude
+    /// at each position of the stage.
+    fn is_even(&self, block: &[Range<usize>], peaks: &[u32]) -> bool {
+        let [image, down, _] = [0, 1, 2].map(|axis| self.stage.steps[axis] as usize / self.depth);
+        let ([height, width], places) = (self.transforms.tile, covered(block, self.transforms));
+        let [images, rows, columns] =
+            [0, 1, 2].map(|axis| places[axis].end.min(self.problem.axes[axis].output) - places[axis].start);
+        let [tall, wide] = [1, 2].map(|axis| self.problem.axes[axis].taps);
+        let is_even = |first: usize, rows: Range<usize>, columns: Range<usize>| {
+            let (mut least, mut most) = (u32::MAX, 0);
+            for row in rows {
+                for column in columns.clone() {
+                    let taps = (row..row + tall).flat_map(|row| &peaks[first + row * down + column..][..wide]);
+                    let peak = taps.fold(0, |peak, &tap| tap.max(peak));
+                    (least, most) = (least.min(peak), most.max(peak));
+                }
+            }
             f32::from_bits(most) <= MAX_CONTRAST * f32::from_bits(least)
         };
-        (0..images).all(|image| {
+        (0..images).all(|number| {
             pieces(0..rows, height)
-                .all(|rows| pieces(0..columns, width).all(|columns| is_even(image, rows.clone(), columns)))
+                .all(|rows| pieces(0..columns, width).all(|columns| is_even(number * image, rows.clone(), columns)))
         })
     }
 }
@@ -314,10 +325,9 @@ impl Task for Winograd {
                 let block = self.blocks.get(unit / parts);
                 // SAFETY: seats are distinct, and so are the units' parts of the result.
                 unsafe {
-                    if held.replace(unit / parts) != Some(unit / parts) {
-                        self.transform_tiles(job, &block, &mut seat);
-                    }
-                    if !self.compute(job, &block, unit % parts, seat.start) {
+                    let is_even = held.replace(unit / parts) == Some(unit / parts)
+                        || self.transform_tiles(job, &block, &mut seat);
+                    if !(is_even && self.compute(job, &block, unit % parts, seat.start)) {
                         is_sound.store(false, Relaxed);
                     }
                 }

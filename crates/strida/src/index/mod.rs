@@ -57,7 +57,7 @@ impl Indexing {
         aligned.data.storage()?;
         aligned.data.settle();
         for _ in 0..after {
-            aligned.layout = aligned.layout.unsqueeze(-1)?;
+            aligned.layout = aligned.layout.unsqueeze(-1).map_err(|error| error.during(self.name))?;
         }
         self.addressing.indexed.push(axis);
         self.indices.push(aligned);
@@ -86,13 +86,7 @@ impl Indexing {
 
     /// Half precision is combined in `f32`, and rounded once.
     fn scatter(&self, data: &Tensor, updates: Arg<'_>, Update { combine, unique_indices }: Update) -> Result<Tensor> {
-        let kind = match updates {
-            Arg::Tensor(tensor) => tensor.dtype.kind(),
-            Arg::Scalar(scalar) => scalar.promote(data.dtype).kind(),
-        };
-        if kind > data.dtype.kind() {
-            return Err(error!(DType, self.name, "the updates are of a higher kind than the data; cast one first"));
-        }
+        updates.check_kind(data.dtype, self.name)?;
         self.check_if_never_run(data.spec())?;
         let dtype = if combine == Combine::Set { data.dtype } else { data.dtype.compute() };
         let (widened, updates) = (data.converted(dtype, self.name)?, updates.to_held(dtype, self.name)?);

@@ -137,9 +137,9 @@ pub fn batch_norm(x: &Tensor, options: BatchNorm<'_>) -> Result<Tensor> {
         if let Some(weight) = weight {
             scale = scale * cast(weight)?;
         }
-        let shift = bias
-            .map_or_else(|| cast(&mean).multiply(&scale).negative(), |bias| cast(bias) - cast(&mean).multiply(&scale)?);
-        cast(x).multiply(spread(scale)).add(spread(shift))?.into_dtype(dtype)
+        // Folding the mean into the bias would save a step, and cancel where the mean is large.
+        let scaled = cast(x).subtract(spread(cast(&mean))).multiply(spread(scale));
+        if let Some(bias) = bias { scaled.add(spread(cast(bias))) } else { scaled }?.into_dtype(dtype)
     };
     run().map_err(blame(NAME, std::iter::once(x).chain(vectors.clone())))
 }

@@ -102,11 +102,13 @@ impl Tensor {
     pub fn searchsorted(&self, values: impl AsArg, side: Side, sorter: Option<&Tensor>) -> Result<Tensor> {
         match values.as_arg()? {
             Arg::Tensor(values) => self.search(values, side, sorter),
+            // As in a comparison, an integer keeps its true value, so one that the dtype cannot hold goes at an end.
+            Arg::Scalar(Scalar::Integer(value)) if self.dtype.kind() == Kind::Integer && !self.dtype.holds(value) => {
+                self.searchsorted(0, side, sorter)?.multiply(0)?.add(if value < 0 { 0 } else { self.len() })
+            }
             Arg::Scalar(value) => {
-                // As in a comparison, an integer keeps its true value.
-                let is_beyond = matches!(value, Scalar::Integer(value) if !self.dtype.holds(value));
-                let dtype = if is_beyond { value.default_dtype() } else { value.promote(self.dtype) };
-                self.search(&Tensor::filled("searchsorted", self.context(), &[], value, dtype)?, side, sorter)
+                let values = Tensor::filled("searchsorted", self.context(), &[], value, value.promote(self.dtype))?;
+                self.search(&values, side, sorter)
             }
         }
     }

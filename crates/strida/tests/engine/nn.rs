@@ -404,3 +404,11 @@ fn bad_input_is_an_error_that_names_the_operation() {
     let error = nn::attention(&endless, &endless, &zeros(&[1, 1]), Attention::default()).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Memory);
 }
+
+#[test]
+fn batch_norm_does_not_cancel_far_from_zero() -> strida::Result<()> {
+    let (x, bias) = (Tensor::new([[1e6f32, 1234.5], [1e6 + 2.0, 1234.5]])?, Tensor::new([0.0f32, 0.1])?);
+    let y = nn::batch_norm(&x, nn::BatchNorm { bias: Some(&bias), ..Default::default() });
+    assert!(y.subtract(Tensor::new([[-1.0f32, 0.1], [1.0, 0.1]])).abs().less(1e-5).all(..).item::<bool>()?);
+    Ok(())
+}

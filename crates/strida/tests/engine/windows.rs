@@ -259,7 +259,8 @@ fn a_value_that_is_not_finite_reaches_only_its_own_windows() -> Result<()> {
 fn an_outlier_does_not_blur_the_windows_that_lack_it() -> Result<()> {
     let (mut rng, geometry) = (Rng::with_seed(8), Geometry::plain(&[30, 30], 3));
     for (value, row) in [(1e7f32, 6), (-1e30, 29)] {
-        let [mut x, weight, _] = operands(&mut rng, &geometry, [2, 1, 48, 40], false, DType::F32);
+        let [mut x, mut weight, _] = operands(&mut rng, &geometry, [2, 1, 48, 40], false, DType::F32);
+        weight.slice_assign(s![..32, 5], 0)?;
         x.slice_assign(s![1, 5, row, 9], value)?;
         let conv = |x: &Tensor, weight: &Tensor| nn::conv(x, weight, geometry.conv(None, 1));
         let (wide_x, wide_weight) = (x.cast(DType::F64)?, weight.cast(DType::F64)?);
