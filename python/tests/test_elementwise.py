@@ -23,6 +23,11 @@ TRUTH = dict.fromkeys(DTYPES, "bool")
 erfc = np.vectorize(math.erfc)
 
 
+def gated(x, gate):
+    """The product, which tends to zero at minus infinity."""
+    return np.where(x == -np.inf, 0, x * gate)
+
+
 def sigmoid(x):
     return 1 / (1 + np.exp(-x))
 
@@ -35,10 +40,10 @@ NOT_IN_NUMPY = {
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "erf": np.vectorize(math.erf),
     "sigmoid": sigmoid,
-    "silu": lambda x: x * sigmoid(x),
+    "silu": lambda x: gated(x, sigmoid(x)),
     "relu": lambda x: np.maximum(x, 0),
-    "gelu": lambda x: x * erfc(-x / math.sqrt(2)) / 2,
-    "gelu_tanh": lambda x: x * sigmoid(2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)),
+    "gelu": lambda x: gated(x, erfc(-x / math.sqrt(2)) / 2),
+    "gelu_tanh": lambda x: gated(x, sigmoid(2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))),
     "trunc_divide": trunc_divide,
     "complex": lambda x, y: x + 1j * y,
 }
@@ -114,7 +119,7 @@ def check(name, domain, dtype, *operands):
 def test_unary_function_matches_numpy(name, shape):
     for dtype in DTYPES:
         x = draw(dtype, shape)
-        if dtype in FLOATS and not name.startswith("gelu"):
+        if dtype in FLOATS:
             x[0, :5] = [np.nan, np.inf, -np.inf, 0.0, -0.0]
         check(name, UNARY[name], dtype, x)
 
@@ -135,7 +140,9 @@ def test_the_tables_here_leave_no_function_out():
         functions = {name: getattr(sd, name) for name in sd.__all__ if inspect.isbuiltin(getattr(sd, name))}
         return {name for name, function in functions.items() if function.__text_signature__ == signature}
 
-    assert taking("(x, /)") - {"contiguous", "eval", "matrix_transpose"} == UNARY.keys()
+    others = {"contiguous", "dequantize", "eval", "matrix_transpose", "nonzero", "scheme"}
+    others |= {f"unique_{part}" for part in ("all", "counts", "inverse", "values")}
+    assert taking("(x, /)") - others == UNARY.keys()
     assert taking("(x, y, /)") - {"matmul"} == BINARY.keys()
 
 
