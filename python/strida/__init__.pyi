@@ -5,6 +5,8 @@ from typing import Any, ClassVar, Final, Protocol, Self, SupportsIndex, TypeAlia
 
 from typing_extensions import Buffer, CapsuleType
 
+from strida import fft as fft
+from strida import linalg as linalg
 from strida import nn as nn
 from strida import random as random
 from strida._files import *

@@ -31,6 +31,8 @@ def stub(*path):
 
 SCOPES = {
     "strida": (sd, stub("__init__.pyi")),
+    "fft": (sd.fft, stub("fft.pyi")),
+    "linalg": (sd.linalg, stub("linalg.pyi")),
     "nn": (sd.nn, stub("nn.pyi")),
     "random": (sd.random, stub("random.pyi")),
     "Array": (sd.Array, stub("__init__.pyi", "Array")),

@@ -24,6 +24,8 @@ pub enum ErrorKind {
     Overflow,
     /// An integer divisor of zero.
     ZeroDivision,
+    /// A matrix that a decomposition or a solve cannot take, such as a singular one.
+    Linalg,
     /// Memory that was refused.
     Memory,
     /// Operands on different devices, or something that a device cannot do.

@@ -6,8 +6,12 @@ mod attention;
 mod axes;
 mod blocks;
 mod copy;
+#[cfg(feature = "fft")]
+mod fft;
 mod fused;
 mod index;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod map;
 mod memory;
 mod order;

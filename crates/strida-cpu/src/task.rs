@@ -62,6 +62,14 @@ pub(crate) fn plan(op: &Op<'_>, inputs: &[Spec<'_>], outputs: &[Spec<'_>], threa
         Op::Rows(op) => rows::plan(op, inputs, outputs, threads)?,
         Op::Window(op) => window::plan(op, inputs, outputs, threads)?,
         Op::Attention(op) => Box::new(attention::plan(op, inputs, output, threads)?),
+        #[cfg(feature = "linalg")]
+        Op::Linalg(op) => crate::linalg::plan(op, inputs, outputs, threads)?,
+        #[cfg(not(feature = "linalg"))]
+        Op::Linalg(_) => return Err(error!(Device, op.name(), "Strida was built without its feature `linalg`")),
+        #[cfg(feature = "fft")]
+        Op::Fft(op) => crate::fft::plan(op, inputs[0], output, threads)?,
+        #[cfg(not(feature = "fft"))]
+        Op::Fft(_) => return Err(error!(Device, op.name(), "Strida was built without its feature `fft`")),
     })
 }
 

@@ -37,7 +37,7 @@ impl From<Error> for PyErr {
             Error::Python(error) => return *error,
         };
         match kind {
-            ErrorKind::Shape | ErrorKind::Value | ErrorKind::Device | ErrorKind::Format => {
+            ErrorKind::Shape | ErrorKind::Value | ErrorKind::Linalg | ErrorKind::Device | ErrorKind::Format => {
                 PyValueError::new_err(message)
             }
             ErrorKind::Axis => Python::attach(|py| {

@@ -14,10 +14,12 @@ mod dtype;
 mod elementwise;
 mod error;
 mod exchange;
+mod fft;
 mod gather;
 mod gil;
 mod index;
 mod io;
+mod linalg;
 mod matmul;
 mod movement;
 mod nested;
@@ -69,6 +71,8 @@ fn _strida(module: &Bound<'_, PyModule>) -> PyResult<()> {
         view::register,
     ];
     families.iter().try_for_each(|register| register(module))?;
+    fft::register(&submodule(module, "fft")?)?;
+    linalg::register(&submodule(module, "linalg")?)?;
     random::register(&submodule(module, "random")?)?;
     let networks = submodule(module, "nn")?;
     window::register(&networks)?;

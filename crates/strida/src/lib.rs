@@ -32,10 +32,12 @@ mod defer;
 mod diagonal;
 mod display;
 mod elementwise;
+pub mod fft;
 mod foreign;
 mod index;
 pub mod io;
 mod join;
+pub mod linalg;
 mod matmul;
 #[cfg(feature = "ndarray")]
 mod ndarray;
@@ -73,7 +75,7 @@ pub use view::Length;
 
 /// What most programs need: `use strida::prelude::*;`.
 pub mod prelude {
-    pub use crate::{DType, Tensor, TensorResult, at, keepdims, nn, s};
+    pub use crate::{DType, Tensor, TensorResult, at, fft, keepdims, linalg, nn, s};
 }
 
 /// Runs the examples in the manual as tests.
@@ -84,6 +86,9 @@ pub mod prelude {
 #[doc = include_str!("../../../docs/sorting.md")]
 #[doc = include_str!("../../../docs/scans.md")]
 #[doc = include_str!("../../../docs/random.md")]
+#[doc = include_str!("../../../docs/contractions.md")]
+#[doc = include_str!("../../../docs/linalg.md")]
+#[doc = include_str!("../../../docs/fft.md")]
 #[doc = include_str!("../../../docs/nn.md")]
 #[doc = include_str!("../../../docs/convolution.md")]
 #[doc = include_str!("../../../docs/quantisation.md")]

@@ -12,6 +12,8 @@ mod movement;
 mod program;
 mod reduce;
 
+pub mod fft;
+pub mod linalg;
 pub mod order;
 pub mod quantized;
 pub mod random;
@@ -46,6 +48,10 @@ pub enum Op<'a> {
     Scan(scan::Scan),
     /// NumPy's `matmul`, on two operands of one numeric dtype.
     Matmul,
+    /// A decomposition or a solve, of each matrix in a batch.
+    Linalg(linalg::Linalg),
+    /// A discrete Fourier transform.
+    Fft(&'a fft::Fft),
     /// Elements read by index.
     Gather(Gather<'a>),
     /// Elements updated by index.
@@ -133,6 +139,8 @@ impl Op<'_> {
             Op::Reduce(reduce) => reduce,
             Op::Scan(scan) => scan,
             Op::Matmul => &matmul::Matmul,
+            Op::Linalg(linalg) => linalg,
+            Op::Fft(fft) => *fft,
             Op::Gather(gather) => gather,
             Op::Scatter(scatter) => scatter,
             Op::Nonzero(nonzero) => nonzero,

@@ -1,14 +1,17 @@
 //! Tests of the public API, in one binary so that they link once.
 
 mod buffers;
+mod contractions;
 mod creation;
 mod deferral;
 mod draw;
 mod elementwise;
 mod errors;
+mod fft;
 mod files;
 mod grid;
 mod indexing;
+mod linalg;
 mod matmul;
 mod naive;
 #[cfg(feature = "ndarray")]

@@ -1,0 +1,1 @@
+//! Strida's Fourier transforms, on rustfft and realfft.

@@ -1,0 +1,1 @@
+//! Strida's decompositions of one matrix, on faer.
