@@ -1,4 +1,4 @@
-//! Shapes and lists of axes as arguments: one integer, or a sequence of them.
+//! Arguments that are not arrays: shapes, lists of axes, counts, and options that are named by strings.
 
 use std::ops::Deref;
 
@@ -79,5 +79,31 @@ impl Deref for Shape {
 
     fn deref(&self) -> &[usize] {
         &self.0
+    }
+}
+
+/// The option that `given` names.
+pub(crate) fn choose<T: Copy, const N: usize>(
+    operation: &'static str,
+    parameter: &str,
+    given: &str,
+    options: [(&str, T); N],
+) -> Result<T> {
+    match options.iter().find(|(name, _)| *name == given) {
+        Some(&(_, option)) => Ok(option),
+        None => refuse!(
+            Value,
+            operation,
+            "expected `{parameter}` to be one of {:?}, not {given:?}",
+            options.map(|(name, _)| name)
+        ),
+    }
+}
+
+/// `given`, unless it is negative.
+pub(crate) fn count(operation: &'static str, parameter: &str, given: isize) -> Result<usize> {
+    match usize::try_from(given) {
+        Ok(count) => Ok(count),
+        Err(_) => refuse!(Value, operation, "expected `{parameter}` not to be negative, but it is {given}"),
     }
 }

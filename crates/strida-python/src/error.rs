@@ -10,6 +10,13 @@ use strida::ErrorKind;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
+pyo3::create_exception!(
+    strida.linalg,
+    LinAlgError,
+    PyValueError,
+    "A routine cannot take a matrix: it is singular, not positive definite, or not finite."
+);
+
 /// An error from either side, so that `?` works on both. Each is one pointer, which keeps results cheap to return.
 pub(crate) enum Error {
     Engine(strida::Error),
@@ -37,9 +44,10 @@ impl From<Error> for PyErr {
             Error::Python(error) => return *error,
         };
         match kind {
-            ErrorKind::Shape | ErrorKind::Value | ErrorKind::Linalg | ErrorKind::Device | ErrorKind::Format => {
+            ErrorKind::Shape | ErrorKind::Value | ErrorKind::Device | ErrorKind::Format => {
                 PyValueError::new_err(message)
             }
+            ErrorKind::Linalg => LinAlgError::new_err(message),
             ErrorKind::Axis => Python::attach(|py| {
                 axis_error(py).map_or_else(|failure| failure, |class| PyErr::from_type(class.clone(), message))
             }),

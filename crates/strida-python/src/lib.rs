@@ -35,6 +35,7 @@ mod read;
 mod reduce;
 mod runtime;
 mod scan;
+mod tuple;
 mod view;
 mod window;
 

@@ -1,16 +1,16 @@
 //! Sorting, selecting, searching and counting.
 
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
-use pyo3::types::{IntoPyDict, PyTuple};
-use strida::{DType, Distinct, Interpolation, Side, Sort, Tensor, Top, Unique};
+use pyo3::types::PyTuple;
+use strida::{DType, Distinct, Interpolation, Side, Sort, Top, Unique};
 
-use crate::arguments::Integers;
+use crate::arguments::{Integers, choose, count};
 use crate::array::Array;
-use crate::error::{Result, refuse};
+use crate::error::Result;
 use crate::gil::Work;
 use crate::operand::{ArrayLike, integers, operand_for};
-use crate::{add_functions, object, reduce};
+use crate::tuple::{NamedTuple, array};
+use crate::{add_functions, reduce};
 
 /// The elements in order along `axis`. NaN is the largest value, and complex numbers go by their real part first.
 ///
@@ -137,24 +137,24 @@ fn unique_values(x: ArrayLike<'_>) -> Result<Bound<'_, PyAny>> {
 /// The named tuple `(values, counts)`: what `unique_values` gives, and how often each occurs.
 #[pyfunction(signature = (x, /))]
 fn unique_counts(x: ArrayLike<'_>) -> Result<Bound<'_, PyAny>> {
-    static CLASS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    named(&CLASS, "UniqueCountsResult", "values counts", distinct(&x, Unique { counts: true, ..Unique::default() })?)
+    static RESULT: NamedTuple = NamedTuple::new("UniqueCountsResult", "values counts");
+    RESULT.of(distinct(&x, Unique { counts: true, ..Unique::default() })?)
 }
 
 /// The named tuple `(values, inverse_indices)`: what `unique_values` gives, and which of them each element is.
 #[pyfunction(signature = (x, /))]
 fn unique_inverse(x: ArrayLike<'_>) -> Result<Bound<'_, PyAny>> {
-    static CLASS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static RESULT: NamedTuple = NamedTuple::new("UniqueInverseResult", "values inverse_indices");
     let found = distinct(&x, Unique { inverse: true, ..Unique::default() })?;
-    named(&CLASS, "UniqueInverseResult", "values inverse_indices", found)
+    RESULT.of(found)
 }
 
 /// The named tuple `(values, indices, inverse_indices, counts)`, where `indices` are the first in flattened `x`.
 #[pyfunction(signature = (x, /))]
 fn unique_all(x: ArrayLike<'_>) -> Result<Bound<'_, PyAny>> {
-    static CLASS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static RESULT: NamedTuple = NamedTuple::new("UniqueAllResult", "values indices inverse_indices counts");
     let found = distinct(&x, Unique { indices: true, inverse: true, counts: true, ..Unique::default() })?;
-    named(&CLASS, "UniqueAllResult", "values indices inverse_indices counts", found)
+    RESULT.of(found)
 }
 
 /// The values, and then whatever else `options` ask for.
@@ -163,50 +163,6 @@ fn distinct<'py>(x: &ArrayLike<'py>, options: Unique) -> Result<Bound<'py, PyTup
     let Distinct { values, indices, inverse, counts } = Work::reading(&x).run(py, || x.unique(options))?;
     let arrays = [Some(values), indices, inverse, counts].into_iter().flatten().map(|tensor| array(py, tensor));
     Ok(PyTuple::new(py, arrays.collect::<Result<Vec<_>>>()?)?)
-}
-
-/// `items` as a named tuple, whose `class` is made on first use.
-fn named<'py>(
-    class: &PyOnceLock<Py<PyAny>>,
-    name: &str,
-    fields: &str,
-    items: Bound<'py, PyTuple>,
-) -> Result<Bound<'py, PyAny>> {
-    let py = items.py();
-    let class = class.get_or_try_init(py, || {
-        let module = [("module", "strida")].into_py_dict(py)?;
-        py.import("collections")?.call_method("namedtuple", (name, fields), Some(&module)).map(Bound::unbind)
-    })?;
-    Ok(class.bind(py).call1(items)?)
-}
-
-fn array(py: Python<'_>, tensor: Tensor) -> Result<Py<Array>> {
-    object::new(py, strida::Buffer::new(tensor)?)
-}
-
-/// The option that `given` names.
-fn choose<T: Copy, const N: usize>(
-    operation: &'static str,
-    parameter: &str,
-    given: &str,
-    options: [(&str, T); N],
-) -> Result<T> {
-    match options.iter().find(|(name, _)| *name == given) {
-        Some(&(_, option)) => Ok(option),
-        None => refuse!(
-            Value,
-            operation,
-            "expected `{parameter}` to be one of {:?}, not {given:?}",
-            options.map(|(name, _)| name)
-        ),
-    }
-}
-
-fn count(operation: &'static str, parameter: &str, given: isize) -> Result<usize> {
-    match usize::try_from(given) {
-        Ok(count) => Ok(count),
-        Err(_) => refuse!(Value, operation, "expected `{parameter}` not to be negative, but it is {given}"),
-    }
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
