@@ -10,6 +10,7 @@ mod error;
 pub mod layout;
 mod nested;
 pub mod op;
+pub mod recent;
 mod scalar;
 mod storage;
 

@@ -20,6 +20,14 @@ const UNIT: Edge = Edge { len: 1, from: 0, to: 0 };
 ///
 /// Both sides are valid at every position of the box, and do not overlap.
 pub(crate) unsafe fn copy_box(size: usize, from: *const u8, to: *mut u8, edges: impl Iterator<Item = Edge>) {
+    let (loops, [rows, cols]) = as_matrices(edges);
+    // SAFETY: the loops, the rows and the columns together are the caller's box.
+    unsafe { copy_matrices(size, from, to, &loops, rows, cols) }
+}
+
+/// The same box as loops around the rows and columns of a matrix.
+#[inline(always)]
+pub(crate) fn as_matrices(edges: impl Iterator<Item = Edge>) -> (PerAxis<Edge>, [Edge; 2]) {
     let mut loops: PerAxis<Edge> = PerAxis::new();
     for edge in edges.filter(|edge| edge.len != 1) {
         match loops.last_mut() {
@@ -34,8 +42,7 @@ pub(crate) unsafe fn copy_box(size: usize, from: *const u8, to: *mut u8, edges: 
     let transposes = |edge: &Edge| (edge.from == 1 && cols.from.abs() > 1) || (edge.to == 1 && cols.to.abs() > 1);
     let best = (0..loops.len()).max_by_key(|&axis| (transposes(&loops[axis]), loops[axis].len));
     let rows = best.map_or(UNIT, |axis| loops.remove(axis));
-    // SAFETY: the loops, the rows and the columns together are the caller's box.
-    unsafe { copy_matrices(size, from, to, &loops, rows, cols) }
+    (loops, [rows, cols])
 }
 
 unsafe fn copy_matrices(size: usize, from: *const u8, to: *mut u8, loops: &[Edge], rows: Edge, cols: Edge) {

@@ -96,33 +96,51 @@ impl Gemm {
     /// result. All three are aligned for the dtype. `scratch` is aligned to 64 bytes and valid for
     /// [`Gemm::scratch_bytes`]. Nothing else uses `out` or `scratch`, and neither need be initialised.
     pub unsafe fn run(&self, a: *const u8, b: *const u8, out: *mut u8, scratch: *mut u8, pool: &Pool) {
-        let Shape { m, n, size, .. } = self.shape;
+        // SAFETY: the caller's promise is passed on.
+        unsafe { self.write(a, b, Matrix::dense(out, self.shape.n, self.shape.size), false, scratch, pool) }
+    }
+
+    /// The dtype in which products of `dtype` are summed.
+    pub fn sums(dtype: DType) -> DType {
+        if dtype.size() < 4 && dtype.integer_range().is_some() { DType::U32 } else { dtype.compute() }
+    }
+
+    /// Like [`Gemm::run`], but leaves the result in the dtype of [`Gemm::sums`], and may `add` it to what `out` holds.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Gemm::run`], with that dtype for `out`.
+    pub unsafe fn sum(&self, a: *const u8, b: *const u8, out: *mut u8, add: bool, scratch: *mut u8, pool: &Pool) {
+        // SAFETY: the caller's promise is passed on.
+        unsafe { self.write(a, b, Matrix::dense(out, self.shape.n, self.kernels.size), add, scratch, pool) }
+    }
+
+    #[inline(always)]
+    unsafe fn write(&self, a: *const u8, b: *const u8, out: Matrix, add: bool, scratch: *mut u8, pool: &Pool) {
+        let Shape { m, n, .. } = self.shape;
         let (a, b) = (Matrix::new(a, self.shape.a), Matrix::new(b, self.shape.b));
         let rows = self.batch.len().saturating_mul(m);
         // SAFETY: the caller vouches for the memory, and no two chunks share a row.
         unsafe {
             match self.route {
-                Route::Empty if rows == 0 || n == 0 => {}
-                Route::Empty => out.write_bytes(0, rows * n * size),
-                Route::Direct { threads: 1, .. } if rows == m => {
-                    self.run_stack(1, m, a, b, Matrix::dense(out, n, size))
-                }
+                Route::Empty if rows == 0 || n == 0 || add => {}
+                Route::Empty => out.start.write_bytes(0, rows * out.down as usize),
+                Route::Direct { threads: 1, .. } if rows == m => self.run_stack(1, m, a, b, out, add),
                 Route::Direct { threads, chunk_rows } => {
-                    let out = Matrix::dense(out, n, size);
                     pool.run(threads, rows.div_ceil(chunk_rows), move |_, chunks| {
-                        chunks.for_each(|chunk| self.run_rows(piece(chunk, chunk_rows, rows), a, b, out));
+                        chunks.for_each(|chunk| self.run_rows(piece(chunk, chunk_rows, rows), a, b, out, add));
                     });
                 }
                 Route::Blocked(ref plan) => scratch::with(plan.scratch_bytes, scratch, |scratch| {
-                    let (out, scratch) = (Matrix::dense(out, n, size), SharedPtr::new(scratch));
-                    Job { kernels: self.kernels, batch: &self.batch, plan, a, b, out, scratch }.run(pool);
+                    let scratch = SharedPtr::new(scratch);
+                    Job { kernels: self.kernels, batch: &self.batch, plan, a, b, out, add, scratch }.run(pool);
                 }),
             }
         }
     }
 
     /// Computes some rows of the whole batch, on the direct route.
-    unsafe fn run_rows(&self, mut rows: Range<usize>, a: Matrix, b: Matrix, out: Matrix) {
+    unsafe fn run_rows(&self, mut rows: Range<usize>, a: Matrix, b: Matrix, out: Matrix, add: bool) {
         let (m, inner) = (self.shape.m, self.batch.innermost().len);
         while !rows.is_empty() {
             let (index, row) = (rows.start / m, rows.start % m);
@@ -131,14 +149,14 @@ impl Gemm {
             let [a_offset, b_offset] = self.batch.offsets(index);
             let (a, b) = (a.shifted(a_offset).from(row, 0), b.shifted(b_offset));
             // SAFETY: these rows are among the caller's.
-            unsafe { self.run_stack(count, height, a, b, out.from(rows.start, 0)) };
+            unsafe { self.run_stack(count, height, a, b, out.from(rows.start, 0), add) };
             rows.start += count * height;
         }
     }
 
     /// Computes `rows` rows of each of `count` neighbours in the batch, on the direct route.
     #[inline]
-    unsafe fn run_stack(&self, count: usize, rows: usize, a: Matrix, b: Matrix, c: Matrix) {
+    unsafe fn run_stack(&self, count: usize, rows: usize, a: Matrix, b: Matrix, c: Matrix, add: bool) {
         let (Shape { n, k, size, .. }, steps) = (self.shape, self.batch.innermost().strides);
         let kernels = self.kernels;
         // SAFETY: the caller vouches for these products, and `packed` holds the largest `b` of this route.
@@ -146,7 +164,7 @@ impl Gemm {
             if let Some(stacks) = kernels.stacks
                 && n.max(k) <= TINY
             {
-                return stacks[k - 1][n - 1](&Stack { count, rows, a, b, steps, c: c.start });
+                return stacks[k - 1][n - 1](&Stack { count, rows, a, b, steps, c: c.start, add });
             }
             let mut packed = MaybeUninit::<[c128; SMALL * SMALL]>::uninit();
             let packed = Matrix::dense(packed.as_mut_ptr().cast(), n, size);
@@ -155,7 +173,7 @@ impl Gemm {
                 let (a, mut b) = (a.shifted(index as isize * steps[0]), b.shifted(index as isize * steps[1]));
                 let c = c.from(index * rows, 0);
                 if n == 1 && [a.across, b.down] == [size as isize; 2] {
-                    kernels.dots(1, Dots { rows, depth: k, a, b, c, add: false, ahead: 0 });
+                    kernels.dots(1, Dots { rows, depth: k, a, b, c, add, ahead: 0 });
                     continue;
                 }
                 if b.across != size as isize {
@@ -163,7 +181,7 @@ impl Gemm {
                     b = packed;
                 }
 
-                kernels.outer(rows, Strip::new(n, k, a, Panels::of(b, panel), c, false), 0);
+                kernels.outer(rows, Strip::new(n, k, a, Panels::of(b, panel), c, add), 0);
             }
         }
     }

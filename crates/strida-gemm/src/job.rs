@@ -19,7 +19,10 @@ pub(crate) struct Job<'a> {
     pub(crate) plan: &'a Plan,
     pub(crate) a: Matrix,
     pub(crate) b: Matrix,
+    /// Dense, in the dtype or in the type of sums.
     pub(crate) out: Matrix,
+    /// Whether to add to `out`, which then holds sums.
+    pub(crate) add: bool,
     pub(crate) scratch: SharedPtr<u8>,
 }
 
@@ -51,10 +54,10 @@ impl Job<'_> {
 
     /// The operands and result at `index` of the batch, transposed if the plan is.
     fn matrices(&self, index: usize) -> [Matrix; 3] {
-        let Shape { m, n, size, .. } = self.plan.shape;
+        let Shape { m, n, .. } = self.plan.shape;
         let [a_offset, b_offset] = self.batch.offsets(index);
         let (a, b) = (self.a.shifted(a_offset), self.b.shifted(b_offset));
-        let out = self.out.shifted((index * m * n * size) as isize);
+        let out = self.out.shifted((index * m * n) as isize * self.out.across);
         if self.plan.transposed { [b.transposed(), a.transposed(), out.transposed()] } else { [a, b, out] }
     }
 
@@ -85,12 +88,14 @@ impl Job<'_> {
     /// Converts finished sums into a part of the output.
     unsafe fn write(&self, rows: usize, columns: usize, sums: Matrix, out: Matrix) {
         let Shape { m, n, .. } = self.plan.shape;
+        let unpack =
+            if self.out.across == self.kernels.size as isize { self.kernels.copy } else { self.kernels.unpack };
         // SAFETY: the caller vouches for both. The output's rows are dense as it was asked for, and a vector is dense.
         unsafe {
             if n == 1 || (self.plan.transposed && m > 1) {
-                (self.kernels.unpack)(columns, rows, sums.transposed(), Panels::of(out.transposed(), rows));
+                unpack(columns, rows, sums.transposed(), Panels::of(out.transposed(), rows));
             } else {
-                (self.kernels.unpack)(rows, columns, sums, Panels::of(out, columns));
+                unpack(rows, columns, sums, Panels::of(out, columns));
             }
         }
     }
@@ -112,12 +117,16 @@ impl Job<'_> {
         };
         // SAFETY: the blocks lie within the task, and the plan sized the seat's regions for them.
         unsafe {
+            let continues = self.add && split == 0;
+            if continues && c != out {
+                (self.kernels.copy)(rows.len(), columns.len(), out, Panels::of(c, columns.len()));
+            }
             for depth in pieces(depths.clone(), block.depth) {
                 for rows in pieces(0..rows.len(), block.rows) {
                     let a = self.block_of_a(a.from(rows.start, depth.start), rows.len(), depth.len(), seat);
                     for columns in pieces(0..columns.len(), block.columns) {
                         let b = self.block_of_b(b.from(depth.start, columns.start), depth.len(), columns.len(), seat);
-                        let (c, add) = (c.from(rows.start, columns.start), depth.start > depths.start);
+                        let (c, add) = (c.from(rows.start, columns.start), continues || depth.start > depths.start);
                         self.multiply([rows.len(), columns.len(), depth.len()], a, b, c, add);
                     }
                 }

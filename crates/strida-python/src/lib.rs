@@ -8,6 +8,7 @@
 mod arguments;
 mod array;
 mod assign;
+mod contract;
 mod convert;
 mod create;
 mod dtype;
@@ -53,6 +54,7 @@ use add_functions;
 fn _strida(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     let families = [
+        contract::register,
         convert::register,
         create::register,
         dtype::register,

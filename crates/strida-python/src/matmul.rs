@@ -10,7 +10,7 @@ use crate::gil::Work;
 use crate::quantized::MaybeQuantized::{self, Plain, Quantized};
 
 /// Roughly how many multiply-adds in a product take as long as one element of an elementwise operation.
-const MULTIPLY_ADDS_PER_ELEMENT: usize = 8;
+pub(crate) const MULTIPLY_ADDS_PER_ELEMENT: usize = 8;
 
 /// The matrix product over the last two axes, with the axes before them broadcast.
 ///

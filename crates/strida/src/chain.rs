@@ -5,8 +5,8 @@ use strida_core::{DType, Element, Result};
 
 use crate::quantized::{QuantizedTensor, Scheme};
 use crate::{
-    AsArg, Axes, Distinct, GatherConfig, Interpolation, Length, Padding, Pieces, Scan, ScatterConfig, Selector, Side,
-    Sort, Tensor, Top, Unique, Update,
+    AsArg, Axes, Distinct, DotAxes, GatherConfig, Interpolation, Length, Padding, Pieces, Scan, ScatterConfig,
+    Selector, Side, Sort, Tensor, Top, Unique, Update,
 };
 
 macro_rules! forward {
@@ -81,6 +81,9 @@ pub trait TensorResult: Sized {
         fn median(axes: impl Into<Axes>) -> Tensor;
 
         fn matmul(other: &Tensor) -> Tensor;
+        fn dot_general(other: &Tensor, axes: DotAxes<'_>) -> Tensor;
+        fn tensordot(other: &Tensor, axes: impl AsRef<[isize]>, other_axes: impl AsRef<[isize]>) -> Tensor;
+        fn vecdot(other: &Tensor, axis: isize) -> Tensor;
         fn matmul_quantized(weights: &QuantizedTensor) -> Tensor;
         fn quantize(scheme: &Scheme) -> QuantizedTensor;
         fn quantize_with(scheme: &Scheme, scales: &Tensor) -> QuantizedTensor;

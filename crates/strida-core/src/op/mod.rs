@@ -5,6 +5,7 @@
 
 mod arange;
 mod attention;
+mod contract;
 pub(crate) mod element;
 mod index;
 mod matmul;
@@ -25,6 +26,7 @@ use std::hash::{Hash, Hasher};
 
 pub use arange::Arange;
 pub use attention::Attention;
+pub use contract::Contract;
 pub use index::{Addressing, Bounds, Combine, Gather, Nonzero, Scatter};
 pub use movement::{Concat, Pad, Padding};
 pub use program::{Program, Step, Value};
@@ -48,6 +50,8 @@ pub enum Op<'a> {
     Scan(scan::Scan),
     /// NumPy's `matmul`, on two operands of one numeric dtype.
     Matmul,
+    /// A sum of products over any axes of two operands.
+    Contract(Contract<'a>),
     /// A decomposition or a solve, of each matrix in a batch.
     Linalg(linalg::Linalg),
     /// A discrete Fourier transform.
@@ -139,6 +143,7 @@ impl Op<'_> {
             Op::Reduce(reduce) => reduce,
             Op::Scan(scan) => scan,
             Op::Matmul => &matmul::Matmul,
+            Op::Contract(contract) => contract,
             Op::Linalg(linalg) => linalg,
             Op::Fft(fft) => *fft,
             Op::Gather(gather) => gather,

@@ -52,6 +52,8 @@ pub(crate) struct Kernels {
     pub(crate) pack: Pack,
     /// From the type of sums to the dtype.
     pub(crate) unpack: Pack,
+    /// From the type of sums to itself.
+    pub(crate) copy: Pack,
     /// Adds some bytes of sums to others.
     pub(crate) add: unsafe fn(to: *mut u8, from: *const u8, bytes: usize),
 }
@@ -82,6 +84,7 @@ const fn float<T: Lane, Bits: Copy + Default>() -> Kernels {
         dots: &[dots::<T, T, 1, 1>, dots::<T, T, 1, 2>, dots::<T, T, 1, 3>],
         pack: pack::<Bits, Bits>,
         unpack: pack::<Bits, Bits>,
+        copy: pack::<Bits, Bits>,
         add: add::<T>,
     }
 }
@@ -109,6 +112,7 @@ const fn integer<T: Lane>() -> Kernels {
         stacks: Some(const { &stack_kernels::<T>() }),
         pack: pack::<T, T>,
         unpack: pack::<T, T>,
+        copy: pack::<T, T>,
         add: add::<T>,
     }
 }

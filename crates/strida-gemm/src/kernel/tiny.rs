@@ -19,6 +19,8 @@ pub(crate) struct Stack {
     pub(crate) steps: [isize; 2],
     /// The results, dense.
     pub(crate) c: *mut u8,
+    /// Whether to add to `c`, instead of replacing it.
+    pub(crate) add: bool,
 }
 
 /// The kernels for each depth and width, from 1.
@@ -37,8 +39,8 @@ unsafe fn stack<T: Lane, const K: usize, const N: usize>(stack: &Stack) {
         let (Stack { a, b, .. }, size) = (*stack, size_of::<T>());
         let (dense_a, dense_b) = (Matrix { across: size as isize, ..a }, Matrix::dense(b.start, N, size));
         // The same call, but with strides that the compiler knows, so that it loads whole rows.
-        if (a, b) == (dense_a, dense_b) {
-            products::<T, K, N>(stack, dense_a, dense_b);
+        if (a, b) == (dense_a, dense_b) && !stack.add {
+            products::<T, K, N>(&Stack { add: false, ..*stack }, dense_a, dense_b);
         } else {
             products::<T, K, N>(stack, a, b);
         }
@@ -47,7 +49,7 @@ unsafe fn stack<T: Lane, const K: usize, const N: usize>(stack: &Stack) {
 
 #[inline(always)]
 unsafe fn products<T: Lane, const K: usize, const N: usize>(stack: &Stack, mut a: Matrix, mut b: Matrix) {
-    let Stack { count, rows, steps, c, .. } = *stack;
+    let Stack { count, rows, steps, c, add, .. } = *stack;
     let mut c = c.cast::<[T; N]>();
     // SAFETY: the caller vouches for the matrices.
     unsafe {
@@ -59,7 +61,7 @@ unsafe fn products<T: Lane, const K: usize, const N: usize>(stack: &Stack, mut a
                 }
             }
             for row in 0..rows {
-                let mut sums = [T::default(); N];
+                let mut sums = if add { *c } else { [T::default(); N] };
                 for k in 0..K {
                     let element = *a.at::<T>(row, k);
                     for n in 0..N {
