@@ -1,11 +1,124 @@
-//! Small matrices, one in each lane of a vector.
+//! Small matrices, one in each lane of a vector: which operations `strida-stacks` takes, and its threads.
 
-use strida_core::Spec;
-use strida_core::op::linalg::Linalg;
+use std::sync::Mutex;
 
-use crate::task::Task;
+use strida_core::op::linalg::{Linalg, Refusal, Side, Transpose, Triangle, Vectors};
+use strida_core::{Layout, PerAxis, Result, Spec};
+use strida_stacks::{self as stacks, Failure, MAX_SIDE, Program, Routine, Stack, Triangular, Worker};
+use strida_threads::piece;
+
+use crate::task::{Job, Scratch, Split, Task};
+
+/// The longest side for which even one matrix is quicker in a lane than by itself.
+const SINGLE_SIDE: usize = 16;
+/// The most bytes in a matrix of vectors. Larger ones fall out of the second-level cache.
+const MAX_BYTES: usize = 256 << 10;
+/// The picoseconds of work in a run of groups. Each run ends with a slower store, but longer ones balance worse.
+const RUN_COST: usize = 3_000_000;
 
 /// A task, if the matrices are small enough.
-pub(super) fn plan(_op: Linalg, _inputs: &[Spec<'_>], _outputs: &[Spec<'_>], _threads: usize) -> Option<Box<dyn Task>> {
-    None
+pub(super) fn plan(op: Linalg, inputs: &[Spec<'_>], outputs: &[Spec<'_>], threads: usize) -> Option<Box<dyn Task>> {
+    if inputs.iter().any(|input| input.layout.is_empty()) {
+        return None;
+    }
+    let (routine, dtype) = (routine(op)?, inputs[0].dtype);
+    // A solve's batch is that of its result, to which both operands broadcast.
+    let shape = if inputs.len() == 2 { outputs[0].layout.shape() } else { inputs[0].layout.shape() };
+    let batch = PerAxis::from_slice(&shape[..shape.len() - 2]);
+    let (a, b) = (stack(inputs[0].layout, &batch), inputs.get(1).map(|b| stack(b.layout, &batch)));
+    if !suits(routine, inputs[0], &a, batch.iter().product()) {
+        return None;
+    }
+    let program = stacks::plan(routine, dtype, &a, b.as_ref());
+    let run_len = RUN_COST.div_ceil(program.group_cost());
+    let split = Split::new(program.groups().div_ceil(run_len), run_len * program.group_cost(), threads);
+    let mut workspace = Scratch::default();
+    workspace.reserve(program.workspace_bytes());
+    Some(Box::new(Stacks { op, batch, program, run_len, split, workspace_bytes: workspace.bytes }))
+}
+
+fn routine(op: Linalg) -> Option<Routine> {
+    Some(match op {
+        Linalg::Cholesky(triangle) => Routine::Cholesky { upper: triangle == Triangle::Upper },
+        Linalg::TriangularSolve(form) => Routine::Triangular(Triangular {
+            upper: form.triangle == Triangle::Upper,
+            right: form.side == Side::Right,
+            transpose: form.transpose != Transpose::None,
+            conjugate: form.transpose == Transpose::Adjoint,
+            unit_diagonal: form.unit_diagonal,
+        }),
+        Linalg::Lu => Routine::Lu,
+        Linalg::Solve => Routine::Solve,
+        Linalg::Inverse => Routine::Inverse,
+        Linalg::Qr(form) => Routine::Qr { vectors: form != Vectors::None, full: form == Vectors::Full },
+        Linalg::Svd(form) => Routine::Svd { vectors: form != Vectors::None, full: form == Vectors::Full },
+        Linalg::Eigh { triangle, vectors } => Routine::Eigh { upper: triangle == Triangle::Upper, vectors },
+        Linalg::Eig { .. } => return None,
+    })
+}
+
+fn stack(layout: &Layout, batch: &[usize]) -> Stack {
+    let axis = |axis: usize| (layout.shape()[axis], layout.strides()[axis]);
+    let batch_axis = |(axis, &len)| (len, layout.broadcast_stride(axis, batch.len() + 2));
+    let batch = batch.iter().enumerate().map(batch_axis).collect();
+    Stack { batch, rows: axis(layout.rank() - 2), columns: axis(layout.rank() - 1) }
+}
+
+/// Whether `count` matrices like those of `a` are quicker in lanes than one at a time.
+fn suits(routine: Routine, spec: Spec<'_>, a: &Stack, count: usize) -> bool {
+    let (m, n, lanes) = (a.rows.0, a.columns.0, stacks::group_len(spec.dtype));
+    let (short, long) = (m.min(n), m.max(n));
+    let (pivots, elements) = match routine {
+        Routine::Lu => (m, m * n),
+        Routine::Qr { full: true, .. } => (short, m.saturating_mul(long)),
+        Routine::Svd { full: true, .. } => (short, long.saturating_mul(long)),
+        _ => (short, m * n),
+    };
+    long <= SINGLE_SIDE || (count >= lanes && pivots <= MAX_SIDE && elements <= MAX_BYTES / (lanes * spec.dtype.size()))
+}
+
+struct Stacks {
+    op: Linalg,
+    batch: PerAxis<usize>,
+    program: Program,
+    /// The groups in each unit of `split`.
+    run_len: usize,
+    split: Split,
+    workspace_bytes: usize,
+}
+
+impl Task for Stacks {
+    fn scratch_bytes(&self) -> usize {
+        self.split.threads * self.workspace_bytes
+    }
+
+    unsafe fn run(&self, Job { pool, inputs, outputs, scratch }: Job<'_>) -> Result<()> {
+        let earliest = Mutex::new(None);
+        self.split.run(pool, |seat, claims| {
+            let inputs = [0, 1].map(|index| inputs[index.min(inputs.len() - 1)].get().cast_const());
+            let outputs = [0, 1, 2].map(|index| outputs[index.min(outputs.len() - 1)].get());
+            let work = scratch.get().wrapping_add(seat * self.workspace_bytes);
+            // SAFETY: the operands are those that were planned for, and the claims and the workspace are this seat's.
+            let mut worker = unsafe { Worker::new(&self.program, inputs, outputs, work) };
+            // After a failure, only earlier claims can change the error.
+            let mut limit = usize::MAX;
+            for claim in claims {
+                let groups = claim.start * self.run_len..piece(claim.end - 1, self.run_len, self.program.groups()).end;
+                if claim.start < limit
+                    && let Err(failure) = worker.run(groups)
+                {
+                    let mut earliest = earliest.lock().expect("nothing panics under the lock");
+                    (*earliest, limit) = (Some(failure.min(earliest.unwrap_or(failure))), claim.start);
+                }
+            }
+        });
+        let Ok(Some(Failure { matrix, refusal })) = earliest.into_inner() else { return Ok(()) };
+        let refusal = match refusal {
+            stacks::Refusal::Singular => Refusal::Singular,
+            stacks::Refusal::Indefinite => Refusal::Indefinite,
+            stacks::Refusal::NotFinite => Refusal::NotFinite,
+            stacks::Refusal::NoConvergence => Refusal::NoConvergence,
+        };
+        Err(self.op.refuse(refusal, &self.batch, matrix))
+    }
 }

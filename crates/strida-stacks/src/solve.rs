@@ -1,0 +1,165 @@
+//! Solves and inverses. One stage prepares `a` and another substitutes, so a broadcast `a` is prepared only once.
+
+use crate::lanes::{Mask, Real, Width};
+use crate::lu::{self, Lu};
+use crate::matrix::{Area, Matrix, Work};
+use crate::number::Number;
+use crate::program::{Algorithm, Program, Refused, refuse};
+use crate::scaling::lift;
+use crate::{Refusal, Stack, Triangular};
+
+/// The most right-hand columns that share a lane. Beyond it each has its own, which bounds the workspace but factors
+/// each matrix in several groups.
+const MAX_COLUMNS: usize = 48;
+
+/// The three stacks of `a x = b`.
+struct System {
+    a: Stack,
+    b: Stack,
+    x: Stack,
+}
+
+impl System {
+    /// Makes each column a system of its own, if there are many or there is only one matrix to fill the lanes.
+    fn spread(mut self, program: &mut Program) -> System {
+        let columns = self.b.columns.0;
+        if columns > MAX_COLUMNS || self.a.count() == 1 {
+            program.spread(columns);
+            self.a.batch.push((columns, 0));
+            for stack in [&mut self.b, &mut self.x] {
+                stack.batch.push(std::mem::replace(&mut stack.columns, (1, 0)));
+            }
+        }
+        self
+    }
+}
+
+pub(crate) fn plan_general(program: &mut Program, a: &Stack, b: &Stack) {
+    let system = System { a: a.clone(), b: b.clone(), x: b.results(b.shape()) }.spread(program);
+    let ([n, columns], lifted) = (system.b.shape(), program.reals(1, 1));
+    let lu = lu::stage_for_solve(program, &system.a, lifted);
+    let (b, x) = (program.numbers(n, columns), program.numbers(n, columns));
+    let substitution = General { lu, lifted, b: Some(b), x };
+    program.stage(&system.b, |i, j| Some(b.slot(i, j)), substitution, 2 * n * n * columns);
+    program.write(&system.x, |i, j| Some(x.slot(i, j)));
+}
+
+pub(crate) fn plan_inverse(program: &mut Program, a: &Stack) {
+    let ([n, _], lifted) = (a.shape(), program.reals(1, 1));
+    let (lu, x) = (lu::stage_for_solve(program, a, lifted), program.numbers(n, n));
+    program.then(General { lu, lifted, b: None, x }, n * n * n);
+    program.write(&a.results([n, n]), |i, j| Some(x.slot(i, j)));
+}
+
+pub(crate) fn plan_triangular(program: &mut Program, a: &Stack, b: &Stack, form: Triangular) {
+    // `x a = b` is `aᵀ xᵀ = bᵀ`, and an upper system is a lower one with its unknowns in reverse.
+    let (transpose, x) = (form.transpose != form.right, b.results(b.shape()).transposed_if(form.right));
+    let system = System { a: a.transposed_if(transpose), b: b.transposed_if(form.right), x }.spread(program);
+    let [n, columns] = system.b.shape();
+    let place = |i: usize| if form.upper == transpose { i } else { n - 1 - i };
+    let (a, x, lifted) = (program.numbers(n, n), program.numbers(n, columns), program.reals(1, 1));
+    let is_read = |i, j| place(j) < place(i) || (i == j && !form.unit_diagonal);
+    let triangle = |i, j| is_read(i, j).then(|| a.slot(place(i), place(j)));
+    program.stage(&system.a, triangle, Prepare { a, lifted, form }, n);
+    let unknowns = |i, j| Some(x.slot(place(i), j));
+    program.stage(&system.b, unknowns, Lower { a, lifted, x, unit_diagonal: form.unit_diagonal }, n * n * columns / 2);
+    program.write(&system.x, unknowns);
+}
+
+/// Readies a lower triangle for [`Lower`], and refuses a singular one.
+struct Prepare {
+    a: Area,
+    lifted: Area,
+    form: Triangular,
+}
+
+impl Algorithm for Prepare {
+    #[inline(always)]
+    fn run<W: Width, T: Number<W>>(&self, work: Work<W>) -> Result<(), Refused> {
+        let a = work.numbers::<T>(self.a);
+        if self.form.conjugate {
+            for x in a.elements().cells() {
+                x.set(x.get().conj());
+            }
+        }
+        let (mut factor, mut singular) = (None, Mask::splat(false));
+        if !self.form.unit_diagonal {
+            factor = lift(a.elements());
+            for pivot in a.diagonal().cells() {
+                singular = singular | pivot.get().is_zero();
+            }
+        }
+        work.reals(self.lifted).set(0, 0, factor.unwrap_or(Real::one()));
+        refuse(singular, Refusal::Singular)
+    }
+}
+
+/// Solves a lower system in place.
+struct Lower {
+    a: Area,
+    lifted: Area,
+    x: Area,
+    unit_diagonal: bool,
+}
+
+impl Algorithm for Lower {
+    #[inline(always)]
+    fn run<W: Width, T: Number<W>>(&self, work: Work<W>) -> Result<(), Refused> {
+        let x = work.numbers::<T>(self.x);
+        x.elements().scale(work.reals(self.lifted).at(0, 0));
+        substitute(work.numbers(self.a), x, self.unit_diagonal);
+        Ok(())
+    }
+}
+
+/// Solves with the factors of `lu`, for `b` or else for the identity.
+struct General {
+    lu: Lu,
+    lifted: Area,
+    b: Option<Area>,
+    x: Area,
+}
+
+impl Algorithm for General {
+    #[inline(always)]
+    fn run<W: Width, T: Number<W>>(&self, work: Work<W>) -> Result<(), Refused> {
+        let (a, order, x) = (work.numbers::<T>(self.lu.a), work.reals(self.lu.order), work.numbers::<T>(self.x));
+        let factor = work.reals(self.lifted).at(0, 0);
+        for i in 0..x.rows() {
+            let source = order.at(i, 0);
+            if let Some(b) = self.b {
+                for j in 0..x.columns() {
+                    let (mut value, mut row) = (T::zero(), Real::zero());
+                    for candidate in work.numbers::<T>(b).column(j).cells() {
+                        (value, row) = (value.unless(source.equals(row), candidate.get()), row + Real::one());
+                    }
+                    x.set(i, j, value.times(factor));
+                }
+            } else {
+                let mut column = Real::zero();
+                for value in x.row(i).cells() {
+                    value.set(T::real(source.equals(column).select(factor, Real::zero())));
+                    column = column + Real::one();
+                }
+            }
+        }
+        substitute(a, x, true);
+        substitute(a.upside_down().transposed().upside_down().transposed(), x.upside_down(), false);
+        Ok(())
+    }
+}
+
+/// Replaces `x` by the solution of the system that has it on the right, and the lower triangle of `a` on the left.
+#[inline(always)]
+fn substitute<W: Width, T: Number<W>>(a: Matrix<T>, x: Matrix<T>, unit_diagonal: bool) {
+    for i in 0..x.rows() {
+        let (known, pivot) = (a.row(i).take(i), a.at(i, i).divisor());
+        for j in 0..x.columns() {
+            let mut rest = x.at(i, j);
+            for (coefficient, unknown) in known.pairs(x.column(j)) {
+                rest = rest.sub_product(coefficient.get(), unknown.get());
+            }
+            x.set(i, j, if unit_diagonal { rest } else { rest.over(pivot) });
+        }
+    }
+}
