@@ -75,7 +75,7 @@ fn _strida(module: &Bound<'_, PyModule>) -> PyResult<()> {
     ];
     families.iter().try_for_each(|register| register(module))?;
     fft::register(&submodule(module, "fft")?)?;
-    linalg::register(&submodule(module, "linalg")?)?;
+    linalg::register(&submodule(module, "linalg")?, module)?;
     random::register(&submodule(module, "random")?)?;
     let networks = submodule(module, "nn")?;
     window::register(&networks)?;

@@ -1,14 +1,18 @@
 //! Factorisations, singular values and eigenvalues.
 
 use pyo3::prelude::*;
-use strida::linalg::{self, Eigen, Extent, Lu, Qr, Svd, Triangle};
+use strida::Tensor;
+use strida::linalg::{self, Eigen, Extent, Lu, Qr, Svd, Triangle, TruncatedSvd, Truncation};
 
 use crate::add_functions;
-use crate::arguments::choose;
+use crate::arguments::{Integers, choose, count};
 use crate::array::Array;
 use crate::error::Result;
+use crate::gil::Work;
 use crate::operand::ArrayLike;
 use crate::tuple::NamedTuple;
+
+static QR: NamedTuple = NamedTuple::new("QRResult", "Q R");
 
 /// The lower `L` of `x = L @ L.H`, or the `upper` `U` of `x = U.H @ U`. Only that triangle of `x` is read.
 ///
@@ -33,13 +37,12 @@ fn lu<'py>(py: Python<'py>, x: ArrayLike<'py>) -> Result<Bound<'py, PyAny>> {
 /// `mode` is "reduced", or "complete" for a square `Q`, or "r" for the reduced `R` alone.
 #[pyfunction(signature = (x, /, mode="reduced"))]
 fn qr<'py>(py: Python<'py>, x: ArrayLike<'py>, mode: &str) -> Result<Bound<'py, PyAny>> {
-    static RESULT: NamedTuple = NamedTuple::new("QRResult", "Q R");
     let modes = [("reduced", Some(Extent::Thin)), ("complete", Some(Extent::Full)), ("r", None)];
     let Some(extent) = choose("qr", "mode", mode, modes)? else {
         return Ok(x.map_matrices(py, linalg::qr_r)?.into_bound(py).into_any());
     };
     let Qr { q, r } = x.factor(py, |x| linalg::qr(x, extent))?;
-    RESULT.of_tensors(py, [q, r])
+    QR.of_tensors(py, [q, r])
 }
 
 /// The named tuple `(U, S, Vh)`, for which `x = U @ diag(S) @ Vh` and the real `S` descends.
@@ -98,11 +101,45 @@ fn eigvals(py: Python<'_>, x: ArrayLike<'_>) -> Result<Py<Array>> {
     x.map_matrices(py, linalg::eigvals)
 }
 
+/// The named tuple `(Q, R)` of `x` as one matrix, whose rows are `left_axes` and whose columns are the other axes.
+///
+/// `Q` has the left axes in the order given, and then a new axis. `R` has that axis, and then the others in order.
+#[pyfunction(signature = (x, left_axes, /))]
+fn qr_split<'py>(py: Python<'py>, x: ArrayLike<'py>, left_axes: Integers) -> Result<Bound<'py, PyAny>> {
+    let x = x.read();
+    let Qr { q, r } = splitting(&x).run(py, || linalg::qr_split(&x, &*left_axes))?;
+    QR.of_tensors(py, [q, r])
+}
+
+/// The named tuple `(U, S, Vh, discarded)`: the truncated SVD of `x`, with its axes split as in `qr_split`.
+///
+/// `discarded` is the sum of the squares of the singular values that were dropped, over that of all. As many are dropped
+/// as leave it at most `cutoff`, and more if over `max_rank` would remain. One is always kept, and `S` is not rescaled.
+#[pyfunction(signature = (x, left_axes, /, *, max_rank=None, cutoff=None))]
+fn svd_split<'py>(
+    py: Python<'py>,
+    x: ArrayLike<'py>,
+    left_axes: Integers,
+    max_rank: Option<isize>,
+    cutoff: Option<f64>,
+) -> Result<Bound<'py, PyAny>> {
+    static RESULT: NamedTuple = NamedTuple::new("TruncatedSVDResult", "U S Vh discarded");
+    let (x, max_rank) = (x.read(), max_rank.map(|rank| count("svd_split", "max_rank", rank)).transpose()?);
+    let job = || linalg::svd_split(&x, &*left_axes, Truncation { max_rank, cutoff });
+    let TruncatedSvd { u, s, vh, discarded } = splitting(&x).run(py, job)?;
+    RESULT.of_tensors(py, [u, s, vh, discarded])
+}
+
+/// The work of factoring `x` if it is split into a square, which is the most.
+fn splitting(x: &Tensor) -> Work {
+    Work::reading(x).times(Work(x.len().isqrt()))
+}
+
 fn triangle(operation: &'static str, letter: &str) -> Result<Triangle> {
     choose(operation, "UPLO", letter, [("L", Triangle::Lower), ("U", Triangle::Upper)])
 }
 
 pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    add_functions!(module; cholesky, eig, eigh, eigvals, eigvalsh, lu, qr, svd, svdvals);
+    add_functions!(module; cholesky, eig, eigh, eigvals, eigvalsh, lu, qr, qr_split, svd, svd_split, svdvals);
     Ok(())
 }

@@ -1,6 +1,8 @@
 //! Linear algebra: the module `strida.linalg`.
 
 mod decompose;
+mod measure;
+mod product;
 mod solve;
 
 use pyo3::prelude::*;
@@ -37,10 +39,16 @@ impl Array {
     }
 }
 
-pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+/// Fills `module`, which shares some functions with the `package`.
+pub(crate) fn register(module: &Bound<'_, PyModule>, package: &Bound<'_, PyModule>) -> PyResult<()> {
     module
         .setattr("__doc__", "Linear algebra. A matrix is the last two axes, and the axes before them are a batch.")?;
     module.add("LinAlgError", module.py().get_type::<LinAlgError>())?;
+    for name in ["matmul", "matrix_transpose"] {
+        module.add(name, package.getattr(name)?)?;
+    }
     decompose::register(module)?;
+    measure::register(module)?;
+    product::register(module)?;
     solve::register(module)
 }

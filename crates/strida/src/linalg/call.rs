@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use strida_core::op::Op;
 use strida_core::op::linalg::Linalg;
-use strida_core::{DType, Error, Result, error};
+use strida_core::{DType, Error, Kind, Result};
 
 use crate::Tensor;
 
@@ -37,6 +37,18 @@ pub(super) fn call<const N: usize, T: Results>(
     let is_ready = dtype == dtype.inexact().compute() && operands.iter().all(|operand| operand.dtype == dtype);
     if is_ready { job(operands) } else { convert_and_call(operands, &job) }
         .map_err(|error| blame(error, name, &operands))
+}
+
+/// Like [`call`], for a `job` that only adds and multiplies, so that integers can stay as they are.
+pub(super) fn call_exact<const N: usize>(
+    name: &'static str,
+    operands: [&Tensor; N],
+    job: impl Fn([&Tensor; N]) -> Result<Tensor>,
+) -> Result<Tensor> {
+    if operands.iter().any(|operand| operand.dtype.kind() >= Kind::Float) {
+        return call(name, operands, job);
+    }
+    job(operands).map_err(|error| blame(error, name, &operands))
 }
 
 #[inline(never)]
@@ -73,22 +85,26 @@ impl Tensor {
     pub(super) fn factors<const N: usize>(&self, op: Linalg) -> Result<[Tensor; N]> {
         Tensor::apply_all(&Op::Linalg(op), &[self])
     }
+}
 
-    /// The shape of the batch, and the rows and columns of each matrix.
-    pub(super) fn matrices(&self) -> Result<(&[usize], usize, usize)> {
-        match *self.shape() {
-            [ref batch @ .., rows, columns] => Ok((batch, rows, columns)),
-            _ => Err(error!(Shape, "linalg", "expected at least two axes")),
+/// The limits of `f32` or `f64`.
+pub(super) struct Precision {
+    /// The distance from 1 to the next number.
+    pub(super) epsilon: f64,
+    /// The smallest normal number.
+    pub(super) tiny: f64,
+    /// The largest finite number.
+    pub(super) huge: f64,
+}
+
+impl Precision {
+    /// The precision of a dtype that [`call`] gives to its job.
+    pub(super) fn of(dtype: DType) -> Precision {
+        match dtype.real() {
+            DType::F32 => {
+                Precision { epsilon: f32::EPSILON.into(), tiny: f32::MIN_POSITIVE.into(), huge: f32::MAX.into() }
+            }
+            _ => Precision { epsilon: f64::EPSILON, tiny: f64::MIN_POSITIVE, huge: f64::MAX },
         }
-    }
-
-    /// The view of `len` places from `start` on `axis`, which is −1 or −2.
-    pub(super) fn narrow(&self, axis: isize, start: usize, len: usize) -> Tensor {
-        self.view(self.layout.narrow(self.rank() - axis.unsigned_abs(), start, len))
-    }
-
-    /// Ones on the diagonal of a matrix with this tensor's dtype and context.
-    pub(super) fn identity(&self, rows: usize, columns: usize) -> Result<Tensor> {
-        Tensor::shifted_eye([rows, columns], 0, self.dtype)?.to_context(self.context())
     }
 }

@@ -2,7 +2,7 @@
 
 use strida_core::Result;
 use strida_core::op::Op;
-use strida_core::op::linalg::{Linalg, Side, Triangular};
+use strida_core::op::linalg::{Linalg, Side, Triangle, Triangular};
 
 use super::call::call;
 use crate::{Tensor, TensorResult};
@@ -26,10 +26,15 @@ pub fn inv(a: &Tensor) -> Result<Tensor> {
 
 /// Runs the solve `op`, in which `a` is on `side` of the unknown.
 #[inline]
-pub(super) fn solution(op: Linalg, side: Side, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+fn solution(op: Linalg, side: Side, a: &Tensor, b: &Tensor) -> Result<Tensor> {
     if b.rank() != 1 {
         return Tensor::apply(&Op::Linalg(op), &[a, b]);
     }
     let axis = if side == Side::Left { -1 } else { -2 };
     Tensor::apply(&Op::Linalg(op), &[a, &b.unsqueeze(axis)?]).squeeze([axis])
+}
+
+/// [`triangular_solve`] of `a x = b` for matrices, as a step of another function.
+pub(super) fn substitute(a: &Tensor, triangle: Triangle, b: &Tensor) -> Result<Tensor> {
+    triangular_solve(a, b, Triangular { triangle, ..Triangular::default() })
 }

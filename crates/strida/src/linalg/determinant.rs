@@ -1,0 +1,76 @@
+//! Determinants, from the pivots of an LU factorisation.
+
+use strida_core::op::linalg::Linalg;
+use strida_core::{DType, Kind, Result, s};
+
+use super::call::{Precision, call};
+use super::{diagonal, peek};
+use crate::{Scan, Tensor, TensorResult};
+
+/// An exponent of two that takes any number near 1 out of the range of `f64`, while half of it stays within.
+const FAR_EXPONENT: f64 = 2000.0;
+
+/// A determinant as `sign * exp(log_abs)`.
+#[derive(Clone, Debug)]
+pub struct LogDet {
+    /// 1, −1 or a complex number of modulus 1; or 0 for a singular matrix.
+    pub sign: Tensor,
+    /// The natural logarithm of the absolute value, which is −∞ for a singular matrix.
+    pub log_abs: Tensor,
+}
+
+/// The determinant. It overflows or underflows only if its own value is out of range.
+pub fn det(a: &Tensor) -> Result<Tensor> {
+    call("det", [a], |[a]| {
+        let (pivots, parity) = pivots(a)?;
+        // Adding zero turns −0 into 0.
+        product(&pivots, &parity).add(0.0)
+    })
+}
+
+/// The determinant's sign and logarithm, which stay in range when it does not.
+pub fn slogdet(a: &Tensor) -> Result<LogDet> {
+    let [sign, log_abs] = call("slogdet", [a], |[a]| {
+        let (pivots, parity) = pivots(a)?;
+        Ok([pivots.sign().prod(-1).multiply(parity).add(0.0)?, pivots.abs().log().sum(-1)?])
+    })?;
+    Ok(LogDet { sign, log_abs })
+}
+
+/// The diagonal of U, and the parity of the rows' order.
+fn pivots(a: &Tensor) -> Result<(Tensor, Tensor)> {
+    a.side()?;
+    let [factors, _, parity] = a.factors(Linalg::Lu)?;
+    Ok((diagonal(&factors, 0).contiguous()?, parity))
+}
+
+/// `sign` times the product along the last axis, whether or not its partial products are in range.
+fn product(factors: &Tensor, sign: &Tensor) -> Result<Tensor> {
+    let plain = factors.prod(-1).multiply(sign)?;
+    // No product of factors that are this near to 1, or are zero, loses anything.
+    let low = Precision::of(factors.dtype).tiny.powf(1.0 / factors.shape()[factors.rank() - 1] as f64);
+    let sizes = factors.equal(0.0).select(1.0, factors.abs())?;
+    if peek::is_within(&sizes, low, 1.0 / low)? {
+        return Ok(plain);
+    }
+    let is_plain = sizes.clamp(low, 1.0 / low).equal(&sizes).all(-1)?;
+    let wide = factors.cast(if factors.dtype.kind() == Kind::Complex { DType::C128 } else { DType::F64 })?;
+    is_plain.select(plain, rescaled_product(&wide, sign).cast(factors.dtype))
+}
+
+/// The same for double-precision `factors`, with a power of two taken out of each so that every partial product is
+/// near 1, and put back at the end. Neither step rounds.
+fn rescaled_product(factors: &Tensor, sign: &Tensor) -> Result<Tensor> {
+    let (logarithms, n) = (factors.abs().log2()?, factors.shape()[factors.rank() - 1]);
+    let from_zero = Scan { include_initial: true, ..Scan::from(-1) };
+    let exponents = logarithms.isfinite().select(&logarithms, 0.0).cumulative_sum(from_zero).round()?;
+    let near_one = times_power_of_two(factors, &(exponents.narrow(-1, 0, n) - exponents.narrow(-1, 1, n))?)?;
+    let exponent = exponents.slice(s![Ellipsis, -1]).clamp(-FAR_EXPONENT, FAR_EXPONENT)?;
+    times_power_of_two(&near_one.cumulative_prod(-1).slice(s![Ellipsis, -1]).multiply(sign)?, &exponent)
+}
+
+/// `x * 2^exponent`, in two steps, since the power itself may be out of range.
+fn times_power_of_two(x: &Tensor, exponent: &Tensor) -> Result<Tensor> {
+    let half = (exponent * 0.5).trunc()?;
+    x * half.exp2() * (exponent - &half).exp2()?
+}
