@@ -9,7 +9,7 @@ fn zeros(shape: &[usize], dtype: D) -> Tensor {
 }
 
 #[track_caller]
-fn refused<T: std::fmt::Debug>(result: strida::Result<T>, kind: ErrorKind, message: &str) {
+pub(crate) fn refused<T: std::fmt::Debug>(result: strida::Result<T>, kind: ErrorKind, message: &str) {
     let error = result.unwrap_err();
     assert_eq!((error.kind(), error.to_string().as_str()), (kind, message));
 }
