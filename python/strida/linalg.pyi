@@ -3,6 +3,8 @@ from typing import Literal, NamedTuple, SupportsFloat, SupportsIndex, TypeAlias,
 from strida import Array, _ArrayLike, _DTypeLike, _Integers, _Operand
 from strida import matmul as matmul
 from strida import matrix_transpose as matrix_transpose
+from strida import tensordot as tensordot
+from strida import vecdot as vecdot
 
 _Order: TypeAlias = float | Literal["fro", "nuc"]
 

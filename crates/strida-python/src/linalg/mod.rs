@@ -44,7 +44,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>, package: &Bound<'_, PyModul
     module
         .setattr("__doc__", "Linear algebra. A matrix is the last two axes, and the axes before them are a batch.")?;
     module.add("LinAlgError", module.py().get_type::<LinAlgError>())?;
-    for name in ["matmul", "matrix_transpose"] {
+    for name in ["matmul", "matrix_transpose", "tensordot", "vecdot"] {
         module.add(name, package.getattr(name)?)?;
     }
     decompose::register(module)?;

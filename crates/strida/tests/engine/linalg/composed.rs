@@ -20,7 +20,7 @@ fn determinants_are_products_of_eigenvalues() -> Result<()> {
     let rng = &mut Rng::with_seed(0);
     for (dtype, n) in DTYPES.into_iter().flat_map(|dtype| [1, 2, 3, 9, 40].map(|n| (dtype, n))) {
         let (q, noise) = (unitary(rng, n, dtype)?, random(rng, &[20, n], dtype)?);
-        let values = (noise.sign() * (noise.abs() + 0.5)?)?;
+        let values = (noise.sign() * (noise.abs()? + 0.5)?)?;
         let a = (&q * values.unsqueeze(-2)).matmul(&adjoint(&q)?).cast(dtype)?;
         let (LogDet { sign, log_abs }, error) = (linalg::slogdet(&a)?, 30.0 * n as f64 * epsilon(dtype));
         assert_near(linalg::det(&a), values.prod(-1), error);
@@ -46,7 +46,7 @@ fn a_determinant_is_right_whenever_it_is_in_range() -> Result<()> {
     for dtype in [DType::F64, DType::C128] {
         assert_near(linalg::det(&a.cast(dtype)?), Tensor::new(expected), 1e-15);
     }
-    assert_near(linalg::slogdet(&a)?.log_abs.slice(s![4..6]), Tensor::new([600.0, -600.0]) * 10f64.ln(), 1e-15);
+    assert_near(linalg::slogdet(&a)?.log_abs.slice(s![4..6]), Tensor::new([600.0, -600.0])? * 10f64.ln(), 1e-15);
 
     // So many pivots that even the product of their mantissas is out of range.
     let long = diagonal_matrix(Tensor::new([1.375f32, 0.75]).repeat(400, 0))?;
@@ -85,11 +85,11 @@ fn pinv_and_lstsq_give_the_shortest_best_solution_at_any_rank() {
 fn lstsq_does_not_mind_the_scale_of_either_side() -> Result<()> {
     let rng = &mut Rng::with_seed(0);
     for shape in [&[9, 4][..], &[20, 9, 4], &[300, 40], &[30, 30]] {
-        let (a, x) = (random(rng, shape, DType::F64)?, (random(rng, &[shape[shape.len() - 1], 1], DType::F64) + 2)?);
+        let (a, x) = (random(rng, shape, DType::F64)?, (random(rng, &[shape[shape.len() - 1], 1], DType::F64)? + 2)?);
         for (of_a, of_b) in
             [(1e-200, 1.0), (1e200, 1.0), (1.0, 1e-200), (1.0, 1e200), (1e-200, 1e-200), (1e150, 1e-150)]
         {
-            let found = linalg::lstsq(&(&a * of_a)?, &(a.matmul(&x) * of_b)?, Tolerance::Rounding)?.solution;
+            let found = linalg::lstsq(&(&a * of_a)?, &(a.matmul(&x)? * of_b)?, Tolerance::Rounding)?.solution;
             let expected = (&x * (of_b / of_a)).broadcast_to(found.shape());
             assert_near(Ok(found), expected, 1e-11);
         }
@@ -131,7 +131,7 @@ fn expm_exponentiates_the_eigenvalues_of_each_matrix_on_its_own() -> Result<()> 
         let errors = (size(&(&together - &exact)?)? / size(&exact) / (&scales + 1)?).max(..).item::<f64>()?;
         assert!(errors < 30.0 * epsilon(dtype), "{dtype}, {n}: {errors:e}");
 
-        let with_neighbours = stack(&[a.slice(s![2])?, (a.slice(s![2]) * 1e30)?, (a.slice(s![2]) * f64::NAN)?], 0)?;
+        let with_neighbours = stack(&[a.slice(s![2])?, (a.slice(s![2])? * 1e30)?, (a.slice(s![2])? * f64::NAN)?], 0)?;
         assert_near(linalg::expm(&with_neighbours).slice(s![0]), together.slice(s![2]), 0.0);
         assert!(linalg::expm(&with_neighbours).slice(s![2]).isnan().all(..).item::<bool>()?);
     }
@@ -145,7 +145,7 @@ fn expm_keeps_its_digits_on_stiff_and_far_from_normal_matrices() -> Result<()> {
         let a = Tensor::new([[1.0, b], [0.0, -1.0]])?;
         assert_near(linalg::expm(&a), Tensor::new([[e, b * 1f64.sinh()], [0.0, 1.0 / e]]), 1e-15);
         assert_near(linalg::expm(&Tensor::new([[1.0, b], [0.0, 1.0]])?), Tensor::new([[e, b * e], [0.0, e]]), 1e-13);
-        let nilpotent = Tensor::new([[1.0, -1.0], [1.0, -1.0]]) * b.log2().round().exp2();
+        let nilpotent = Tensor::new([[1.0, -1.0], [1.0, -1.0]])? * b.log2().round().exp2();
         assert_near(linalg::expm(&nilpotent.clone()?), nilpotent + Tensor::eye(2, DType::F64)?, 0.0);
     }
     for fastest in [-1e4, -1e12, -1e200] {

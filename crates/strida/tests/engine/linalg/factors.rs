@@ -95,7 +95,7 @@ fn triangular_solves_of_every_form_read_only_their_triangle() {
                 unit_diagonal: case.rng.bool(),
             };
             let (meant, given) = if form.unit_diagonal {
-                let small = (case.partner([n, n]) / n as f64)?;
+                let small = (case.partner([n, n])? / n as f64)?;
                 (identity.select(1, &small)?, identity.select(f64::NAN, &small)?)
             } else {
                 // A complex diagonal, where the dtype has one.

@@ -65,7 +65,7 @@ pub(super) fn random(rng: &mut Rng, shape: &[usize], dtype: DType) -> Result<Ten
 pub(super) fn unitary(rng: &mut Rng, n: usize, dtype: DType) -> Result<Tensor> {
     (0..3).try_fold(Tensor::eye(n, DType::F64)?, |product, _| {
         let v = random(rng, &[n, 1], dtype)?;
-        &product - product.matmul(&v).matmul(&adjoint(&v)?).multiply(2.0 / v.abs().square().sum(..))
+        &product - product.matmul(&v).matmul(&adjoint(&v)?).multiply(2.0 / v.abs().square().sum(..)?)
     })
 }
 
@@ -74,7 +74,7 @@ pub(super) fn with_singular_values(rng: &mut Rng, [m, n]: [usize; 2], s: &Tensor
     let mut columns = |len: usize| {
         let v = random(rng, &[len, 1], dtype)?;
         let start = Tensor::shifted_eye([len, s.len()], 0, DType::F64).matmul(&unitary(rng, s.len(), dtype)?)?;
-        &start - v.matmul(&adjoint(&v).matmul(&start)?).multiply(2.0 / v.abs().square().sum(..))
+        &start - v.matmul(&adjoint(&v).matmul(&start)?).multiply(2.0 / v.abs().square().sum(..)?)
     };
     (columns(m) * s).matmul(&adjoint(&columns(n)?)?)
 }
@@ -102,12 +102,12 @@ fn matrix(rng: &mut Rng, family: Family, form: Form, [m, n]: [usize; 2], dtype: 
         _ if form == Form::Definite => with_spectrum(&|t| 0.01 + t),
         _ => random(rng, &[m, n], dtype),
     }?;
-    let a = if is_hermitian { (&a + adjoint(&a)) * 0.5 } else { Ok(a) };
+    let a = if is_hermitian { (&a + adjoint(&a))? * 0.5 } else { Ok(a) };
     let rising = |len| ramp(len, &|t| eps.sqrt().powf(1.0 - t));
     match family {
         Graded => a.multiply(rising(m).unsqueeze(1).multiply(rising(n))),
-        Tiny => a / far,
-        Huge => a * far,
+        Tiny => a? / far,
+        Huge => a? * far,
         _ => a,
     }
     .cast(dtype)
@@ -193,7 +193,7 @@ impl Case {
     #[track_caller]
     pub(super) fn close(&self, what: &str, got: &Tensor, expected: &Tensor, scale: Result<Tensor>) -> Result<()> {
         let [m, n] = self.sides();
-        let unit = (scale * (m.max(n) as f64 * epsilon(self.a.dtype())))?;
+        let unit = (scale? * (m.max(n) as f64 * epsilon(self.a.dtype())))?;
         let error = size(&wide(got).subtract(wide(expected))?)?;
         let ratios = error.equal(0.0).select(0.0, &error / unit)?;
         let (worst, place) = (ratios.max(..).item::<f64>()?, ratios.argmax(..).item::<i64>()?);

@@ -68,7 +68,7 @@ fn matrix_norms_have_their_closed_forms_at_any_scale_and_keep_nan_to_its_matrix(
     for (norm, (size, condition)) in NORMS.into_iter().zip(norms.into_iter().zip(conditions)) {
         let found = linalg::matrix_norm_over(&batch, norm, MatrixAxes { rows: 0, columns: -1, keepdims: true });
         assert_near(found, (&scales * size).reshape([1, 4, 1]), 2e-15);
-        assert_near(linalg::cond(&batch.swap_axes(0, 1)?, norm), scales.sign() * condition, 4e-15);
+        assert_near(linalg::cond(&batch.swap_axes(0, 1)?, norm), scales.sign()? * condition, 4e-15);
     }
     Ok(())
 }
