@@ -9,5 +9,5 @@ use strida_core::{Result, Spec};
 use crate::task::Task;
 
 pub(crate) fn plan(op: Linalg, inputs: &[Spec<'_>], outputs: &[Spec<'_>], threads: usize) -> Result<Box<dyn Task>> {
-    stacks::plan(op, inputs, outputs, threads).map_or_else(|| dense::plan(op, inputs, outputs, threads), Ok)
+    Ok(stacks::plan(op, inputs, outputs, threads).unwrap_or_else(|| dense::plan(op, inputs, outputs, threads)))
 }

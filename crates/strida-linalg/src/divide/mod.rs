@@ -1,0 +1,219 @@
+//! Divide and conquer, for the eigenvectors of a symmetric tridiagonal matrix and the singular vectors of a bidiagonal one.
+//!
+//! Either matrix is two smaller ones and a link of rank one (Gu and Eisenstat, 1995). The halving goes on down to single
+//! elements, so there is no other iteration, and nothing that can fail to converge. Values are always `f64`; only the vectors
+//! have the matrix's own precision.
+
+mod merge;
+mod secular;
+
+use self::merge::{Merge, PRODUCT_COLUMNS};
+use crate::arena::Arena;
+use crate::condense::Band;
+use crate::matrix::{COPY_WORK, set_identity, slabs};
+use crate::scalar::{Real, Scalar};
+use crate::team::Team;
+use crate::view::{MatMut, MatRef};
+
+/// The time to find all the values, for each element of a square matrix, in multiply-adds.
+const SECULAR_WORK: usize = 64;
+
+/// What a [`Band`] stands for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    Tridiagonal,
+    Bidiagonal,
+}
+
+pub(crate) struct Divide<'a, R> {
+    kind: Kind,
+    has_vectors: bool,
+    /// The eigenvectors, or the right singular vectors. If only values are wanted, just their first and last rows.
+    right: MatMut<'a, R>,
+    left: Option<MatMut<'a, R>>,
+    spare: MatMut<'a, R>,
+    desks: Vec<MatMut<'a, R>>,
+}
+
+/// The values, and perhaps the vectors, in no particular order.
+pub(crate) struct Spectrum<'a, R> {
+    pub(crate) values: Vec<f64>,
+    /// The indices of the values: ascending for eigenvalues, and descending for singular values.
+    order: Vec<usize>,
+    pub(crate) right: MatRef<'a, R>,
+    pub(crate) left: Option<MatRef<'a, R>>,
+}
+
+impl<'a, R: Real> Divide<'a, R> {
+    pub(crate) fn new(arena: &mut Arena<'a>, kind: Kind, n: usize, has_vectors: bool, threads: usize) -> Self {
+        let rows = if has_vectors { n } else { 2 };
+        Divide {
+            kind,
+            has_vectors,
+            right: arena.matrix(rows, n),
+            left: (has_vectors && kind == Kind::Bidiagonal).then(|| arena.matrix(n, n)),
+            spare: arena.matrix(rows, n),
+            desks: arena.desks(threads, n, PRODUCT_COLUMNS.min(n)),
+        }
+    }
+
+    pub(crate) fn solve(&mut self, Band { diagonal: mut values, beside }: Band, team: Team<'_>) -> Spectrum<'_, R> {
+        let Divide { kind, has_vectors, ref mut right, ref mut left, ref mut spare, ref mut desks } = *self;
+        let n = values.len();
+        let team = team.for_work::<f64>(n * n * SECULAR_WORK);
+        if kind == Kind::Tridiagonal {
+            for (i, link) in beside.iter().enumerate() {
+                values[i] -= link.abs();
+                values[i + 1] -= link.abs();
+            }
+        }
+        if has_vectors {
+            let slabs =
+                left.iter_mut().chain([&mut *right]).flat_map(|all| slabs(all.as_mut(), team.step(n, n.max(1), 1)));
+            team.each(slabs, |(first, slab)| set_identity(slab, first));
+        } else {
+            (0..n).for_each(|j| right.column_mut(j).fill(R::one()));
+        }
+
+        let mut root = Node {
+            kind,
+            first_row: has_vectors.then_some(0),
+            values: &mut values,
+            beside: &beside,
+            right: right.as_mut(),
+            left: left.as_mut().map(MatMut::as_mut),
+            spare: spare.as_mut(),
+        };
+        // Threads first take whole subtrees, and then share each of the merges above them.
+        let mut merges: Vec<_> = desks.iter_mut().map(|_| Merge::new(n)).collect();
+        let (depth, mut subtrees) = (team.threads().next_power_of_two().ilog2(), Vec::new());
+        root.as_mut().collect(depth, &mut subtrees);
+        let mut seats: Vec<_> = merges.iter_mut().zip(desks.iter_mut()).collect();
+        team.each_at(&mut seats, subtrees.into_iter(), |(merge, desk), subtree| {
+            subtree.conquer(u32::MAX, merge, std::slice::from_mut(desk), team.alone());
+        });
+        root.conquer(depth, &mut merges[0], desks, team);
+
+        let mut order: Vec<_> = (0..n).collect();
+        sort(&mut order, &values);
+        if kind == Kind::Bidiagonal {
+            order.reverse();
+        }
+        Spectrum { values, order, right: right.as_ref(), left: left.as_ref().map(|left| left.as_ref()) }
+    }
+}
+
+impl<R: Real> Spectrum<'_, R> {
+    /// Writes the values in order to a row, times `scale`.
+    pub(crate) fn store_values(&self, mut to: MatMut<'_, R>, scale: R) {
+        self.order.iter().enumerate().for_each(|(j, &index)| to[(0, j)] = R::of(self.values[index] * scale.wide()));
+    }
+
+    /// Writes `vectors` in order to the top left of a working matrix, and makes the rest of it the identity.
+    pub(crate) fn load_vectors<T: Scalar<Re = R>>(&self, to: MatMut<'_, T>, vectors: MatRef<'_, R>, team: Team<'_>) {
+        let ((rows, columns), n) = (to.shape(), self.order.len());
+        let team = team.for_work::<T>(rows * columns * COPY_WORK);
+        team.each(slabs(to, team.step(columns, columns.max(1), 1)), |(first, mut slab)| {
+            for j in first..first + slab.columns() {
+                let to = slab.column_mut(j - first);
+                let from = self.order.get(j).map_or(&[][..], |&index| &vectors.column(index)[..n]);
+                to.iter_mut().zip(from).for_each(|(to, &from)| *to = T::real(from));
+                to[from.len()..].fill(T::zero());
+                if j >= n {
+                    to[j] = T::one();
+                }
+            }
+        });
+    }
+}
+
+/// Puts indices in the ascending order of their `values`. They mostly come as a few sorted runs.
+fn sort(indices: &mut [usize], values: &[f64]) {
+    indices.sort_by(|&a, &b| values[a].total_cmp(&values[b]));
+}
+
+/// A diagonal block of the matrix, with its columns of the vectors. A bidiagonal block that does not reach the end of the
+/// matrix has one more column than rows, and its last right vector spans its null space.
+struct Node<'a, R> {
+    kind: Kind,
+    /// Where the block's rows of the vectors start, if they are kept.
+    first_row: Option<usize>,
+    /// The diagonal, which becomes the values.
+    values: &'a mut [f64],
+    beside: &'a [f64],
+    right: MatMut<'a, R>,
+    left: Option<MatMut<'a, R>>,
+    spare: MatMut<'a, R>,
+}
+
+impl<'a, R: Real> Node<'a, R> {
+    fn as_mut(&mut self) -> Node<'_, R> {
+        let (right, left, spare) = (self.right.as_mut(), self.left.as_mut().map(MatMut::as_mut), self.spare.as_mut());
+        Node {
+            kind: self.kind,
+            first_row: self.first_row,
+            values: self.values,
+            beside: self.beside,
+            right,
+            left,
+            spare,
+        }
+    }
+
+    fn is_leaf(&self) -> bool {
+        self.values.len() <= usize::from(self.kind == Kind::Tridiagonal)
+    }
+
+    /// The columns of the first half. A bidiagonal block's link is the row that ends there, which is in neither half.
+    fn half(&self) -> usize {
+        self.values.len() / 2 + usize::from(self.kind == Kind::Bidiagonal)
+    }
+
+    fn split(self) -> [Node<'a, R>; 2] {
+        let (half, rows) = (self.half(), self.values.len() / 2);
+        let Node { kind, first_row, beside, .. } = self;
+        let (values, right, spare) =
+            (self.values.split_at_mut(half), self.right.split_at_column(half), self.spare.split_at_column(half));
+        let left = self.left.map(|left| left.split_at_column(half)).unzip();
+        let (later_row, later) = (first_row.map(|row| row + half), beside.get(half..).unwrap_or_default());
+        [
+            Node {
+                kind,
+                first_row,
+                values: &mut values.0[..rows],
+                beside,
+                right: right.0,
+                left: left.0,
+                spare: spare.0,
+            },
+            Node {
+                kind,
+                first_row: later_row,
+                values: values.1,
+                beside: later,
+                right: right.1,
+                left: left.1,
+                spare: spare.1,
+            },
+        ]
+    }
+
+    /// Lists the nodes that lie `depth` levels down.
+    fn collect(self, depth: u32, nodes: &mut Vec<Self>) {
+        if depth == 0 {
+            nodes.push(self);
+        } else if !self.is_leaf() {
+            self.split().into_iter().for_each(|half| half.collect(depth - 1, nodes));
+        }
+    }
+
+    /// Solves the block, given that those `depth` levels down are solved.
+    fn conquer(mut self, depth: u32, merge: &mut Merge, desks: &mut [MatMut<'_, R>], team: Team<'_>) {
+        if depth > 0 && !self.is_leaf() {
+            for half in self.as_mut().split() {
+                half.conquer(depth - 1, merge, desks, team);
+            }
+            merge.run(self, desks, team);
+        }
+    }
+}

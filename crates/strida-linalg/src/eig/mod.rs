@@ -1,0 +1,119 @@
+//! The eigenvalues and eigenvectors of a general matrix: balance it, and reduce it to Hessenberg and then to Schur form.
+//!
+//! A real matrix stays real, with a 2 × 2 block on the diagonal for each pair of complex eigenvalues. So the pairs, and
+//! their vectors, are exact conjugates.
+
+mod balance;
+mod block;
+mod schur;
+mod sweep;
+mod vectors;
+
+use num_traits::Float;
+use strida_element::c128;
+
+use self::balance::Balance;
+use self::block::Block;
+use self::schur::Deflation;
+use self::sweep::Similarity;
+use self::vectors::Vectors;
+use crate::arena::Arena;
+use crate::condense::Hessenberg;
+use crate::householder::Blocks;
+use crate::matrix::{clear, normalize};
+use crate::problem::{Call, Driver, Failure};
+use crate::scalar::{Real, Scalar};
+use crate::view::{MatMut, MatRef};
+
+/// The residual, in units of nε, beyond which scaling is given up. It is a quarter of what LAPACK's tests allow.
+const RESIDUAL: f64 = 5.0;
+
+/// The complex type with the precision of `T`.
+type Cx<T> = <<T as Scalar>::Re as Real>::Complex;
+
+/// An element this small is negligible in any normalised matrix.
+fn tiny<R: Real>() -> R {
+    R::min_positive_value() / R::epsilon()
+}
+
+pub(crate) struct Eig<'a, T: Scalar> {
+    /// The matrix, and one more row and column of zeros, so that every reflection has three of each to work on.
+    h: MatMut<'a, T>,
+    hessenberg: Hessenberg<'a, T>,
+    deflation: Option<Deflation<'a, T>>,
+    desks: Vec<MatMut<'a, T>>,
+    /// The Schur vectors, and the memory for forming them and the eigenvectors.
+    vectors: Option<(MatMut<'a, T>, Blocks<'a, T>, Vectors<'a, T>)>,
+}
+
+impl<'a, T: Scalar> Eig<'a, T> {
+    pub(crate) fn new(arena: &mut Arena<'a>, n: usize, vectors: bool, threads: usize) -> Self {
+        let order = n + 1;
+        Eig {
+            h: arena.matrix(order, order),
+            hessenberg: Hessenberg::new(arena, order, threads),
+            deflation: Deflation::new(arena, n),
+            desks: arena.desks(threads, sweep::strip_rows::<T>(), order.min(sweep::MAX_WINDOW)),
+            vectors: vectors
+                .then(|| (arena.matrix(order, order), Blocks::new(arena, n, threads), Vectors::new(arena, n, threads))),
+        }
+    }
+}
+
+impl<T: Scalar> Driver<T> for Eig<'_, T> {
+    fn run(&mut self, Call { a, mut results, team, .. }: Call<'_, T>) -> Result<(), Failure> {
+        let (Eig { h, hessenberg, deflation, desks, vectors }, n) = (self, a.rows());
+        // SAFETY: the complex values come first, and the complex vectors follow.
+        let (mut values, mut result) =
+            unsafe { (results.next::<Cx<T>>(1, n), vectors.is_some().then(|| results.next(n, n))) };
+        // Scaling back can magnify the errors of the balanced matrix's vectors. Then the work is done again without it.
+        for scales in [true, false] {
+            clear(h.as_mut().get(.., n..));
+            let balance = Balance::load(h.as_mut().get(.., ..n), a, scales, team)?;
+            let scale = normalize(h.as_mut())?;
+            let q = hessenberg.reduce(h.as_mut().get(.., ..n), n, team);
+            let z = vectors.as_mut().map(|(z, blocks, _)| {
+                blocks.expand(q, 0, z.as_mut(), team);
+                z.as_mut()
+            });
+            Similarity { h: h.as_mut(), z, n, desks, log: Vec::new(), team }.iterate(0, deflation.as_mut())?;
+            for j in 0..n {
+                let value = match Block::around(h.as_ref(), j) {
+                    Some((first, block)) if first == j => block.upper_eigenvalue(),
+                    Some((_, block)) => block.upper_eigenvalue().conj(),
+                    None => h[(j, j)].cast(),
+                };
+                values[(0, j)] = value.scale(scale).scale(balance.scale);
+            }
+            let (Some((z, _, vectors)), Some(result)) = (&mut *vectors, &mut result) else { break };
+            vectors.find(h.as_ref(), z.as_ref(), &balance, result.as_mut(), team);
+            if balance.is_mild() || has_small_residual(a, values.as_ref(), result.as_ref()) {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether `A V - V Λ` is within a few nε of A, judged by its product with one vector of scattered phases.
+fn has_small_residual<T: Scalar>(a: MatRef<'_, T>, values: MatRef<'_, Cx<T>>, v: MatRef<'_, Cx<T>>) -> bool {
+    let (n, mut peak) = (a.rows(), 0f64);
+    (0..n).for_each(|i| (0..n).for_each(|j| peak = peak.max(wide(a[(i, j)]).size())));
+    let (unit, phases): (_, Vec<_>) = (peak.unit_scale(), (0..n).map(|j| c128::cis((j * j) as f64)).collect());
+    let mixture: Vec<c128> = (0..n).map(|i| (0..n).map(|j| wide(v[(i, j)]) * phases[j]).sum()).collect();
+    let (mut residual, mut norm) = (0.0, 0.0);
+    for i in 0..n {
+        let mut difference = c128::default();
+        for j in 0..n {
+            let element = wide(a[(i, j)]) * unit;
+            difference += element * mixture[j] - wide(v[(i, j)]) * phases[j] * (wide(values[(0, j)]) * unit);
+            norm += element.norm_sqr();
+        }
+        residual += difference.norm_sqr();
+    }
+    residual.sqrt() <= RESIDUAL * n as f64 * T::Re::epsilon().wide() * norm.sqrt()
+}
+
+fn wide<T: Scalar>(x: T) -> c128 {
+    c128::new(x.re().wide(), x.im().wide())
+}
