@@ -1,7 +1,7 @@
 //! Cholesky's factorisation, a column at a time.
 
 use crate::lanes::{Mask, Real, Width};
-use crate::matrix::{Area, Work};
+use crate::matrix::{Area, Work, in_blocks};
 use crate::number::Number;
 use crate::program::{Algorithm, Program, Refused, refuse};
 use crate::scaling::lift;
@@ -33,9 +33,17 @@ impl Algorithm for Cholesky {
             let root = pivot.sqrt();
             a.set(j, j, T::real(root));
             let reciprocal = Real::one() / root;
-            for i in j + 1..a.rows() {
-                a.set(i, j, (a.at(i, j) - known.dot(a.row(i), T::zero())).times(reciprocal));
-            }
+            in_blocks!(a.corner(j + 1, 0).transposed(), |block, WIDTH| {
+                let mut rest = block.row_array::<WIDTH>(j);
+                for k in 0..j {
+                    for (i, rest) in rest.iter_mut().enumerate() {
+                        *rest = rest.sub_product(known.at(k).conj(), block.at(k, i));
+                    }
+                }
+                for (i, rest) in rest.into_iter().enumerate() {
+                    block.set(j, i, rest.times(reciprocal));
+                }
+            });
         }
         if let Some(factor) = lifted {
             a.elements().scale(Real::one() / factor.sqrt());

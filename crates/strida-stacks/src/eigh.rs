@@ -5,6 +5,7 @@ use crate::iteration::{Band, Block, Rotation, sort};
 use crate::lanes::{Mask, Real, Width};
 use crate::matrix::{Area, Matrix, Work};
 use crate::number::Number;
+use crate::packing::{pack, unpack};
 use crate::program::{Algorithm, Program, Refused};
 use crate::scaling::normalize;
 use crate::{MAX_SIDE, Stack};
@@ -19,6 +20,7 @@ struct Eigh {
     taus: Area,
     band: Area,
     vectors: Area,
+    packs: bool,
 }
 
 pub(crate) fn plan(program: &mut Program, stack: &Stack, upper: bool, with_vectors: bool) {
@@ -27,7 +29,8 @@ pub(crate) fn plan(program: &mut Program, stack: &Stack, upper: bool, with_vecto
     let len = if with_vectors { n } else { 0 };
     let (a, taus) = (program.numbers(n, n), program.numbers(2, n));
     let (band, vectors) = (program.reals(2, n), program.numbers(n, len));
-    let (eigh, cost) = (Eigh { a, upper, taus, band, vectors }, n * n * (80 + n + 4 * len));
+    let (eigh, cost) =
+        (Eigh { a, upper, taus, band, vectors, packs: program.packs(vectors.row_len) }, n * n * (80 + n + 4 * len));
     program.stage(&stack.transposed_if(upper), |i, j| (j <= i).then(|| a.slot(i, j)), eigh, cost);
     program.write_reals(&stack.results([1, n]), |_, j| Some(band.slot(0, n - 1 - j)));
     if with_vectors {
@@ -81,10 +84,14 @@ fn diagonalize<W: Width>(work: Work<W>, areas: &Eigh) -> Result<(), Refused> {
         #[inline(always)]
         || {
             let (mut band, vectors) = (Band::new(work.reals(areas.band)), work.reals(areas.vectors));
+            let turned = if areas.packs { pack(vectors) } else { vectors };
             while let Some(block) = band.next_block()? {
-                sweep(&band, &block, vectors);
+                sweep(&band, &block, turned);
             }
-            sort(band.d, &[vectors]);
+            sort(band.d, &[turned]);
+            if areas.packs {
+                unpack(vectors);
+            }
             Ok(())
         },
     )
@@ -111,7 +118,7 @@ fn sweep<W: Width>(&Band { d, e, .. }: &Band<W>, block: &Block<W>, vectors: Matr
         }
         let (_, next_pivot) = rotation.turn(before.cos * e.at(k), d.at(k + 1) - shift);
         let (shifted, next_shifted) = (before.cos * pivot, rotation.cos * next_pivot);
-        // The trace is kept. The last two elements stand only if the block ends here: the next step reads neither.
+        // The trace is kept. The last two elements stand only if the block ends here. Otherwise the next step replaces them.
         d.set(k, inside.select(d.at(k + 1) + (shifted - next_shifted), d.at(k)));
         e.set(k, inside.select(rotation.sin * next_pivot, e.at(k)));
         d.set(k + 1, inside.select(next_shifted + shift, d.at(k + 1)));

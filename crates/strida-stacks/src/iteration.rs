@@ -8,7 +8,7 @@ use crate::Refusal;
 use crate::lanes::{Mask, Real, Width};
 use crate::matrix::{Line, Matrix};
 use crate::number::Number;
-use crate::pivot::Choice;
+use crate::pivot::{Exchanges, largest};
 use crate::program::{Refused, refuse};
 
 /// The most sweeps for each row before a matrix is refused. Two or three are usual.
@@ -121,7 +121,9 @@ impl<W: Width> Rotation<W> {
 #[inline(always)]
 pub(crate) fn sort<W: Width>(values: Line<Real<W>>, vectors: &[Matrix<Real<W>>]) {
     for k in 0..values.len() {
-        for (row, lanes) in Choice::largest(values, k, Real::re) {
+        let (chosen, _) = largest(values.skip(k), Real::re);
+        for (place, lanes) in Exchanges::new(chosen, values.len() - k) {
+            let row = k + place;
             let (displaced, chosen) = (values.at(k), values.at(row));
             values.set(k, lanes.select(chosen, displaced));
             values.set(row, lanes.select(displaced, chosen));

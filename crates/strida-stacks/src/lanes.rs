@@ -156,6 +156,12 @@ impl<W: Width> Real<W> {
         Self::splat(f64::from(index as i32))
     }
 
+    /// Each lane's own number.
+    #[inline(always)]
+    pub(crate) fn lane_numbers() -> Self {
+        Real(W::Vector::from_fn(W::simd(), |lane| W::round(lane as f64)))
+    }
+
     /// `self * factor + term`, fused where the instruction set can.
     #[inline(always)]
     pub(crate) fn mul_add(self, factor: Self, term: Self) -> Self {

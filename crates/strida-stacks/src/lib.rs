@@ -15,6 +15,7 @@ mod lanes;
 mod lu;
 mod matrix;
 mod number;
+mod packing;
 mod pivot;
 mod program;
 mod qr;
@@ -27,7 +28,7 @@ mod transfer;
 pub use program::{Program, Worker};
 use strida_element::DType;
 
-/// The most rows that a routine chooses among: those of `a` in [`Routine::Lu`], and its shorter side in the others.
+/// The most rows of `a` in [`Routine::Lu`], and the most singular values or eigenvalues.
 pub const MAX_SIDE: usize = 64;
 
 /// What is computed from each matrix `a`, which is m × n. Its shorter side is k.

@@ -1,91 +1,122 @@
 //! Gaussian elimination, in which each lane chooses its own pivot rows.
+//!
+//! Lanes choose different rows, so exchanging them would cost more than eliminating. Each step does both in one pass.
 
 use crate::lanes::{Mask, Real, Width};
-use crate::matrix::{Area, Work};
+use crate::matrix::{Area, Line, Matrix, Work, in_blocks};
 use crate::number::Number;
-use crate::pivot::Choice;
+use crate::pivot::{Exchanges, largest};
 use crate::program::{Algorithm, Program, Refused, refuse};
 use crate::scaling::lift;
 use crate::{MAX_SIDE, Refusal, Stack};
 
-/// Replaces `a` by U and, below its diagonal, L.
+/// Replaces `a`, multiplied by `lifted`, by U and, below its diagonal, each step's multipliers.
 #[derive(Clone, Copy)]
-pub(crate) struct Lu {
+pub(crate) struct Elimination {
     pub(crate) a: Area,
-    /// A column with the number that each row had at first.
-    pub(crate) order: Area,
-    ending: Ending,
+    /// How far below the diagonal each step found its pivot.
+    pub(crate) choices: Area,
+    pub(crate) lifted: Area,
+    refuses_singular: bool,
 }
 
-#[derive(Clone, Copy)]
-enum Ending {
-    /// The factors are the result, with the parity of the order.
-    Factors { parity: Area },
-    /// A solve follows: a singular matrix is refused, and U is left multiplied by `lifted`.
-    Solve { lifted: Area },
+/// Turns an elimination's record into the factors.
+struct Factors {
+    elimination: Elimination,
+    /// A column with the number that each row had at first.
+    order: Area,
+    parity: Area,
 }
 
 pub(crate) fn plan(program: &mut Program, stack: &Stack) {
-    let parity = program.numbers(1, 1);
-    let Lu { a, order, .. } = stage(program, stack, Ending::Factors { parity });
-    program.write(&stack.results(stack.shape()), |i, j| Some(a.slot(i, j)));
-    program.write_indices(&stack.results([a.rows, 1]), order);
+    let [m, n] = stack.shape();
+    assert!(m <= MAX_SIDE);
+    let (elimination, order, parity) = (stage(program, stack, false), program.reals(m, 1), program.numbers(1, 1));
+    program.then(Factors { elimination, order, parity }, m * m * m.min(n) / 4);
+    program.write(&stack.results([m, n]), |i, j| Some(elimination.a.slot(i, j)));
+    program.write_indices(&stack.results([m, 1]), order);
     program.write(&stack.results([1, 1]), |_, _| Some(parity.start));
 }
 
-/// Adds the stage that factors the matrices of a solve, and leaves in `lifted` what they were multiplied by.
-pub(crate) fn stage_for_solve(program: &mut Program, stack: &Stack, lifted: Area) -> Lu {
-    stage(program, stack, Ending::Solve { lifted })
-}
-
-fn stage(program: &mut Program, stack: &Stack, ending: Ending) -> Lu {
+/// Adds the stage that reads and eliminates.
+pub(crate) fn stage(program: &mut Program, stack: &Stack, refuses_singular: bool) -> Elimination {
     let [m, n] = stack.shape();
-    assert!(m <= MAX_SIDE);
-    let lu = Lu { a: program.numbers(m, n), order: program.reals(m, 1), ending };
-    program.stage(stack, |i, j| Some(lu.a.slot(i, j)), lu, m * n * m.min(n) / 2);
-    lu
+    let (a, choices, lifted) = (program.numbers(m, n), program.reals(1, m.min(n)), program.reals(1, 1));
+    let elimination = Elimination { a, choices, lifted, refuses_singular };
+    program.stage(stack, |i, j| Some(a.slot(i, j)), elimination, m * n * m.min(n) / 2);
+    elimination
 }
 
-impl Algorithm for Lu {
+impl Algorithm for Elimination {
     #[inline(always)]
     fn run<W: Width, T: Number<W>>(&self, work: Work<W>) -> Result<(), Refused> {
-        let (a, order) = (work.numbers::<T>(self.a), work.reals(self.order));
-        let factor = lift(a.elements());
+        let (a, choices) = (work.numbers::<T>(self.a), work.reals(self.choices).row(0));
+        work.reals(self.lifted).set(0, 0, lift(a.elements()).unwrap_or(Real::one()));
+        let mut singular = Mask::splat(false);
+        for k in 0..a.diagonal().len() {
+            let column = a.column(k).skip(k);
+            let (top, (chosen, pivot)) = (column.at(0), largest(column, T::size));
+            // Below a zero pivot there are only zeros, which stay as they are.
+            let (divisor, mut place) = (pivot.unless(pivot.is_zero(), T::one()).divisor(), Real::zero());
+            singular = singular | pivot.is_zero();
+            column.set(0, pivot);
+            for x in column.skip(1).cells() {
+                place = place + Real::one();
+                x.set(x.get().unless(chosen.equals(place), top).over(divisor));
+            }
+            choices.set(k, chosen);
+            step(chosen, column.skip(1), a.corner(k, k + 1));
+        }
+        if self.refuses_singular { refuse(singular, Refusal::Singular) } else { Ok(()) }
+    }
+}
+
+/// Exchanges the first row of `a` with the `chosen` one, and subtracts its `multipliers` from the rows below.
+#[inline(always)]
+pub(crate) fn step<W: Width, T: Number<W>>(chosen: Real<W>, multipliers: Line<T>, a: Matrix<T>) {
+    in_blocks!(a, |block, WIDTH| {
+        let (top, below) = (block.row_array::<WIDTH>(0), block.corner(1, 0));
+        let (mut pivots, mut place) = (top, Real::zero());
+        for i in 0..below.rows() {
+            place = place + Real::one();
+            for (j, pivot) in pivots.iter_mut().enumerate() {
+                *pivot = pivot.unless(chosen.equals(place), below.at(i, j));
+            }
+        }
+        let (multipliers, mut place) = (multipliers.take(below.rows()), Real::zero());
+        for i in 0..below.rows() {
+            let multiplier = multipliers.at(i);
+            place = place + Real::one();
+            for j in 0..WIDTH {
+                below.set(i, j, below.at(i, j).unless(chosen.equals(place), top[j]).sub_product(multiplier, pivots[j]));
+            }
+        }
+        for (j, pivot) in pivots.into_iter().enumerate() {
+            block.set(0, j, pivot);
+        }
+    });
+}
+
+impl Algorithm for Factors {
+    #[inline(always)]
+    fn run<W: Width, T: Number<W>>(&self, work: Work<W>) -> Result<(), Refused> {
+        let Elimination { a, choices, lifted, .. } = self.elimination;
+        let (a, choices, order) = (work.numbers::<T>(a), work.reals(choices).row(0), work.reals(self.order));
         for i in 0..order.rows() {
             order.set(i, 0, Real::index(i));
         }
-        let (mut sign, mut singular) = (Real::one(), Mask::splat(false));
-        let steps = a.diagonal().len();
-        for k in 0..steps {
-            for (row, lanes) in Choice::largest(a.column(k), k, T::size) {
-                a.swap_rows(lanes, k, row);
-                order.swap_rows(lanes, k, row);
-                sign = lanes.select(-sign, sign);
+        let (mut sign, factor) = (Real::one(), work.reals(lifted).at(0, 0));
+        for k in 0..choices.len() {
+            sign = choices.at(k).is_zero().select(sign, -sign);
+            for (place, lanes) in Exchanges::new(choices.at(k), a.rows() - k) {
+                a.left(k).swap_rows(lanes, k, k + place);
+                order.left(1).swap_rows(lanes, k, k + place);
             }
-            // Below a zero pivot there are only zeros, which stay as they are.
-            let is_zero = a.at(k, k).is_zero();
-            let pivot = a.at(k, k).unless(is_zero, T::one()).divisor();
-            singular = singular | is_zero;
-            for i in k + 1..a.rows() {
-                let multiplier = a.at(i, k).over(pivot);
-                a.set(i, k, multiplier);
-                a.row(i).skip(k + 1).sub_multiple(multiplier, a.row(k).skip(k + 1));
+            if Real::one().below(factor).any() {
+                a.row(k).skip(k).scale(Real::one() / factor);
             }
         }
-        match self.ending {
-            Ending::Factors { parity } => {
-                work.numbers(parity).set(0, 0, T::real(sign));
-                if let Some(factor) = factor {
-                    for k in 0..steps {
-                        a.row(k).skip(k).scale(Real::one() / factor);
-                    }
-                }
-                Ok(())
-            }
-            Ending::Solve { lifted } => {
-                work.reals(lifted).set(0, 0, factor.unwrap_or(Real::one()));
-                refuse(singular, Refusal::Singular)
-            }
-        }
+        work.numbers(self.parity).set(0, 0, T::real(sign));
+        Ok(())
     }
 }

@@ -121,6 +121,19 @@ impl<'a, T: Copy> Matrix<'a, T> {
         Matrix { first: self.address(rows, columns), rows: self.rows - rows, columns: self.columns - columns, ..self }
     }
 
+    /// The first `columns` columns.
+    #[inline(always)]
+    pub(crate) fn left(self, columns: usize) -> Self {
+        check(columns <= self.columns);
+        Matrix { columns, ..self }
+    }
+
+    /// The elements of a row of a matrix that has `C` columns.
+    #[inline(always)]
+    pub(crate) fn row_array<const C: usize>(self, row: usize) -> [T; C] {
+        std::array::from_fn(|column| self.at(row, column))
+    }
+
     /// Every element of a row-major matrix.
     #[inline(always)]
     pub(crate) fn elements(self) -> Line<'a, T> {
@@ -240,6 +253,24 @@ impl<'a, T: Copy> Line<'a, T> {
         sum
     }
 }
+
+/// Evaluates `$body` with `$block` bound to each of the blocks of columns that make up `$matrix`, and the constant
+/// `$width` to its columns. A block's running values stay in registers, and share each factor that is loaded.
+macro_rules! in_blocks {
+    ($matrix:expr, |$block:ident, $width:ident| $body:expr) => {
+        in_blocks!($matrix, $block, $width, $body; 4 1)
+    };
+    ($matrix:expr, $block:ident, $width:ident, $body:expr; $($columns:literal)*) => {{
+        let mut rest = $matrix;
+        $(while rest.columns() >= $columns {
+            const $width: usize = $columns;
+            let $block = rest.left($width);
+            $body;
+            rest = rest.corner(0, $width);
+        })*
+    }};
+}
+pub(crate) use in_blocks;
 
 /// An assertion with one way out for all its uses, which keeps the kernels small.
 #[inline(always)]

@@ -2,6 +2,8 @@
 
 use std::ops::{Add, Mul, Sub};
 
+use strida_simd::SimdBase;
+
 use crate::lanes::{Mask, Real, Width};
 
 /// A matrix element in each lane.
@@ -34,6 +36,8 @@ pub(crate) unsafe trait Number<W: Width>:
     fn is_finite(self) -> Mask<W>;
     /// `chosen` in the lanes of `mask`, and `self` in the rest.
     fn unless(self, mask: Mask<W>, chosen: Self) -> Self;
+    /// One lane's number, in every lane.
+    fn lane(self, lane: usize) -> Self;
     fn divisor(self) -> Self::Divisor;
     /// A true quotient: a number over itself is exactly 1, so equal rows cancel, and a subnormal divisor is no trouble.
     fn over(self, divisor: Self::Divisor) -> Self;
@@ -80,6 +84,7 @@ unsafe impl<W: Width> Number<W> for Real<W> {
         fn peak(self) -> Self { self.abs() }
         fn is_finite(self) -> Mask<W> { self.abs().below(Self::splat(f64::INFINITY)) }
         fn unless(self, mask: Mask<W>, chosen: Self) -> Self { mask.select(chosen, self) }
+        fn lane(self, lane: usize) -> Self { Real(W::Vector::splat(W::simd(), self.0[lane])) }
         fn divisor(self) -> Self { self }
         fn over(self, divisor: Self) -> Self { self / divisor }
     }
@@ -142,6 +147,7 @@ unsafe impl<W: Width> Number<W> for Complex<W> {
         fn add_square_to(self, sum: Real<W>) -> Real<W> { self.im.add_square_to(self.re.add_square_to(sum)) }
         fn size(self) -> Real<W> { self.re.abs() + self.im.abs() }
         fn peak(self) -> Real<W> { self.re.abs().max(self.im.abs()) }
+        fn lane(self, lane: usize) -> Self { Complex { re: self.re.lane(lane), im: self.im.lane(lane) } }
         fn is_finite(self) -> Mask<W> { self.re.is_finite() & self.im.is_finite() }
     }
 

@@ -4,44 +4,51 @@ use crate::lanes::{Mask, Real, Width};
 use crate::matrix::Line;
 use crate::number::Number;
 
-/// The rows that lanes chose, other than the first candidate. It yields each with the lanes that chose it.
-pub(crate) struct Choice<W: Width> {
-    chosen: Real<W>,
-    /// A bit for each row that is still to be yielded.
-    rows: u64,
+/// The place of the first of `candidates` with the largest `key`, or of one whose key is NaN, and that candidate.
+#[inline(always)]
+pub(crate) fn largest<W: Width, T: Number<W>>(candidates: Line<T>, key: impl Fn(T) -> Real<W>) -> (Real<W>, T) {
+    let (mut place, mut chosen, mut value) = (Real::zero(), Real::zero(), candidates.at(0));
+    let mut best = key(value);
+    for candidate in candidates.skip(1).cells() {
+        let key = key(candidate.get());
+        let better = best.below(key) | !key.equals(key);
+        place = place + Real::one();
+        (best, chosen, value) =
+            (better.select(key, best), better.select(place, chosen), value.unless(better, candidate.get()));
+    }
+    (chosen, value)
 }
 
-impl<W: Width> Choice<W> {
-    /// Chooses among `candidates`, from `first` on, the earliest with the largest `key`, or one whose key is NaN.
+/// Yields each place after the first that some lane chose, with the lanes that chose it.
+pub(crate) struct Exchanges<W: Width> {
+    chosen: Real<W>,
+    /// A bit for each place that is still to be yielded.
+    places: u64,
+}
+
+impl<W: Width> Exchanges<W> {
+    /// `chosen` is below `len`, which is at most [`MAX_SIDE`](crate::MAX_SIDE).
     #[inline(always)]
-    pub(crate) fn largest<T: Copy>(candidates: Line<T>, first: usize, key: impl Fn(T) -> Real<W>) -> Self {
-        let (mut best, mut chosen) = (key(candidates.at(first)), Real::index(first));
-        let mut index = chosen;
-        for row in first + 1..candidates.len() {
-            let key = key(candidates.at(row));
-            let better = best.below(key) | !key.equals(key);
+    pub(crate) fn new(chosen: Real<W>, len: usize) -> Self {
+        let (mut places, mut index) = (0, Real::zero());
+        for place in 1..len {
             index = index + Real::one();
-            (best, chosen) = (better.select(key, best), better.select(index, chosen));
+            places |= u64::from(chosen.equals(index).any()) << place;
         }
-        let mut rows = 0;
-        for row in (first + 1..candidates.len()).rev() {
-            rows |= u64::from(chosen.equals(index).any()) << row;
-            index = index - Real::one();
-        }
-        Choice { chosen, rows }
+        Exchanges { chosen, places }
     }
 }
 
-impl<W: Width> Iterator for Choice<W> {
+impl<W: Width> Iterator for Exchanges<W> {
     type Item = (usize, Mask<W>);
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        if self.rows == 0 {
+        if self.places == 0 {
             return None;
         }
-        let row = self.rows.trailing_zeros() as usize;
-        self.rows &= self.rows - 1;
-        Some((row, self.chosen.equals(Real::index(row))))
+        let place = self.places.trailing_zeros() as usize;
+        self.places &= self.places - 1;
+        Some((place, self.chosen.equals(Real::index(place))))
     }
 }

@@ -17,6 +17,8 @@ const STEP_COST: usize = 400;
 const STEPS_PER_WORD: usize = 3;
 /// The steps that it takes to start a stage or a result.
 const STEPS_PER_CALL: usize = 40;
+/// The shortest rows that repay packing and unpacking.
+const MIN_PACKED_COLUMNS: usize = 8;
 
 /// The first lane that an algorithm refused, and why.
 pub(crate) struct Refused(usize, Refusal);
@@ -112,6 +114,11 @@ impl Program {
 
     fn parts(&self) -> usize {
         self.dtype.size() / self.dtype.real().size()
+    }
+
+    /// Whether to [`pack`](crate::packing::pack) rows of `columns` elements, which takes a batch of one matrix.
+    pub(crate) fn packs(&self, columns: usize) -> bool {
+        self.problems == 1 && columns >= MIN_PACKED_COLUMNS
     }
 
     /// Makes each matrix of the batch into `problems` consecutive problems.

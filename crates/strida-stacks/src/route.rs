@@ -9,6 +9,7 @@ use crate::{Axis, Stack};
 pub(crate) const ZERO_SLOT: usize = 0;
 /// Then comes a vector that takes the words that a tile reads but nothing needs.
 pub(crate) const SPARE_SLOT: usize = 2;
+const SPARE: u32 = SPARE_SLOT as u32;
 
 /// An element or a word: how far it is from its matrix's origin, and its vector in the workspace.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -147,5 +148,3 @@ impl Route {
         Places { first, lanes: list, step: None, count }
     }
 }
-
-const SPARE: u32 = SPARE_SLOT as u32;

@@ -1,9 +1,10 @@
 //! Solves and inverses. One stage prepares `a` and another substitutes, so a broadcast `a` is prepared only once.
 
 use crate::lanes::{Mask, Real, Width};
-use crate::lu::{self, Lu};
-use crate::matrix::{Area, Matrix, Work};
+use crate::lu::{self, Elimination};
+use crate::matrix::{Area, Matrix, Work, in_blocks};
 use crate::number::Number;
+use crate::packing::{pack, unpack};
 use crate::program::{Algorithm, Program, Refused, refuse};
 use crate::scaling::lift;
 use crate::{Refusal, Stack, Triangular};
@@ -36,18 +37,17 @@ impl System {
 
 pub(crate) fn plan_general(program: &mut Program, a: &Stack, b: &Stack) {
     let system = System { a: a.clone(), b: b.clone(), x: b.results(b.shape()) }.spread(program);
-    let ([n, columns], lifted) = (system.b.shape(), program.reals(1, 1));
-    let lu = lu::stage_for_solve(program, &system.a, lifted);
-    let (b, x) = (program.numbers(n, columns), program.numbers(n, columns));
-    let substitution = General { lu, lifted, b: Some(b), x };
-    program.stage(&system.b, |i, j| Some(b.slot(i, j)), substitution, 2 * n * n * columns);
+    let [n, columns] = system.b.shape();
+    let (elimination, x) = (lu::stage(program, &system.a, true), program.numbers(n, columns));
+    let general = General { elimination, x, inverts: false, packs: false };
+    program.stage(&system.b, |i, j| Some(x.slot(i, j)), general, 2 * n * n * columns);
     program.write(&system.x, |i, j| Some(x.slot(i, j)));
 }
 
 pub(crate) fn plan_inverse(program: &mut Program, a: &Stack) {
-    let ([n, _], lifted) = (a.shape(), program.reals(1, 1));
-    let (lu, x) = (lu::stage_for_solve(program, a, lifted), program.numbers(n, n));
-    program.then(General { lu, lifted, b: None, x }, n * n * n);
+    let [n, _] = a.shape();
+    let (elimination, x) = (lu::stage(program, a, true), program.numbers(n, n));
+    program.then(General { elimination, x, inverts: true, packs: program.packs(n) }, n * n * n);
     program.write(&a.results([n, n]), |i, j| Some(x.slot(i, j)));
 }
 
@@ -112,39 +112,35 @@ impl Algorithm for Lower {
     }
 }
 
-/// Solves with the factors of `lu`, for `b` or else for the identity.
+/// Solves in place, by repeating an elimination's steps and then substituting in U.
 struct General {
-    lu: Lu,
-    lifted: Area,
-    b: Option<Area>,
+    elimination: Elimination,
     x: Area,
+    /// Whether the right-hand side is the identity, rather than what `x` holds.
+    inverts: bool,
+    packs: bool,
 }
 
 impl Algorithm for General {
     #[inline(always)]
     fn run<W: Width, T: Number<W>>(&self, work: Work<W>) -> Result<(), Refused> {
-        let (a, order, x) = (work.numbers::<T>(self.lu.a), work.reals(self.lu.order), work.numbers::<T>(self.x));
-        let factor = work.reals(self.lifted).at(0, 0);
-        for i in 0..x.rows() {
-            let source = order.at(i, 0);
-            if let Some(b) = self.b {
-                for j in 0..x.columns() {
-                    let (mut value, mut row) = (T::zero(), Real::zero());
-                    for candidate in work.numbers::<T>(b).column(j).cells() {
-                        (value, row) = (value.unless(source.equals(row), candidate.get()), row + Real::one());
-                    }
-                    x.set(i, j, value.times(factor));
-                }
-            } else {
-                let mut column = Real::zero();
-                for value in x.row(i).cells() {
-                    value.set(T::real(source.equals(column).select(factor, Real::zero())));
-                    column = column + Real::one();
-                }
-            }
+        let Elimination { a, choices, lifted, .. } = self.elimination;
+        let (a, choices, factor) = (work.numbers::<T>(a), work.reals(choices).row(0), work.reals(lifted).at(0, 0));
+        let whole = work.numbers::<T>(self.x);
+        if self.inverts {
+            whole.elements().fill(T::zero());
+            whole.diagonal().fill(T::real(factor));
+        } else if Real::one().below(factor).any() {
+            whole.elements().scale(factor);
         }
-        substitute(a, x, true);
+        let x = if self.packs { pack(whole) } else { whole };
+        for k in 0..a.rows() - 1 {
+            lu::step(choices.at(k), a.column(k).skip(k + 1), x.corner(k, 0));
+        }
         substitute(a.upside_down().transposed().upside_down().transposed(), x.upside_down(), false);
+        if self.packs {
+            unpack(whole);
+        }
         Ok(())
     }
 }
@@ -152,14 +148,15 @@ impl Algorithm for General {
 /// Replaces `x` by the solution of the system that has it on the right, and the lower triangle of `a` on the left.
 #[inline(always)]
 fn substitute<W: Width, T: Number<W>>(a: Matrix<T>, x: Matrix<T>, unit_diagonal: bool) {
-    for i in 0..x.rows() {
-        let (known, pivot) = (a.row(i).take(i), a.at(i, i).divisor());
-        for j in 0..x.columns() {
-            let mut rest = x.at(i, j);
-            for (coefficient, unknown) in known.pairs(x.column(j)) {
-                rest = rest.sub_product(coefficient.get(), unknown.get());
+    in_blocks!(x, |block, WIDTH| for i in 0..block.rows() {
+        let (known, pivot, mut rest) = (a.row(i).take(i), a.at(i, i).divisor(), block.row_array::<WIDTH>(i));
+        for k in 0..i {
+            for (j, rest) in rest.iter_mut().enumerate() {
+                *rest = rest.sub_product(known.at(k), block.at(k, j));
             }
-            x.set(i, j, if unit_diagonal { rest } else { rest.over(pivot) });
         }
-    }
+        for (j, rest) in rest.into_iter().enumerate() {
+            block.set(i, j, if unit_diagonal { rest } else { rest.over(pivot) });
+        }
+    });
 }

@@ -5,6 +5,7 @@ use crate::iteration::{Band, Block, Rotation, sort};
 use crate::lanes::{Mask, Real, Width};
 use crate::matrix::{Area, Matrix, Work};
 use crate::number::Number;
+use crate::packing::{pack, unpack};
 use crate::program::{Algorithm, Program, Refused};
 use crate::scaling::normalize;
 use crate::{MAX_SIDE, Stack};
@@ -18,6 +19,7 @@ struct Svd {
     band: Area,
     left: Area,
     right: Area,
+    packs: bool,
 }
 
 pub(crate) fn plan(program: &mut Program, stack: &Stack, vectors: bool, full: bool) {
@@ -30,7 +32,12 @@ pub(crate) fn plan(program: &mut Program, stack: &Stack, vectors: bool, full: bo
     let left = program.numbers(if full { m } else { n }, m * usize::from(vectors));
     let right = program.numbers(n, n * usize::from(vectors));
     let cost = n * n * (160 + 2 * m) + usize::from(vectors) * 4 * n * (left.rows * m + n * n);
-    program.stage(&tall, |i, j| Some(a.slot(j, i)), Svd { a, taus, band, left, right }, cost);
+    program.stage(
+        &tall,
+        |i, j| Some(a.slot(j, i)),
+        Svd { a, taus, band, left, right, packs: program.packs(left.row_len) },
+        cost,
+    );
     let (u, v) = if wide { (right, left) } else { (left, right) };
     if vectors {
         program.write(&stack.results([stack.rows.0, u.rows]), |i, j| Some(u.slot(j, i)));
@@ -71,7 +78,8 @@ fn diagonalize<W: Width>(work: Work<W>, areas: &Svd) -> Result<(), Refused> {
         #[inline(always)]
         || {
             let mut band = Band::new(work.reals(areas.band));
-            let (left, right) = (work.reals(areas.left), work.reals(areas.right));
+            let vectors = [work.reals(areas.left), work.reals(areas.right)];
+            let [left, right] = if areas.packs { vectors.map(pack) } else { vectors };
             while let Some(block) = band.next_block()? {
                 sweep(&band, &block, left, right);
             }
@@ -80,6 +88,9 @@ fn diagonalize<W: Width>(work: Work<W>, areas: &Svd) -> Result<(), Refused> {
                 band.d.set(k, band.d.at(k).abs());
             }
             sort(band.d, &[left, right]);
+            if areas.packs {
+                vectors.into_iter().for_each(unpack);
+            }
             Ok(())
         },
     )

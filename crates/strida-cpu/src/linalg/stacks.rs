@@ -1,5 +1,6 @@
 //! Small matrices, one in each lane of a vector: which operations `strida-stacks` takes, and its threads.
 
+use std::mem::MaybeUninit;
 use std::sync::Mutex;
 
 use strida_core::op::linalg::{Linalg, Refusal, Side, Transpose, Triangle, Vectors};
@@ -15,6 +16,11 @@ const SINGLE_SIDE: usize = 16;
 const MAX_BYTES: usize = 256 << 10;
 /// The picoseconds of work in a run of groups. Each run ends with a slower store, but longer ones balance worse.
 const RUN_COST: usize = 3_000_000;
+/// The largest workspace that goes on the stack, which saves a small call from allocating.
+const STACK_BYTES: usize = 16 << 10;
+
+#[repr(C, align(64))]
+struct Local([u8; STACK_BYTES]);
 
 /// A task, if the matrices are small enough.
 pub(super) fn plan(op: Linalg, inputs: &[Spec<'_>], outputs: &[Spec<'_>], threads: usize) -> Option<Box<dyn Task>> {
@@ -89,7 +95,7 @@ struct Stacks {
 
 impl Task for Stacks {
     fn scratch_bytes(&self) -> usize {
-        self.split.threads * self.workspace_bytes
+        if self.workspace_bytes <= STACK_BYTES { 0 } else { self.split.threads * self.workspace_bytes }
     }
 
     unsafe fn run(&self, Job { pool, inputs, outputs, scratch }: Job<'_>) -> Result<()> {
@@ -97,7 +103,11 @@ impl Task for Stacks {
         self.split.run(pool, |seat, claims| {
             let inputs = [0, 1].map(|index| inputs[index.min(inputs.len() - 1)].get().cast_const());
             let outputs = [0, 1, 2].map(|index| outputs[index.min(outputs.len() - 1)].get());
-            let work = scratch.get().wrapping_add(seat * self.workspace_bytes);
+            let mut local = MaybeUninit::<Local>::uninit();
+            let work = match self.scratch_bytes() {
+                0 => local.as_mut_ptr().cast(),
+                _ => scratch.get().wrapping_add(seat * self.workspace_bytes),
+            };
             // SAFETY: the operands are those that were planned for, and the claims and the workspace are this seat's.
             let mut worker = unsafe { Worker::new(&self.program, inputs, outputs, work) };
             // After a failure, only earlier claims can change the error.

@@ -14,7 +14,7 @@ const COUNT: usize = 87;
 /// Every routine, with operands that suit it.
 fn cases() -> Vec<(Routine, DType, Vec<Vec<Matrix>>)> {
     let mut cases = Vec::new();
-    for (dtype, n) in DTYPES.into_iter().flat_map(|dtype| [1, 2, 3, 6].map(|n| (dtype, n))) {
+    for (dtype, n) in DTYPES.into_iter().flat_map(|dtype| [1, 2, 3, 9].map(|n| (dtype, n))) {
         let mut samples = Samples::new(dtype);
         let mut stack = |draw: &dyn Fn(&mut Samples) -> Vec<Matrix>| -> Vec<Matrix> {
             std::iter::repeat_with(|| draw(&mut samples)).flatten().take(COUNT).collect()
@@ -29,8 +29,8 @@ fn cases() -> Vec<(Routine, DType, Vec<Vec<Matrix>>)> {
         add(Routine::Eigh { upper: n == 3, vectors: true }, &[&square]);
         for a in [&square, &oblong] {
             add(Routine::Lu, &[a]);
-            add(Routine::Qr { vectors: true, full: n == 6 }, &[a]);
-            add(Routine::Svd { vectors: true, full: n == 6 }, &[a]);
+            add(Routine::Qr { vectors: true, full: n == 9 }, &[a]);
+            add(Routine::Svd { vectors: true, full: n == 9 }, &[a]);
         }
         for columns in [1, 5, 51] {
             let left = stack(&|samples| vec![samples.random(n, columns)]);
