@@ -5,6 +5,7 @@
 
 #![expect(clippy::needless_range_loop, reason = "indices name registers")]
 
+mod fold;
 mod sweep;
 pub mod winograd;
 

@@ -3,9 +3,12 @@
 //! Each vector of results combines the vectors that lie at fixed offsets from it, in the order of those offsets. Tables
 //! say where the vectors are, so the lanes may run along a row of one channel or across the channels of one position.
 
+use std::ops::Range;
+
 use strida_element::DType;
-use strida_simd::fearless_simd::SimdElement;
-use strida_simd::{CACHE_LINE, Select, Simd, SimdBase, SimdFloat, dispatch, load, prefetch, store};
+use strida_simd::{CACHE_LINE, Simd, SimdBase, dispatch, load, prefetch, store};
+
+use crate::fold::{Float, Fold, Lane, Max, Sum, Weighted};
 
 /// The vectors that are computed at once. More would hide more latency, but their totals and elements fill the
 /// registers.
@@ -16,7 +19,7 @@ pub const SLOTS: usize = 7;
 pub enum Combine {
     /// Their maximum, or NaN if one is NaN.
     Max,
-    /// Their sum.
+    /// Their sum, over a divisor.
     Sum,
     /// A weighted sum, where all lanes share a weight.
     Shared,
@@ -45,6 +48,11 @@ pub struct Sweep<'a> {
     /// The taps come in runs of this length. Within a run, each slot reads what the next slot read at the tap before,
     /// which is then taken from a register.
     pub run: usize,
+    /// Whether the windows of a slot start at every other element, instead of at adjacent ones. A run is then two or
+    /// more adjacent taps, and slots share nothing. It excludes [`Combine::PerLane`].
+    pub is_paired: bool,
+    /// What a [`Combine::Sum`] is divided by.
+    pub divisor: usize,
     /// How often the slots repeat: once for each channel, or for each vector of channels.
     pub layers: usize,
     /// The input, and the step from one layer to the next.
@@ -62,8 +70,9 @@ pub struct Sweep<'a> {
 ///
 /// # Safety
 ///
-/// A whole vector can be read at each tap of each slot of each layer, and so can the weights. The bytes that the slots
-/// name can be written, and nothing else uses them. The run divides the taps.
+/// A whole vector can be read at each tap of each slot of each layer, and so can the weights. Paired slots need two
+/// vectors instead, or only their own windows if they fill at least half of one. The bytes that the slots name can be
+/// written, and nothing else uses them. The run divides the taps.
 pub type Sweeper = unsafe fn(&Sweep<'_>);
 
 /// The kernel for `dtype`. Integers have only the maximum, and `f32` and `f64` have them all.
@@ -91,167 +100,181 @@ pub fn sweeper(combine: Combine, dtype: DType) -> Option<Sweeper> {
     })
 }
 
-/// A number that vectors hold.
-trait Lane: SimdElement {
-    type Vector<S: Simd>: SimdBase<S, Element = Self>;
-}
-
-trait Float: Lane {
-    fn mul_add<S: Simd>(a: Self::Vector<S>, b: Self::Vector<S>, c: Self::Vector<S>) -> Self::Vector<S>;
-}
-
-macro_rules! lanes {
-    ($($T:ty: $vector:ident),*; $($F:ty),*) => {
-        $(impl Lane for $T {
-            type Vector<S: Simd> = S::$vector;
-        })*
-        $(impl Float for $F {
-            #[inline(always)]
-            fn mul_add<S: Simd>(a: Self::Vector<S>, b: Self::Vector<S>, c: Self::Vector<S>) -> Self::Vector<S> {
-                a.mul_add(b, c)
-            }
-        })*
-    };
-}
-lanes!(
-    i8: i8s, i16: i16s, i32: i32s, i64: i64s, u8: u8s, u16: u16s, u32: u32s, u64: u64s, f32: f32s, f64: f64s;
-    f32, f64
-);
-
-/// One of the ways to [`Combine`].
-trait Fold<T: Lane> {
-    /// Whether each lane has a weight of its own, if there are weights.
-    const PER_LANE: Option<bool> = None;
-    /// Whether a total starts as any element of its window, instead of as the bias or zero.
-    const STARTS_WITH_ELEMENT: bool = false;
-
-    /// Takes one more element into the `total`.
-    fn fold<S: Simd>(total: T::Vector<S>, element: T::Vector<S>, weight: T::Vector<S>) -> T::Vector<S>;
-}
-
-struct Max;
-struct Sum;
-struct Weighted<const PER_LANE: bool>;
-
-impl<T: Lane> Fold<T> for Max {
-    const STARTS_WITH_ELEMENT: bool = true;
-
-    #[inline(always)]
-    fn fold<S: Simd>(total: T::Vector<S>, element: T::Vector<S>, _: T::Vector<S>) -> T::Vector<S> {
-        // A comparison with NaN is false, so the inner choice keeps an old NaN, and the outer one takes a new one.
-        element.simd_eq(element).select(element.simd_gt(total).select(element, total), element)
-    }
-}
-
-impl<T: Lane> Fold<T> for Sum {
-    #[inline(always)]
-    fn fold<S: Simd>(total: T::Vector<S>, element: T::Vector<S>, _: T::Vector<S>) -> T::Vector<S> {
-        total + element
-    }
-}
-
-impl<T: Float, const PER_LANE: bool> Fold<T> for Weighted<PER_LANE> {
-    const PER_LANE: Option<bool> = Some(PER_LANE);
-
-    #[inline(always)]
-    fn fold<S: Simd>(total: T::Vector<S>, element: T::Vector<S>, weight: T::Vector<S>) -> T::Vector<S> {
-        T::mul_add::<S>(element, weight, total)
-    }
-}
-
 unsafe fn sweep<T: Lane, F: Fold<T>>(sweep: &Sweep<'_>) {
     #[inline(always)]
-    unsafe fn groups<S: Simd, T: Lane, F: Fold<T>>(simd: S, mut sweep: Sweep<'_>) {
-        for slots in sweep.slots {
-            // SAFETY: the caller's promise is passed on.
-            unsafe { layers::<S, T, F>(simd, sweep, slots) };
-            sweep.ahead.0 = sweep.ahead.0.wrapping_add(sweep.layers * sweep.ahead.1 * CACHE_LINE);
+    unsafe fn groups<S: Simd, T: Lane, F: Fold<T>>(simd: S, sweep: Sweep<'_>) {
+        // SAFETY: the caller's promise is passed on.
+        unsafe {
+            let mut ahead = sweep.ahead;
+            if !F::PER_LANE && sweep.is_paired {
+                // A short slot is computed as two halves that overlap, if it is long enough, and so reads nothing else.
+                let end = if 2 * sweep.bytes >= S::u8s::LEN { S::u8s::LEN } else { sweep.bytes };
+                let apart = S::u8s::LEN - 2 * (end - sweep.bytes);
+                // Such rows are often read in place, and the hardware prefetches best from one layer at a time.
+                for layer in 0..sweep.layers {
+                    for slots in sweep.slots {
+                        prefetch_next(&mut ahead);
+                        let totals = by_pairs::<S, T, F>(simd, &sweep, slots, layer, apart);
+                        finish::<S, T, F>(&sweep, slots, layer, totals, end);
+                    }
+                }
+                return;
+            }
+            for &slots in sweep.slots {
+                for layer in 0..sweep.layers {
+                    prefetch_next(&mut ahead);
+                    let totals = by_runs::<S, T, F>(simd, &sweep, &slots, layer);
+                    finish::<S, T, F>(&sweep, &slots, layer, totals, sweep.bytes);
+                }
+            }
         }
     }
     // SAFETY: as above.
     dispatch!(simd => unsafe { groups::<_, T, F>(simd, *sweep) })
 }
 
+/// Prefetches a number of cache lines, and moves past them.
 #[inline(always)]
-unsafe fn layers<S: Simd, T: Lane, F: Fold<T>>(simd: S, sweep: Sweep<'_>, slots: &[Slot; SLOTS]) {
-    let Sweep { taps, run, from: (mut from, from_step), to: (mut to, to_step), weights: (weights, row_step), .. } =
-        sweep;
-    let mut starts = [0; SLOTS];
-    for slot in 0..SLOTS {
-        starts[slot] = slots[slot].from;
+fn prefetch_next((at, lines): &mut (*const u8, usize)) {
+    for _ in 0..*lines {
+        prefetch(*at);
+        *at = at.wrapping_add(CACHE_LINE);
     }
+}
+
+impl Sweep<'_> {
+    /// Where the input of `layer` starts, and its bias.
+    #[inline(always)]
+    fn layer<S: Simd, T: Lane, F: Fold<T>>(&self, layer: usize) -> (*const u8, *const T) {
+        let lanes = if F::PER_LANE { T::Vector::<S>::LEN } else { 1 };
+        let from = self.from.0.wrapping_offset(layer as isize * self.from.1);
+        (from, self.weights.0.cast::<T>().wrapping_add(layer * lanes))
+    }
+}
+
+/// The totals of `slots` in one `layer`, where the windows of a slot start at adjacent elements.
+#[inline(always)]
+unsafe fn by_runs<S: Simd, T: Lane, F: Fold<T>>(
+    simd: S,
+    sweep: &Sweep<'_>,
+    slots: &[Slot; SLOTS],
+    layer: usize,
+) -> [T::Vector<S>; SLOTS] {
+    let (from, mut row) = sweep.layer::<S, T, F>(layer);
+    let Range { start: mut tap, end: last } = sweep.taps.as_ptr_range();
     // SAFETY: the caller vouches for everything that the tables name.
     unsafe {
-        for layer in 0..sweep.layers {
-            for line in layer * sweep.ahead.1..(layer + 1) * sweep.ahead.1 {
-                prefetch(sweep.ahead.0.wrapping_add(line * CACHE_LINE));
+        let mut totals = [F::weight(simd, row); SLOTS];
+        while tap != last {
+            let (mut elements, end) = (totals, tap.add(sweep.run));
+            for slot in 0..SLOTS {
+                elements[slot] = load(simd, from.offset(*tap).offset(slots[slot].from).cast());
             }
-            let lanes = if F::PER_LANE == Some(true) { T::Vector::<S>::LEN } else { 1 };
-            let mut row = weights.cast::<T>().wrapping_add(layer * lanes);
-            let mut totals = [weight::<S, T, F>(simd, row); SLOTS];
-            if F::STARTS_WITH_ELEMENT {
+            loop {
+                (row, tap) = (row.wrapping_byte_offset(sweep.weights.1), tap.add(1));
+                let weight = F::weight(simd, row);
                 for slot in 0..SLOTS {
-                    totals[slot] = load(simd, from.offset(taps[0] + starts[slot]).cast());
+                    totals[slot] = F::fold::<S>(totals[slot], elements[slot], weight);
                 }
+                if tap == end {
+                    break;
+                }
+                for slot in 1..SLOTS {
+                    elements[slot - 1] = elements[slot];
+                }
+                elements[SLOTS - 1] = load(simd, from.offset(*tap).offset(slots[SLOTS - 1].from).cast());
             }
-            let mut tap = taps.as_ptr_range().start;
-            while tap != taps.as_ptr_range().end {
-                let (mut elements, end) = (totals, tap.add(run));
-                for slot in 0..SLOTS {
-                    elements[slot] = load(simd, from.offset(*tap).offset(starts[slot]).cast());
-                }
-                loop {
-                    (row, tap) = (row.wrapping_byte_offset(row_step), tap.add(1));
-                    let weight = weight::<S, T, F>(simd, row);
-                    for slot in 0..SLOTS {
-                        totals[slot] = F::fold::<S>(totals[slot], elements[slot], weight);
-                    }
-                    if tap == end {
-                        break;
-                    }
-                    for slot in 1..SLOTS {
-                        elements[slot - 1] = elements[slot];
-                    }
-                    elements[SLOTS - 1] = load(simd, from.offset(*tap).offset(starts[SLOTS - 1]).cast());
-                }
-            }
-            if sweep.bytes == S::u8s::LEN {
-                for slot in 0..SLOTS {
-                    store(to.offset(slots[slot].to).cast(), totals[slot]);
-                }
-            } else {
-                for slot in 0..SLOTS {
-                    store_first(to.offset(slots[slot].to), totals[slot], sweep.bytes);
-                }
-            }
-            (from, to) = (from.wrapping_offset(from_step), to.wrapping_offset(to_step));
         }
+        totals
     }
 }
 
+/// The same, where they start at every other element. Two vectors, which are `apart` by so many bytes, then hold two
+/// neighbouring taps, interleaved.
 #[inline(always)]
-unsafe fn weight<S: Simd, T: Lane, F: Fold<T>>(simd: S, at: *const T) -> T::Vector<S> {
-    // SAFETY: the caller vouches for the weights, if there are any.
+unsafe fn by_pairs<S: Simd, T: Lane, F: Fold<T>>(
+    simd: S,
+    sweep: &Sweep<'_>,
+    slots: &[Slot; SLOTS],
+    layer: usize,
+    apart: usize,
+) -> [T::Vector<S>; SLOTS] {
+    #[inline(always)]
+    unsafe fn pair<S: Simd, V: SimdBase<S>>(simd: S, at: *const V::Element, apart: usize) -> (V, V) {
+        // SAFETY: the caller vouches for two vectors.
+        unsafe { load::<S, V>(simd, at).deinterleave(load::<S, V>(simd, at.byte_add(apart))) }
+    }
+    let (from, mut row) = sweep.layer::<S, T, F>(layer);
+    let (Range { start: mut tap, end: last }, row_step) = (sweep.taps.as_ptr_range(), sweep.weights.1);
+    // SAFETY: the caller vouches for everything that the tables name, and each pair is two taps of one run.
     unsafe {
-        match F::PER_LANE {
-            Some(true) => load(simd, at),
-            Some(false) => T::Vector::<S>::splat(simd, *at),
-            None => T::Vector::<S>::splat(simd, T::default()),
+        let mut totals = [F::weight(simd, row); SLOTS];
+        while tap != last {
+            let mut at = from.offset(*tap).cast::<T>();
+            for _ in 0..sweep.run / 2 {
+                let first = F::weight(simd, row.wrapping_byte_offset(row_step));
+                row = row.wrapping_byte_offset(2 * row_step);
+                let second = F::weight(simd, row);
+                for slot in 0..SLOTS {
+                    let (even, odd) = pair(simd, at.byte_offset(slots[slot].from), apart);
+                    totals[slot] = F::fold::<S>(F::fold::<S>(totals[slot], even, first), odd, second);
+                }
+                at = at.add(2);
+            }
+            if sweep.run % 2 == 1 {
+                // The last tap pairs with the one before, since nothing need follow it in memory.
+                row = row.wrapping_byte_offset(row_step);
+                let weight = F::weight(simd, row);
+                for slot in 0..SLOTS {
+                    let (_, odd) = pair(simd, at.sub(1).byte_offset(slots[slot].from), apart);
+                    totals[slot] = F::fold::<S>(totals[slot], odd, weight);
+                }
+            }
+            tap = tap.add(sweep.run);
+        }
+        totals
+    }
+}
+
+/// Stores the results of `slots` in one `layer`. The last of each is just before the byte `end` of its total.
+#[inline(always)]
+unsafe fn finish<S: Simd, T: Lane, F: Fold<T>>(
+    sweep: &Sweep<'_>,
+    slots: &[Slot; SLOTS],
+    layer: usize,
+    mut totals: [T::Vector<S>; SLOTS],
+    end: usize,
+) {
+    for slot in 0..SLOTS {
+        totals[slot] = F::finish::<S>(totals[slot], sweep.divisor);
+    }
+    // SAFETY: the caller vouches for the bytes that the slots name.
+    unsafe {
+        let to = sweep.to.0.offset(layer as isize * sweep.to.1);
+        if sweep.bytes == S::u8s::LEN {
+            for slot in 0..SLOTS {
+                store(to.offset(slots[slot].to).cast(), totals[slot]);
+            }
+        } else {
+            for slot in 0..SLOTS {
+                store_part(to.offset(slots[slot].to), totals[slot], sweep.bytes, end);
+            }
         }
     }
 }
 
-/// Stores the first `bytes` of `vector`, which are some of its lanes but not all, in two moves that may overlap.
+/// Stores `bytes`, which are some lanes but not all, in two moves that may overlap: from the start of `vector`, and from
+/// before its byte `end`.
 #[inline(always)]
-unsafe fn store_first<S: Simd, V: SimdBase<S>>(to: *mut u8, vector: V, bytes: usize) {
-    // SAFETY: each move lies within the first `bytes` of both sides.
+unsafe fn store_part<S: Simd, V: SimdBase<S>>(to: *mut u8, vector: V, bytes: usize, end: usize) {
+    // SAFETY: each move lies within the vector, and within `bytes` of the destination.
     unsafe {
         let lanes = vector.to_array();
         let from = (&raw const lanes).cast::<u8>();
         for piece in [32, 16, 8, 4, 2, 1] {
             if piece < S::u8s::LEN && (bytes >= piece || piece == size_of::<V::Element>()) {
                 to.copy_from_nonoverlapping(from, piece);
-                return to.add(bytes - piece).copy_from_nonoverlapping(from.add(bytes - piece), piece);
+                return to.add(bytes - piece).copy_from_nonoverlapping(from.add(end - piece), piece);
             }
         }
     }

@@ -64,8 +64,10 @@ pub enum Action {
     ConvTranspose { groups: usize },
     /// The maximum of each window. Padding is the [`lowest`] value.
     MaxPool,
-    /// The sum of each window, from which averages are made.
+    /// The sum of each window, from which averages that leave out padding are made.
     SumPool,
+    /// That sum, divided by the elements in the kernel.
+    MeanPool,
 }
 
 /// A composite that slides a window over the spatial axes of an image.
@@ -95,7 +97,7 @@ impl Action {
             Action::Conv { .. } => "conv",
             Action::ConvTranspose { .. } => "conv_transpose",
             Action::MaxPool => "max_pool",
-            Action::SumPool => "avg_pool",
+            Action::SumPool | Action::MeanPool => "avg_pool",
         }
     }
 }
@@ -119,7 +121,9 @@ impl Rule for Window {
             }
             Action::Fold => self.folded(x),
             Action::MaxPool if x.dtype.kind() == Kind::Complex => Err(error!(DType, name, "expected a real dtype")),
-            Action::SumPool if x.dtype != x.dtype.inexact() => Err(error!(DType, name, "expected a float dtype")),
+            Action::SumPool | Action::MeanPool if x.dtype != x.dtype.inexact() => {
+                Err(error!(DType, name, "expected a float dtype"))
+            }
             _ => self.like(x, self.image(x)?, Slide::windows),
         };
         Ok(Inferred { dtype: x.dtype, layout: layout? })

@@ -1,19 +1,20 @@
 //! Pooling and depthwise convolution, in which each channel of the result comes from one of the input.
 //!
-//! Lanes run across the channels if those are adjacent or the rows are very short, and otherwise along the rows. The
+//! Lanes run across the channels if those are adjacent or the rows are short, and otherwise along the rows. The
 //! vectors that are computed together are neighbours along the last axis that the lanes leave, so that they share
-//! loads.
+//! loads. Rows with a stride of 2 are *paired* instead: the kernel loads two taps at once, and parts them in registers.
 
 use std::ops::Range;
 
 use strida_core::op::window::lowest;
 use strida_core::{PerAxis, Result};
 use strida_simd::CACHE_LINE;
-use strida_threads::{piece, pieces};
-use strida_window::{Combine, SLOTS, Slot, Sweep, Sweeper, sweeper, vector_bytes};
+use strida_threads::piece;
+use strida_window::{Combine, SLOTS, Sweep, Sweeper, sweeper, vector_bytes};
 
 use super::parts::Parts;
 use super::problem::Problem;
+use super::slots::Slots;
 use super::stage::{Buffer, Lanes, Sharing, Stage};
 use crate::axes::take_digit;
 use crate::blocks::{Blocks, dense_steps, even_step, offsets, staggered, volume, wanted};
@@ -24,21 +25,22 @@ use crate::task::{BYTE_COST, Job, Scratch, Split, Task};
 const ROW_BLOCK_BYTES: usize = 16 << 10;
 /// The same, for lanes across channels. Such a block has fewer rows, and more of them would be halo.
 const CHANNEL_BLOCK_BYTES: usize = 64 << 10;
-/// The longest run of channels in such a block. Longer runs suit the prefetcher; shorter ones leave room for more rows.
+/// The same, for paired rows that are read in place. They pass through the cache once, so only the threads' balance
+/// limits it.
+const STREAMED_BLOCK_BYTES: usize = 64 << 10;
+/// How far ahead of such rows to prefetch. More hides the latency of memory; less is still in the nearest cache.
+const STREAM_LEAD_BYTES: usize = 4 << 10;
+/// The longest window in a paired row. Each tap costs a shuffle, whereas a copy in phases shuffles each element once.
+const MAX_PAIRED_TAPS: usize = 9;
+/// The results in a row from which idle lanes cost less than transposing it, however wide a vector is.
+const SHORT_ROW: usize = 16;
+/// The longest run of channels across lanes. Longer runs suit the prefetcher; shorter ones leave room for more rows.
 const RUN_BYTES: usize = 512;
 /// The least input whose borders are planned apart, so that the rest needs no copy. Less is in cache anyway.
 const PEELED_BYTES: usize = 512 << 10;
-/// The least input that is prefetched. That slows one which is in the last cache, and speeds one which is not.
+/// The least input that is prefetched across channels. That slows one which is in the last cache, and speeds one which
+/// is not.
 const PREFETCHED_BYTES: usize = 12 << 20;
-
-/// The vectors that cover one layer of a block.
-struct Slots {
-    groups: Vec<[Slot; SLOTS]>,
-    /// The bytes of each that are results.
-    bytes: usize,
-    /// The taps in a run of the kernel.
-    run: usize,
-}
 
 /// The steps of an operand of the kernel, in elements: from window to window along each axis, and between channels.
 type Steps = (PerAxis<isize>, isize);
@@ -56,6 +58,7 @@ pub(super) struct Channelwise {
     /// The axes in the order that their taps are taken, outermost first.
     order: PerAxis<usize>,
     taps: Vec<isize>,
+    is_paired: bool,
     /// The channels in a unit of work.
     channels: usize,
     /// The channels in a layer of the kernel: one, or a vector.
@@ -90,11 +93,23 @@ impl Channelwise {
         let (size, groups, taps, positions) = (problem.size(), problem.groups, problem.taps(), problem.positions());
         let (width, rank) = (vector_bytes() / size, problem.axes.len());
         let last = problem.axes[rank - 1];
-        let is_across = groups >= width.min(8) && (problem.x_channel == 1 || last.output < width.min(4));
+        let has_pairs = suits_pairs(&problem);
+        let has_plain_rows = last.x == 1 && (last.stride == 1 || has_pairs) && !problem.is_padded();
+        let reads_in_place = |row: usize| has_plain_rows && row * last.stride >= width;
+        // Such rows would take more vectors than the channels do, and need a copy either way.
+        let is_short = last.output < SHORT_ROW && last.output * groups.div_ceil(width) < groups;
+        let is_across =
+            groups >= width.min(8) && (problem.x_channel == 1 || (is_short && !reads_in_place(last.output)));
+        let is_paired = has_pairs && !is_across;
         let (lanes, shared_axis) = if is_across { (Lanes::Channels, rank - 1) } else { (Lanes::Row, rank - 2) };
 
         let cost = (read_bytes(&problem) + size + taps * size / 2) * BYTE_COST;
-        let room = (if is_across { CHANNEL_BLOCK_BYTES } else { ROW_BLOCK_BYTES }) / read_bytes(&problem);
+        let block_bytes = match lanes {
+            Lanes::Channels => CHANNEL_BLOCK_BYTES,
+            Lanes::Row if is_paired && reads_in_place(last.output) => STREAMED_BLOCK_BYTES,
+            Lanes::Row => ROW_BLOCK_BYTES,
+        };
+        let room = block_bytes / read_bytes(&problem);
         let room = room.min(positions * groups / wanted(cost.saturating_mul(positions * groups), threads));
         let channels = match lanes {
             Lanes::Channels => even_step(groups, RUN_BYTES / size, width),
@@ -109,10 +124,10 @@ impl Channelwise {
         let shape = blocks.shape();
         let (layer, room_for) = if is_across { (width, channels.next_multiple_of(width)) } else { (1, channels) };
 
-        let has_whole_rows = (last.x, last.stride) == (1, 1) && blocks.cut < rank - 1 && last.output >= width;
+        let has_whole_rows = reads_in_place(blocks.get(blocks.count() - 1)[rank - 1].len());
         let is_readable = if is_across { has_whole_vectors(&problem, problem.x_channel) } else { has_whole_rows };
         let stage = (problem.is_padded() || !is_readable).then(|| {
-            let sharing = |axis| if axis > shared_axis { Sharing::Dense } else { Sharing::Strided };
+            let sharing = |axis| if axis > shared_axis && !is_paired { Sharing::Dense } else { Sharing::Strided };
             let stage = Stage::new(&problem, &shape, sharing, lanes, room_for);
             if pool == Some(Combine::Max) { stage.padded_with(lowest(problem.dtype), problem.dtype) } else { stage }
         });
@@ -124,7 +139,8 @@ impl Channelwise {
             (Some(stage), _) => stage.taps(&problem, index),
             (None, axis) => (0..axis.taps).map(|tap| problem.bytes(tap * axis.dilation, axis.x)).collect(),
         };
-        let order: PerAxis<_> = (0..rank).filter(|&axis| axis != shared_axis).chain([shared_axis]).collect();
+        let run_axis = if is_paired { rank - 1 } else { shared_axis };
+        let order: PerAxis<_> = (0..rank).filter(|&axis| axis != run_axis).chain([run_axis]).collect();
 
         let mut seat = Scratch::default();
         seat.reserve(stage.as_ref().map_or(0, |stage| stage.bytes));
@@ -136,7 +152,8 @@ impl Channelwise {
             None => (problem.axes.iter().map(|axis| axis.y).collect(), problem.y_channel),
         };
         let slots = [0, blocks.count() - 1].map(|index| {
-            Slots::new(&problem, &blocks.get(index), shared_axis, &taps_along(shared_axis), [&source.0, &target.0])
+            let shared_taps = if is_paired { Vec::new() } else { taps_along(shared_axis) };
+            Slots::new(&problem, &blocks.get(index), shared_axis, &shared_taps, [&source.0, &target.0])
         });
 
         let combine = pool.unwrap_or(if is_across { Combine::PerLane } else { Combine::Shared });
@@ -144,7 +161,7 @@ impl Channelwise {
         let lines =
             (volume(&blocks.get(0)) * layer * read_bytes(&problem)).div_ceil(CACHE_LINE * slots[0].groups.len());
         let is_far = is_across && problem.x_channel == 1 && input_bytes(&problem) >= PREFETCHED_BYTES;
-        let lines_ahead = if is_far { lines.min(4 * SLOTS) } else { 0 };
+        let lines_ahead = if is_far || is_paired { lines.min(4 * SLOTS) } else { 0 };
         let units = blocks.count() * groups.div_ceil(channels);
         Channelwise {
             kernel: sweeper(combine, problem.dtype).expect("`overrides` has checked the dtype"),
@@ -159,6 +176,7 @@ impl Channelwise {
             kept,
             target,
             order,
+            is_paired,
             channels,
             layer,
             slots,
@@ -187,9 +205,15 @@ impl Channelwise {
         }
     }
 
-    /// Where the input that is read after `channels` of `block` starts, if it is dense with channels innermost.
+    /// Where to start prefetching while `channels` of `block` are computed. It guesses that the input is dense.
     fn next_input(&self, x: *mut u8, block: &[Range<usize>], channels: &Range<usize>) -> *const u8 {
         let problem = &self.problem;
+        if self.is_paired {
+            return match self.stage {
+                Some(_) => problem.window(x, block, channels.end),
+                None => problem.window(x, block, channels.start).wrapping_add(STREAM_LEAD_BYTES),
+            };
+        }
         // Each run of channels takes its share of the next block, beyond what this one has read.
         let (axis, len) = (problem.axes[self.blocks.cut], block[self.blocks.cut].len());
         let beyond = problem.bytes((len - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1, axis.x);
@@ -210,7 +234,9 @@ impl Channelwise {
             slots: &slots.groups,
             bytes: slots.bytes,
             taps: &self.taps,
-            run: slots.run,
+            run: if self.is_paired { problem.axes[block.len() - 1].taps } else { slots.run },
+            is_paired: self.is_paired,
+            divisor: problem.divisor,
             layers: channels.len().div_ceil(*layer),
             from: (from, problem.bytes(*layer, self.source.1)),
             to: (to, problem.bytes(*layer, *pitch)),
@@ -263,46 +289,15 @@ fn read_bytes(problem: &Problem) -> usize {
     problem.axes.iter().map(|axis| axis.stride.min(axis.taps)).product::<usize>() * problem.size()
 }
 
+/// Whether the kernel can take rows with a stride of 2 as they are, and loses no sharing between rows by it.
+fn suits_pairs(problem: &Problem) -> bool {
+    let [.., above, last] = problem.axes[..] else { return false };
+    (last.x, last.stride, last.dilation) == (1, 2, 1)
+        && (2..=MAX_PAIRED_TAPS).contains(&last.taps)
+        && (above.taps == 1 || above.stride > 1)
+}
+
 /// Whether channels that are `step` apart fill vectors exactly.
 fn has_whole_vectors(problem: &Problem, step: isize) -> bool {
     step == 1 && (problem.groups * problem.size()).is_multiple_of(vector_bytes())
-}
-
-impl Slots {
-    /// The slots of `block`, given the `taps` along `shared_axis`, and the steps of the source and of the target.
-    fn new(
-        problem: &Problem,
-        block: &[Range<usize>],
-        shared_axis: usize,
-        taps: &[isize],
-        steps: [&[isize]; 2],
-    ) -> Slots {
-        let (width, len) = (vector_bytes() / problem.size(), block[shared_axis].len());
-        let lanes = block.get(shared_axis + 1).map_or(width, |row| row.len().min(width));
-        let is_even = taps.windows(2).all(|pair| pair[1] - pair[0] == problem.bytes(1, steps[0][shared_axis]));
-        let shares = taps.len() > 1 && is_even && len >= SLOTS && 2 * len.next_multiple_of(SLOTS) <= 3 * len;
-        let together = if shares { SLOTS } else { 1 };
-        // The last piece of an axis overlaps the one before, so only a row that is shorter than a vector is stored in
-        // part.
-        let [from, to] = steps.map(|steps| {
-            let along = |axis: usize, len: usize, piece: usize| -> Vec<isize> {
-                (0..len).step_by(piece).map(|at| problem.bytes(at.min(len - piece), steps[axis])).collect()
-            };
-            let piece = |axis| {
-                if axis == shared_axis {
-                    together
-                } else if axis > shared_axis {
-                    lanes
-                } else {
-                    1
-                }
-            };
-            let pieces = (0..block.len()).map(|axis| along(axis, block[axis].len(), piece(axis)));
-            offsets(pieces.chain([along(shared_axis, together, 1)]))
-        });
-        let slot = |index: usize| Slot { from: from[index], to: to[index] };
-        let group = |group: Range<usize>| std::array::from_fn(|at| slot((group.start + at).min(group.end - 1)));
-        let groups = pieces(0..from.len(), SLOTS).map(group).collect();
-        Slots { groups, bytes: lanes * problem.size(), run: if shares { taps.len() } else { 1 } }
-    }
 }

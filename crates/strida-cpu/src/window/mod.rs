@@ -7,14 +7,15 @@ mod channelwise;
 mod direct;
 mod parts;
 mod problem;
+mod slots;
 mod stage;
 mod weights;
 mod winograd;
 
 use strida_core::op::window::{Action, Window};
-use strida_core::{DType, Layout, Result, Spec};
+use strida_core::{DType, Result, Spec};
 use strida_gemm::Multiplier;
-use strida_window::{Combine, sweeper};
+use strida_window::{Combine, sweeper, vector_bytes};
 
 use self::channelwise::Channelwise;
 use self::direct::Direct;
@@ -41,9 +42,9 @@ pub(crate) fn overrides(op: &Window, inputs: &[Spec<'_>]) -> bool {
     }
     match op.action {
         Action::Unfold | Action::Fold => false,
-        Action::MaxPool | Action::SumPool if is_reduction(op, inputs[0].layout) => false,
+        Action::MaxPool | Action::SumPool | Action::MeanPool if is_reduction(op, inputs[0]) => false,
         Action::MaxPool => sweeper(Combine::Max, dtype).is_some(),
-        Action::SumPool => sweeper(Combine::Sum, dtype).is_some(),
+        Action::SumPool | Action::MeanPool => sweeper(Combine::Sum, dtype).is_some(),
         _ if taps > MAX_TAPS || Multiplier::of(dtype).is_none() => false,
         Action::ConvTranspose { .. } => {
             // Each part makes a pass over all the weights. That costs too much if they outnumber the definition's
@@ -62,14 +63,15 @@ pub(crate) fn overrides(op: &Window, inputs: &[Spec<'_>]) -> bool {
 }
 
 /// Whether a pooling is better done as a reduction: its window is large or single, or is a run of a row that lies far
-/// from the next.
-fn is_reduction(op: &Window, x: &Layout) -> bool {
+/// from the next. The kernel is faster on runs of two, if a row has enough.
+fn is_reduction(op: &Window, x: Spec<'_>) -> bool {
     let Some(last) = op.slides.last() else { return true };
-    let is_view = x.strides().last() == Some(&1) && op.slides.iter().all(|slide| slide.padding == [0; 2]);
+    let is_view = x.layout.strides().last() == Some(&1) && op.slides.iter().all(|slide| slide.padding == [0; 2]);
     let tiles_rows = op.taps() == last.kernel && last.kernel == last.stride;
+    let fills_pairs = last.stride == 2 && last.windows().saturating_mul(x.dtype.size()) >= vector_bytes();
     op.taps() > MAX_POOLED
         || op.windows() == 1
-        || (is_view && (tiles_rows || last.stride.min(last.kernel) >= LONG_STRIDE))
+        || (is_view && ((tiles_rows && !fills_pairs) || last.stride.min(last.kernel) >= LONG_STRIDE))
 }
 
 pub(crate) fn plan(op: &Window, inputs: &[Spec<'_>], outputs: &[Spec<'_>], threads: usize) -> Result<Box<dyn Task>> {
@@ -79,7 +81,7 @@ pub(crate) fn plan(op: &Window, inputs: &[Spec<'_>], outputs: &[Spec<'_>], threa
     let problem = Problem::new(op, inputs, outputs[0]);
     Ok(match op.action {
         Action::MaxPool => Channelwise::plan(problem, Some(Combine::Max), threads),
-        Action::SumPool => Channelwise::plan(problem, Some(Combine::Sum), threads),
+        Action::SumPool | Action::MeanPool => Channelwise::plan(problem, Some(Combine::Sum), threads),
         Action::ConvTranspose { .. } => Box::new(Parts::by_remainder(&problem, |part| convolution(part, threads))),
         _ => convolution(problem, threads),
     })

@@ -59,6 +59,8 @@ pub(super) struct Problem {
     pub(super) w_channels: [isize; 3],
     /// The step of the bias, if there is one.
     pub(super) bias: Option<isize>,
+    /// What the sum of a pooling window is divided by.
+    pub(super) divisor: usize,
 }
 
 impl Problem {
@@ -93,6 +95,7 @@ impl Problem {
                 _ => [out_group as isize * w(0), w(0), w(1)],
             },
             bias: inputs.get(2).map(|bias| bias.layout.strides()[0]),
+            divisor: if op.action == Action::MeanPool { op.taps() } else { 1 },
         }
     }
 

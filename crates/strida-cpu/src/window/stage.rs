@@ -87,7 +87,7 @@ pub(super) struct Stage {
     pub(super) steps: PerAxis<isize>,
     /// From one channel to the next.
     pub(super) pitch: isize,
-    /// With room to read a whole vector at any element.
+    /// With room to read two whole vectors at any element.
     pub(super) bytes: usize,
     /// An element of padding.
     fill: [u8; 16],
@@ -112,7 +112,7 @@ impl Stage {
             Lanes::Row => (staggered(len, size), staggered(len, size).saturating_mul(channels)),
             Lanes::Channels => (1, len),
         };
-        let bytes = len * size + CACHE_LINE;
+        let bytes = len * size + 2 * CACHE_LINE;
         let steps =
             element_steps.iter().zip(&phases).map(|(step, phases)| step.wrapping_mul(phases.jump as isize)).collect();
         Stage { lanes, phases, phase_steps, element_steps, steps, pitch: pitch as isize, bytes, fill: [0; 16] }

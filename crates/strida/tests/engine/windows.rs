@@ -335,13 +335,43 @@ fn pooling_matches_loops_on_every_real_dtype_and_view() -> Result<()> {
 }
 
 #[test]
+fn rows_of_every_length_with_a_stride_of_two_match_loops() -> Result<()> {
+    let mut rng = Rng::with_seed(9);
+    let images = (4..140).map(|len| vec![5, len]).chain([vec![40_001], vec![190, 187]]);
+    for (image, kernel) in images.flat_map(|image| [2, 3, 4].map(|kernel| (image.clone(), kernel))) {
+        let padding = vec![pick(&mut rng, &[[0, 0], [0, 0], [1, 1]]); image.len()];
+        let geometry = Geometry { stride: vec![2; image.len()], padding, ..Geometry::plain(&image, kernel) };
+        let ([elements, windows, taps], meetings) = (geometry.counts(), geometry.meetings());
+        let [x, weight, bias] = operands(&mut rng, &geometry, [1, 3, 1, 1], false, DType::F32);
+        let x = x.contiguous()?;
+        check_conv(&geometry, [&x, &weight, &bias], false, 3e-7)?;
+
+        // Whole numbers add exactly, so that a mean has only the rounding of its division.
+        let whole = (x.abs() * 30).cast(DType::U8)?;
+        let values = whole.to_vec::<u8>()?;
+        let (mut maxima, mut sums) = (vec![0; 3 * windows], vec![0.0f32; 3 * windows]);
+        for (plane, &[element, window, _]) in (0..3).flat_map(|plane| meetings.iter().map(move |met| (plane, met))) {
+            let (value, at) = (values[plane * elements + element], plane * windows + window);
+            (maxima[at], sums[at]) = (maxima[at].max(value), sums[at] + f32::from(value));
+        }
+        for dtype in [DType::U8, DType::I16, DType::F32, DType::F64] {
+            let actual = nn::max_pool(&whole.cast(dtype)?, &geometry.kernel, geometry.pool());
+            assert_eq!(actual.cast(DType::U8).to_vec::<u8>()?, maxima, "{dtype} {geometry:?}");
+        }
+        let means = nn::avg_pool(&whole.cast(DType::F32)?, &geometry.kernel, geometry.pool()).to_vec::<f32>()?;
+        assert_eq!(means, sums.iter().map(|sum| sum / taps as f32).collect::<Vec<_>>(), "{geometry:?}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_nan_wins_a_maximum_from_every_lane_and_tap() -> Result<()> {
     for at in 0..120 {
         let x = Tensor::from_vec(
             (0..120).map(|index| if index == at { f32::NAN } else { index as f32 }).collect(),
             [1, 1, 120],
         )?;
-        for stride in [1, 3] {
+        for stride in [1, 2, 3] {
             let maxima = nn::max_pool(&x, &[3], Pool { stride: &[stride], ..Pool::default() }).to_vec::<f32>()?;
             let holds_it = |window: usize| (window * stride..window * stride + 3).contains(&at);
             assert!(maxima.iter().enumerate().all(|(window, max)| max.is_nan() == holds_it(window)));

@@ -15,6 +15,7 @@ pub(super) fn of(window: &Window, inputs: &[&Tensor], shape: &[usize]) -> Result
         Action::Fold => overlap(x, slides, slides.iter().map(Slide::windows), shape)?,
         Action::MaxPool => windows(x, slides, lowest(x.dtype))?.max(&kernel_axes[..])?,
         Action::SumPool => windows(x, slides, false.into())?.sum(&kernel_axes[..])?,
+        Action::MeanPool => (windows(x, slides, false.into())?.sum(&kernel_axes[..])? / taps as f64)?,
         Action::Conv { groups } => {
             let depth = x.shape()[1] / groups * taps;
             let columns = windows(x, slides, false.into())?.reshape([shape[0], groups, depth, window.windows()])?;

@@ -67,9 +67,15 @@ pub fn max_pool(x: &Tensor, kernel: &[usize], options: Pool<'_>) -> Result<Tenso
 
 /// The mean of each window. Integers and bools give `f64`.
 pub fn avg_pool(x: &Tensor, kernel: &[usize], options: Pool<'_>) -> Result<Tensor> {
-    blamed(Action::SumPool, &[x], |name| {
+    blamed(Action::MeanPool, &[x], |name| {
         let (slides, dtype) = (options.sliding(kernel).slides(name, spatial(name, x)?, kernel)?, x.dtype.inexact());
-        let sums = run(Action::SumPool, options.rounded(&slides), &[x], dtype.compute())?;
+        let rounded = options.rounded(&slides);
+        // The padding that ceil mode adds never counts.
+        let counted = |slide: &Slide| if options.count_include_pad { slide.padding } else { [0; 2] };
+        if slides.iter().zip(&rounded).all(|(slide, rounded)| rounded.padding == counted(slide)) {
+            return run(Action::MeanPool, rounded, &[x], dtype.compute())?.into_dtype(dtype);
+        }
+        let sums = run(Action::SumPool, rounded, &[x], dtype.compute())?;
         definition::averages(sums, &slides, options.count_include_pad)?.into_dtype(dtype)
     })
 }
