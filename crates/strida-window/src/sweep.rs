@@ -64,6 +64,8 @@ pub struct Sweep<'a> {
     pub weights: (*const u8, isize),
     /// What to prefetch meanwhile: its start, and the cache lines for each layer of each group of slots.
     pub ahead: (*const u8, usize),
+    /// How far beyond each result to prefetch the output, if at all.
+    pub next_result: Option<isize>,
 }
 
 /// Computes a [`Sweep`].
@@ -251,6 +253,11 @@ unsafe fn finish<S: Simd, T: Lane, F: Fold<T>>(
     // SAFETY: the caller vouches for the bytes that the slots name.
     unsafe {
         let to = sweep.to.0.offset(layer as isize * sweep.to.1);
+        if let Some(next) = sweep.next_result {
+            for slot in 0..SLOTS {
+                prefetch(to.wrapping_offset(next).wrapping_offset(slots[slot].to));
+            }
+        }
         if sweep.bytes == S::u8s::LEN {
             for slot in 0..SLOTS {
                 store(to.offset(slots[slot].to).cast(), totals[slot]);

@@ -41,6 +41,8 @@ const PEELED_BYTES: usize = 512 << 10;
 /// The least input that is prefetched across channels. That slows one which is in the last cache, and speeds one which
 /// is not.
 const PREFETCHED_BYTES: usize = 12 << 20;
+/// The same for lanes along rows, whose blocks jump from channel to channel. It applies to the result too.
+const PREFETCHED_ROW_BYTES: usize = 4 << 20;
 
 /// The steps of an operand of the kernel, in elements: from window to window along each axis, and between channels.
 type Steps = (PerAxis<isize>, isize);
@@ -67,6 +69,8 @@ pub(super) struct Channelwise {
     slots: [Slots; 2],
     /// The cache lines of input to prefetch for each layer of each group of slots.
     lines_ahead: usize,
+    /// The bytes from a result to the same one of the next unit, if that is prefetched.
+    next_result: Option<isize>,
     /// The elements in a row of the packed weights, which come before the seats. It is 0 for pooling.
     weight_pitch: usize,
     weight_bytes: usize,
@@ -160,14 +164,19 @@ impl Channelwise {
         let weight_pitch = if pool.is_some() { 0 } else { staggered(groups, size) };
         let lines =
             (volume(&blocks.get(0)) * layer * read_bytes(&problem)).div_ceil(CACHE_LINE * slots[0].groups.len());
-        let is_far = is_across && problem.x_channel == 1 && input_bytes(&problem) >= PREFETCHED_BYTES;
-        let lines_ahead = if is_far || is_paired { lines.min(4 * SLOTS) } else { 0 };
+        let prefetches = match lanes {
+            Lanes::Channels => problem.x_channel == 1 && input_bytes(&problem) >= PREFETCHED_BYTES,
+            Lanes::Row => is_paired || (last.x == 1 && input_bytes(&problem) >= PREFETCHED_ROW_BYTES),
+        };
+        let lines_ahead = if prefetches { lines.min(4 * SLOTS) } else { 0 };
+        let writes_far = !is_across && is_writable && positions * groups >= PREFETCHED_ROW_BYTES / size;
         let units = blocks.count() * groups.div_ceil(channels);
         Channelwise {
             kernel: sweeper(combine, problem.dtype).expect("`overrides` has checked the dtype"),
             taps: offsets(order.iter().map(|&axis| taps_along(axis))),
             weight_bytes: (taps + 1).saturating_mul(weight_pitch * size),
             seat_bytes: seat.bytes,
+            next_result: writes_far.then(|| problem.bytes(channels, problem.y_channel)),
             split: Split::new(units, cost * channels * shape.iter().product::<usize>(), threads),
             problem,
             blocks,
@@ -208,11 +217,10 @@ impl Channelwise {
     /// Where to start prefetching while `channels` of `block` are computed. It guesses that the input is dense.
     fn next_input(&self, x: *mut u8, block: &[Range<usize>], channels: &Range<usize>) -> *const u8 {
         let problem = &self.problem;
-        if self.is_paired {
-            return match self.stage {
-                Some(_) => problem.window(x, block, channels.end),
-                None => problem.window(x, block, channels.start).wrapping_add(STREAM_LEAD_BYTES),
-            };
+        if self.is_paired && self.stage.is_none() {
+            return problem.window(x, block, channels.start).wrapping_add(STREAM_LEAD_BYTES);
+        } else if self.layer == 1 {
+            return problem.window(x, block, channels.end);
         }
         // Each run of channels takes its share of the next block, beyond what this one has read.
         let (axis, len) = (problem.axes[self.blocks.cut], block[self.blocks.cut].len());
@@ -242,6 +250,7 @@ impl Channelwise {
             to: (to, problem.bytes(*layer, *pitch)),
             weights: (weights, problem.bytes(self.weight_pitch, 1)),
             ahead: (self.next_input(x, block, &channels), self.lines_ahead),
+            next_result: self.next_result,
         };
         // SAFETY: the tables were made for this source and target, and the caller vouches for the seat and the result.
         unsafe {

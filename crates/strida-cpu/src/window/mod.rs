@@ -30,6 +30,8 @@ const MAX_TAPS: usize = 1 << 20;
 const MAX_POOLED: usize = 1 << 10;
 /// The stride from which gathering each element of a pooling window costs more than reducing across lanes.
 const LONG_STRIDE: usize = 6;
+/// The vectors in a row of results from which the kernel pools runs of two faster than a reduction, which joins rows.
+const PAIRED_VECTORS: usize = 4;
 /// With fewer windows than this in the whole batch, most lanes would be idle.
 const FEW_WINDOWS: usize = 12;
 /// The weights from which a matrix product is faster for so few windows, although it takes several operations.
@@ -63,12 +65,13 @@ pub(crate) fn overrides(op: &Window, inputs: &[Spec<'_>]) -> bool {
 }
 
 /// Whether a pooling is better done as a reduction: its window is large or single, or is a run of a row that lies far
-/// from the next. The kernel is faster on runs of two, if a row has enough.
+/// from the next.
 fn is_reduction(op: &Window, x: Spec<'_>) -> bool {
     let Some(last) = op.slides.last() else { return true };
     let is_view = x.layout.strides().last() == Some(&1) && op.slides.iter().all(|slide| slide.padding == [0; 2]);
     let tiles_rows = op.taps() == last.kernel && last.kernel == last.stride;
-    let fills_pairs = last.stride == 2 && last.windows().saturating_mul(x.dtype.size()) >= vector_bytes();
+    let fills_pairs =
+        last.stride == 2 && last.windows().saturating_mul(x.dtype.size()) >= PAIRED_VECTORS * vector_bytes();
     op.taps() > MAX_POOLED
         || op.windows() == 1
         || (is_view && ((tiles_rows && !fills_pairs) || last.stride.min(last.kernel) >= LONG_STRIDE))

@@ -347,7 +347,7 @@ fn rows_of_every_length_with_a_stride_of_two_match_loops() -> Result<()> {
         check_conv(&geometry, [&x, &weight, &bias], false, 3e-7)?;
 
         // Whole numbers add exactly, so that a mean has only the rounding of its division.
-        let whole = (x.abs() * 30).cast(DType::U8)?;
+        let whole = (x.abs()? * 30).cast(DType::U8)?;
         let values = whole.to_vec::<u8>()?;
         let (mut maxima, mut sums) = (vec![0; 3 * windows], vec![0.0f32; 3 * windows]);
         for (plane, &[element, window, _]) in (0..3).flat_map(|plane| meetings.iter().map(move |met| (plane, met))) {
