@@ -15,12 +15,17 @@ use crate::view::{MatMut, MatRef};
 
 /// The reflectors in a block. More make faster products, and waste more on the block's own triangle.
 pub(crate) const BLOCK: usize = 32;
-/// Up to this many bytes in a column, reflectors are applied one by one: blocks would not repay their preparation.
-const SHORT_BYTES: usize = 1024;
+/// Up to this many rows, reflectors are applied one by one: blocks would not repay their preparation.
+const SHORT: usize = 128;
 /// The most columns that a block is applied to at once. More repack it less often; fewer stay in the cache.
-const SLAB: usize = 128;
+pub(crate) const SLAB: usize = 128;
 /// The most columns that single reflectors are applied to at once, which stay in the first-level cache if they are short.
 const NARROW_SLAB: usize = 32;
+
+/// Whether `count` reflectors are applied to a matrix of this shape faster by blocks than singly.
+pub(crate) fn repays_blocks(rows: usize, columns: usize, count: usize) -> bool {
+    rows > SHORT && columns > NARROW_SLAB && count >= BLOCK / 2
+}
 
 /// The scalars of a reflector.
 pub(crate) struct Head<T: Scalar> {
@@ -80,11 +85,6 @@ impl<T: Scalar> Sequence<'_, T> {
     fn block(self, first: usize) -> Self {
         let vectors = self.vectors.slab(first, BLOCK.min(self.len() - first));
         Sequence { vectors, taus: &self.taus[first..], first_row: self.first_row + first }
-    }
-
-    /// Whether a matrix with this many columns is multiplied faster by blocks than by single reflectors.
-    pub(crate) fn repays_blocks(rows: usize, count: usize, columns: usize) -> bool {
-        rows.saturating_mul(size_of::<T>()) > SHORT_BYTES && count >= BLOCK / 2 && columns > NARROW_SLAB
     }
 
     /// Finds the upper triangular `t` for which one block's Q is `I - V t Vᴴ`.
@@ -152,11 +152,6 @@ impl<'a, T: Scalar> Blocks<'a, T> {
         Blocks { triangles: arena.matrix(BLOCK, count), desks: arena.desks(threads, 2 * BLOCK, SLAB) }
     }
 
-    /// How many of `columns` a thread takes at once.
-    pub(crate) fn slab(team: Team<'_>, columns: usize) -> usize {
-        team.step(columns, SLAB, 8)
-    }
-
     /// Multiplies the working matrix `c` by Q.
     pub(crate) fn apply(&mut self, q: Sequence<'_, T>, c: MatMut<'_, T>, team: Team<'_>) {
         self.multiply(q, 0, c, false, team);
@@ -170,7 +165,7 @@ impl<'a, T: Scalar> Blocks<'a, T> {
     fn multiply(&mut self, q: Sequence<'_, T>, known: usize, c: MatMut<'_, T>, expands: bool, team: Team<'_>) {
         let ((rows, columns), count) = (c.shape(), q.len());
         let team = team.for_work::<T>(rows * columns * count);
-        if !Sequence::<T>::repays_blocks(rows, count, columns) {
+        if !repays_blocks(rows, columns, count) {
             return team.each(slabs(c, team.step(columns, NARROW_SLAB, 4)), |(first, mut slab)| {
                 if expands {
                     set_identity(slab.as_mut(), first);

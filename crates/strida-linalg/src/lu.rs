@@ -2,7 +2,7 @@
 
 use crate::arena::Arena;
 use crate::kernel::{self, Outer};
-use crate::matrix::{COPY_WORK, clear, copy, cut, line_start, load, padded, slabs, store};
+use crate::matrix::{COPY_WORK, clear, copy, line_start, load, padded, slabs, store};
 use crate::problem::{Call, Driver, Failure};
 use crate::product;
 use crate::scalar::{Real, Scalar};
@@ -101,11 +101,9 @@ impl<T: Scalar> Panel<'_, T> {
             let (next, (done, later)) = (width.min(k - end), swaps.split_at_mut(end));
             let (block, rest) = a.as_mut().get(first.., first..).split_at_column(end - first);
             let team = team.for_work::<T>((rows - first) * (n - end) * width);
-            // One thread factors the next block as soon as it can, while the others update the rest.
-            let step = team.step((n - end - next) / team.threads().min(2), SLAB, T::LINE);
-            let slabs = cut(rest, |start| start + if start == 0 && next > 0 { next } else { step });
+            let slabs = team.look_ahead(rest, next, SLAB);
             let mut ahead = (next > 0).then_some(Panel { rows: rows - end, swaps: &mut later[..next], multipliers });
-            team.each_at(desks, slabs.map(|(_, slab)| (slab, ahead.take())), |desk, (mut slab, ahead)| {
+            team.each_at(desks, slabs.map(|slab| (slab, ahead.take())), |desk, (mut slab, ahead)| {
                 update(block.as_ref(), &done[first..], slab.as_mut(), desk.as_mut());
                 if let Some(panel) = ahead {
                     factor_block(panel, slab.get(end - first.., ..), desk.as_mut());
@@ -154,9 +152,11 @@ fn update<T: Scalar>(block: MatRef<'_, T>, swaps: &[usize], mut slab: MatMut<'_,
 }
 
 /// Exchanges the rows from `first` on with those that `swaps` gives.
-fn exchange<T>(mut a: MatMut<'_, T>, first: usize, swaps: &[usize]) {
-    for j in 0..a.columns() {
-        let column = a.column_mut(j);
-        swaps.iter().enumerate().for_each(|(step, &other)| column.swap(first + step, other));
+#[inline(never)]
+fn exchange<T: Copy>(a: MatMut<'_, T>, first: usize, swaps: &[usize]) {
+    for (_, mut slab) in slabs(a, NARROW) {
+        for (row, &other) in (first..).zip(swaps).filter(|&(row, &other)| row != other) {
+            (0..slab.columns()).for_each(|j| (slab[(row, j)], slab[(other, j)]) = (slab[(other, j)], slab[(row, j)]));
+        }
     }
 }

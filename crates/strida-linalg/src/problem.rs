@@ -162,8 +162,9 @@ impl Strided {
     ///
     /// A matrix of this type and shape lies here, and may be borrowed as `B` says.
     pub(crate) unsafe fn view<T, B>(self, rows: usize, columns: usize) -> View<T, B> {
+        let start = if rows == 0 || columns == 0 { std::ptr::dangling_mut() } else { self.start.cast() };
         // SAFETY: the caller's promise is passed on.
-        unsafe { View::new(self.start.cast(), [rows, columns], self.strides) }
+        unsafe { View::new(start, [rows, columns], self.strides) }
     }
 }
 

@@ -3,9 +3,9 @@
 //! Nothing multiplies two elements of the matrix but a reflector's own scaled norm, so columns may have any scales.
 
 use crate::arena::Arena;
-use crate::householder::{BLOCK, Blocks, Head, Sequence};
+use crate::householder::{BLOCK, Blocks, Head, SLAB, Sequence, repays_blocks};
 use crate::kernel::{self, Outer};
-use crate::matrix::{clear, cut, load, store};
+use crate::matrix::{clear, load, store};
 use crate::problem::{Basis, Call, Driver, Failure};
 use crate::scalar::Scalar;
 use crate::team::Team;
@@ -39,7 +39,7 @@ impl<'a, T: Scalar> Factors<'a, T> {
         let Factors { a, r, taus, rows } = self;
         let ((m, n), k) = (a.shape(), r.columns());
         let mut panel = Panel { first: 0, r: r.as_mut(), taus, rows: rows.each_mut().map(|row| &mut **row) };
-        if !Sequence::<T>::repays_blocks(m.max(n), k, n) {
+        if !repays_blocks(m.max(n), n, k) {
             panel.factor(a.as_mut(), k);
             return 0;
         }
@@ -50,12 +50,10 @@ impl<'a, T: Scalar> Factors<'a, T> {
             let (triangles, later_triangles) = blocks.triangles.as_mut().split_at_column(end);
             let q = Sequence { vectors: done.as_ref().get(.., first..), taus: &[], first_row: first };
             let team = team.for_work::<T>((m - first) * (n - end) * 2 * BLOCK);
-            // One thread factors the next block as soon as it can, while the others update the rest.
-            let width = Blocks::<T>::slab(team, if team.threads() > 1 { (n - end - next) / 2 } else { n - end });
-            let slabs = cut(rest, |start| start + if start == 0 && next > 0 { next } else { width });
+            let slabs = team.look_ahead(rest, next, SLAB);
             panel.first = end;
             let mut ahead = (next > 0).then_some((&mut panel, later_triangles));
-            team.each_at(&mut blocks.desks, slabs.map(|(_, slab)| (slab, ahead.take())), |desk, (mut slab, ahead)| {
+            team.each_at(&mut blocks.desks, slabs.map(|slab| (slab, ahead.take())), |desk, (mut slab, ahead)| {
                 q.apply_block(triangles.as_ref().get(.., first..), true, slab.as_mut(), desk.as_mut());
                 if let Some((panel, triangle)) = ahead {
                     panel.factor_block(slab, triangle);

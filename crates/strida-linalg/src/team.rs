@@ -7,7 +7,9 @@ use std::sync::{Mutex, PoisonError};
 
 use strida_threads::Pool;
 
+use crate::matrix::cut;
 use crate::scalar::Scalar;
+use crate::view::MatMut;
 
 /// The least work that earns a thread, in multiply-adds of `f64` at the speed of a product. Less would lose to moving
 /// the operands between cores.
@@ -43,6 +45,18 @@ impl<'a> Team<'a> {
     pub(crate) fn step(self, len: usize, most: usize, unit: usize) -> usize {
         let len = len.max(1);
         len.div_ceil(len.div_ceil(most).next_multiple_of(self.threads)).next_multiple_of(unit)
+    }
+
+    /// Cuts what a block of a factorisation updates: first the `next` block, which one thread factors as soon as it can,
+    /// and then slabs of at `most` that many columns, which are small enough for the others to make up for that.
+    pub(crate) fn look_ahead<T: Scalar>(
+        self,
+        a: MatMut<'_, T>,
+        next: usize,
+        most: usize,
+    ) -> impl Iterator<Item = MatMut<'_, T>> + use<'_, T> {
+        let width = self.step((a.columns() - next) / self.threads.min(2), most, T::LINE);
+        cut(a, move |first| if first < next { next } else { first + width }).map(|(_, slab)| slab)
     }
 
     /// Calls `work` on every piece. The calling thread starts with the first.

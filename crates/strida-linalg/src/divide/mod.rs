@@ -1,12 +1,14 @@
 //! Divide and conquer, for the eigenvectors of a symmetric tridiagonal matrix and the singular vectors of a bidiagonal one.
 //!
-//! Either matrix is two smaller ones and a link of rank one (Gu and Eisenstat, 1995). The halving goes on down to single
-//! elements, so there is no other iteration, and nothing that can fail to converge. Values are always `f64`; only the vectors
-//! have the matrix's own precision.
+//! Either matrix is two smaller ones and a link of rank one (Gu and Eisenstat, 1995). Small blocks go to the QR iteration.
+//! If that stalls, the halving goes on down to single elements, so nothing can fail to converge. Values are always `f64`;
+//! only the vectors have the matrix's own precision.
 
+mod leaf;
 mod merge;
 mod secular;
 
+use self::leaf::LEAF;
 use self::merge::{Merge, PRODUCT_COLUMNS};
 use crate::arena::Arena;
 use crate::condense::Band;
@@ -17,6 +19,9 @@ use crate::view::{MatMut, MatRef};
 
 /// The time to find all the values, for each element of a square matrix, in multiply-adds.
 const SECULAR_WORK: usize = 64;
+
+/// The most columns in a bidiagonal leaf, whose sweeps take twice as long as a tridiagonal one's.
+const SVD_LEAF: usize = 8;
 
 /// What a [`Band`] stands for.
 #[derive(Clone, Copy, PartialEq)]
@@ -61,12 +66,6 @@ impl<'a, R: Real> Divide<'a, R> {
         let Divide { kind, has_vectors, ref mut right, ref mut left, ref mut spare, ref mut desks } = *self;
         let n = values.len();
         let team = team.for_work::<f64>(n * n * SECULAR_WORK);
-        if kind == Kind::Tridiagonal {
-            for (i, link) in beside.iter().enumerate() {
-                values[i] -= link.abs();
-                values[i + 1] -= link.abs();
-            }
-        }
         if has_vectors {
             let slabs =
                 left.iter_mut().chain([&mut *right]).flat_map(|all| slabs(all.as_mut(), team.step(n, n.max(1), 1)));
@@ -90,7 +89,7 @@ impl<'a, R: Real> Divide<'a, R> {
         root.as_mut().collect(depth, &mut subtrees);
         let mut seats: Vec<_> = merges.iter_mut().zip(desks.iter_mut()).collect();
         team.each_at(&mut seats, subtrees.into_iter(), |(merge, desk), subtree| {
-            subtree.conquer(u32::MAX, merge, std::slice::from_mut(desk), team.alone());
+            subtree.solve(merge, desk, team.alone());
         });
         root.conquer(depth, &mut merges[0], desks, team);
 
@@ -160,8 +159,8 @@ impl<'a, R: Real> Node<'a, R> {
         }
     }
 
-    fn is_leaf(&self) -> bool {
-        self.values.len() <= usize::from(self.kind == Kind::Tridiagonal)
+    fn is_small(&self) -> bool {
+        self.right.columns() <= if self.kind == Kind::Tridiagonal { LEAF } else { SVD_LEAF }
     }
 
     /// The columns of the first half. A bidiagonal block's link is the row that ends there, which is in neither half.
@@ -198,18 +197,38 @@ impl<'a, R: Real> Node<'a, R> {
         ]
     }
 
-    /// Lists the nodes that lie `depth` levels down.
-    fn collect(self, depth: u32, nodes: &mut Vec<Self>) {
-        if depth == 0 {
-            nodes.push(self);
-        } else if !self.is_leaf() {
-            self.split().into_iter().for_each(|half| half.collect(depth - 1, nodes));
+    /// Takes a tridiagonal block's link out of the two diagonal elements that it also covers.
+    fn unlink(&mut self) {
+        let half = self.half();
+        if self.kind == Kind::Tridiagonal {
+            self.values[half - 1..=half].iter_mut().for_each(|value| *value -= self.beside[half - 1].abs());
         }
     }
 
-    /// Solves the block, given that those `depth` levels down are solved.
+    fn solve(mut self, merge: &mut Merge, desk: &mut MatMut<'_, R>, team: Team<'_>) {
+        let is_solved = self.values.len() <= usize::from(self.kind == Kind::Tridiagonal);
+        if is_solved || (self.is_small() && self.solve_leaf()) {
+            return;
+        }
+        self.unlink();
+        for half in self.as_mut().split() {
+            half.solve(merge, desk, team);
+        }
+        merge.run(self, std::slice::from_mut(desk), team);
+    }
+
+    /// Lists the nodes that lie `depth` levels down, or are small sooner.
+    fn collect(mut self, depth: u32, nodes: &mut Vec<Self>) {
+        if depth == 0 || self.is_small() {
+            return nodes.push(self);
+        }
+        self.unlink();
+        self.split().into_iter().for_each(|half| half.collect(depth - 1, nodes));
+    }
+
+    /// Solves the block, given that those from [`Node::collect`] are solved.
     fn conquer(mut self, depth: u32, merge: &mut Merge, desks: &mut [MatMut<'_, R>], team: Team<'_>) {
-        if depth > 0 && !self.is_leaf() {
+        if depth > 0 && !self.is_small() {
             for half in self.as_mut().split() {
                 half.conquer(depth - 1, merge, desks, team);
             }

@@ -21,9 +21,9 @@ use crate::scalar::Scalar;
 use crate::view::{MatMut, MatRef};
 
 /// The fewest rows that repay early deflation.
-const LARGE: usize = 64;
+const LARGE: usize = 80;
 /// A block of up to this many rows is taken whole as the window.
-const WHOLE: usize = 32;
+const WHOLE: usize = 24;
 /// A window that deflates one row in this many is followed by another, and not by a sweep.
 const WORTH_ANOTHER: usize = 5;
 /// After each run of this many sweeps that deflate nothing, one takes exceptional shifts.

@@ -81,22 +81,33 @@ pub(crate) fn pack<T: Scalar>(mut to: MatMut<'_, T>, from: MatRef<'_, T>, negate
                 }
                 for row in whole..rows {
                     // Volatile, or the compiler vectorises these few elements at great length.
-                    let x = from.add(row).read_volatile();
-                    to.add(row).write(T::new(x.re() * signs[0], x.im() * signs[1]));
+                    to.add(row).write(with_signs(from.add(row).read_volatile(), signs));
                 }
             }
         }
     }
     assert!(to.down() == 1 && to.shape() == from.shape());
+    let signs = [negate, negate != conjugate].map(|is_negative| Real::of(if is_negative { -1.0 } else { 1.0 }));
     let mut source = (from.start().cast_const(), from.across());
     if from.down() != 1 {
+        // An element this large is a small register, so there is nothing to gain from shuffles.
+        if size_of::<T>() == 16 {
+            for j in 0..to.columns() {
+                to.column_mut(j).iter_mut().enumerate().for_each(|(i, to)| *to = with_signs(from[(i, j)], signs));
+            }
+            return;
+        }
         copy(to.as_mut(), from);
         if !(negate || (conjugate && T::IS_COMPLEX)) {
             return;
         }
         source = (to.start(), to.across());
     }
-    let signs = [negate, negate != conjugate].map(|is_negative| Real::of(if is_negative { -1.0 } else { 1.0 }));
     // SAFETY: the source is `from`, or `to` itself.
     dispatch!(simd => unsafe { run(simd, to, source, signs) });
+}
+
+#[inline(always)]
+fn with_signs<T: Scalar>(x: T, signs: [T::Re; 2]) -> T {
+    T::new(x.re() * signs[0], x.im() * signs[1])
 }

@@ -62,7 +62,8 @@ fn eig_gives_unit_eigenvectors_and_exact_conjugate_pairs() {
 #[test]
 fn eig_copes_with_defective_and_repeated_eigenvalues() {
     // Each says what the element at (i, j) is, given the distance j - i and whether i is even.
-    let kinds: [(&str, fn(isize, bool) -> f64); 5] = [
+    type Element = fn(isize, bool) -> f64;
+    let kinds: [(&str, Element); 5] = [
         ("nilpotent", |distance, _| f64::from(distance == 1)),
         ("triangular", |distance, _| f64::from(distance >= 0)),
         ("skew", |distance, _| f64::from(distance == 1) - f64::from(distance == -1)),
@@ -71,7 +72,7 @@ fn eig_copes_with_defective_and_repeated_eigenvalues() {
             f64::from(distance == 2 || (distance == 1 && even)) - f64::from(distance == -1 && !even)
         }),
     ];
-    for (n, (name, element)) in [2, 4, 6, 20, 70].into_iter().flat_map(|n| kinds.map(|kind| (n, kind))) {
+    for (n, (name, element)) in [2, 4, 6, 20, 84].into_iter().flat_map(|n| kinds.map(|kind| (n, kind))) {
         let a = Matrix::new(n, n, |i, j| element(j as isize - i as isize, i % 2 == 0));
         for setup in Setup::each(n) {
             for a in [a.clone(), a.adjoint(), setup.round(&Draws(3).rotate(setup, &a))] {
@@ -83,7 +84,7 @@ fn eig_copes_with_defective_and_repeated_eigenvalues() {
 
 #[test]
 fn eig_converges_on_weakly_coupled_exchanges() {
-    for (n, coupling) in [4, 8, 70].into_iter().flat_map(|n| [1e-3, 1e-6, 1e-9, 1e-13].map(|coupling| (n, coupling))) {
+    for (n, coupling) in [4, 8, 84].into_iter().flat_map(|n| [1e-3, 1e-6, 1e-9, 1e-13].map(|coupling| (n, coupling))) {
         let a = Matrix::new(n, n, |i, j| if i ^ 1 == j { 1.0 } else { coupling * f64::from((j + 1) % n == i) });
         Setup::each(n).for_each(|setup| drop(check_eig(setup, &setup.round(&a), &format!("{n} by {coupling}"))));
     }
@@ -98,6 +99,16 @@ fn balancing_finds_the_roots_of_unity_in_a_badly_scaled_cyclic_shift() {
             let a = Matrix::new(n, n, |i, j| f64::from((j + 1) % n == i) * scale(i) / scale(j));
             setup.assert_near(&matched(&check_eig(setup, &a, "scaled shift"), &roots), &roots, 2.0, "roots");
         }
+    }
+}
+
+#[test]
+fn a_symmetric_matrix_has_the_same_eigenvalues_by_both_routines() {
+    for (setup, n) in Setup::each(0).flat_map(|setup| [(setup, 30), (setup, 110)]) {
+        let random = Draws(7).matrix(setup, n, n);
+        let a = setup.round(&random.map(|i, j, x| x + random[(j, i)].conj()));
+        let [expected] = setup.run(Routine::Eigh { upper: false, vectors: false }, &a).unwrap();
+        setup.assert_near(&matched(&check_eig(setup, &a, "symmetric"), &expected), &expected, a.norm(), "symmetric");
     }
 }
 

@@ -142,7 +142,7 @@ pub(crate) fn for_each_matrix(shapes: &[(usize, usize)], check: impl Fn(Setup, &
 
 /// Orders on both sides of the cache lines, blocks and thresholds.
 pub(crate) fn squares() -> Vec<(usize, usize)> {
-    [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 49, 63, 64, 65, 96, 97, 128, 129, 160, 161, 257]
+    [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 49, 64, 79, 80, 96, 97, 128, 129, 160, 161, 257]
         .map(|n| (n, n))
         .to_vec()
 }
