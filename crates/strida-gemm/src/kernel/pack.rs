@@ -81,12 +81,28 @@ unsafe fn widen_bytes(bytes: [i8; GROUP]) -> __m256i {
     unsafe { _mm256_cvtepu8_epi32(_mm_loadl_epi64(bytes.as_ptr().cast())) }
 }
 
+/// Left to itself, the compiler rounds each value apart, with a branch.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+unsafe fn round_to_bf16(values: __m256) -> __m128i {
+    // SAFETY: the caller vouches for AVX2.
+    unsafe {
+        let bits = _mm256_castps_si256(values);
+        let high = _mm256_srli_epi32::<16>(bits);
+        let half = _mm256_add_epi32(_mm256_and_si256(high, _mm256_set1_epi32(1)), _mm256_set1_epi32(0x7fff));
+        let rounded = _mm256_srli_epi32::<16>(_mm256_add_epi32(bits, half));
+        let is_nan = _mm256_castps_si256(_mm256_cmp_ps::<_CMP_UNORD_Q>(values, values));
+        let words = _mm256_blendv_epi8(rounded, _mm256_or_si256(high, _mm256_set1_epi32(0x40)), is_nan);
+        _mm_packus_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256::<1>(words))
+    }
+}
+
 convert!(u8 => u32, |x| x.into(), avx2: widen_bytes);
 convert!(u16 => u32, |x| x.into());
 convert!(u32 => u8, |x| x as u8);
 convert!(u32 => u16, |x| x as u16);
 convert!(bf16 => f32, |x| f32::from_bits(u32::from(x.to_bits()) << 16));
-convert!(f32 => bf16, |x| bf16::from_f32(x));
+convert!(f32 => bf16, |x| bf16::from_f32(x), avx2: round_to_bf16);
 convert!(f16 => f32, |x| x.to_f32(), avx2: _mm256_cvtph_ps);
 convert!(f32 => f16, |x| f16::from_f32(x), avx2: _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>);
 
