@@ -1,7 +1,8 @@
 //! Householder reflectors `I - τ v vᴴ`, and products of them.
 //!
-//! Each `v` is a whole working column: zeros, a one, and then its tail. `τ` is chosen so that what is left of the reflected
-//! vector is real, as in LAPACK. Only a tail that is negligible beside its own head is ever dropped, so rank does not matter.
+//! Each `v` is a whole working column: zeros, a one, and then its tail. `τ` is chosen so that what is left of the
+//! reflected vector is real, as in LAPACK. Only a tail that is negligible beside its own head is ever dropped, so rank
+//! does not matter.
 
 use num_traits::{Float, One, Zero};
 
@@ -16,15 +17,16 @@ use crate::view::{MatMut, MatRef};
 /// The reflectors in a block. More make faster products, and waste more on the block's own triangle.
 pub(crate) const BLOCK: usize = 32;
 /// Up to this many rows, reflectors are applied one by one: blocks would not repay their preparation.
-const SHORT: usize = 128;
+pub(crate) const SHORT: usize = 128;
 /// The most columns that a block is applied to at once. More repack it less often; fewer stay in the cache.
 pub(crate) const SLAB: usize = 128;
-/// The most columns that single reflectors are applied to at once, which stay in the first-level cache if they are short.
+/// The most columns that single reflectors are applied to at once, which stay in the first-level cache if they are
+/// short.
 const NARROW_SLAB: usize = 32;
 
 /// Whether `count` reflectors are applied to a matrix of this shape faster by blocks than singly.
 pub(crate) fn repays_blocks(rows: usize, columns: usize, count: usize) -> bool {
-    rows > SHORT && columns > NARROW_SLAB && count >= BLOCK / 2
+    rows > SHORT && columns > BLOCK && count >= BLOCK / 2
 }
 
 /// The scalars of a reflector.

@@ -1,7 +1,7 @@
 //! Linear systems and the inverse.
 //!
-//! The columns of all the right-hand sides are solved together, a slab at a time. So a matrix that many share is factored
-//! once, and is applied to them by matrix products.
+//! The columns of all the right-hand sides are solved together, a slab at a time. So a matrix that many share is
+//! factored once, and is applied to them by matrix products.
 
 use std::ops::Range;
 

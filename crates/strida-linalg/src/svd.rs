@@ -10,7 +10,8 @@ use crate::qr::Factors;
 use crate::scalar::Scalar;
 use crate::view::MatMut;
 
-/// From this many rows for each column, QR comes first. It adds a second set of reflectors, and shortens the slower steps.
+/// From this many rows for each column, QR comes first. It adds a second set of reflectors, and shortens the slower
+/// steps.
 const TALL: f64 = 1.6;
 
 enum Matrix<'a, T> {

@@ -47,8 +47,8 @@ impl<'a> Team<'a> {
         len.div_ceil(len.div_ceil(most).next_multiple_of(self.threads)).next_multiple_of(unit)
     }
 
-    /// Cuts what a block of a factorisation updates: first the `next` block, which one thread factors as soon as it can,
-    /// and then slabs of at `most` that many columns, which are small enough for the others to make up for that.
+    /// Cuts what a block of a factorisation updates: first the `next` block, which one thread factors as soon as it
+    /// can, and then slabs of at `most` that many columns, which are small enough for the others to make up for that.
     pub(crate) fn look_ahead<T: Scalar>(
         self,
         a: MatMut<'_, T>,

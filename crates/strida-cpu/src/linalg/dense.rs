@@ -145,7 +145,8 @@ impl Task for Dense {
     }
 
     unsafe fn run(&self, job: Job<'_>) -> Result<()> {
-        // Only matrices after the earliest failure so far are skipped, so the one that is reported is the earliest of all.
+        // Only matrices after the earliest failure so far are skipped, so the one that is reported is the earliest of
+        // all.
         let earliest = Mutex::new(None);
         let earliest = || earliest.lock().unwrap_or_else(PoisonError::into_inner);
         self.split.run(job.pool, |seat, claims| {

@@ -1,7 +1,8 @@
 //! `A = Q B Pᴴ`, where B is real and upper bidiagonal.
 //!
-//! A row's reflector is only known once the pass is over. But its tail is a multiple of the row, so the pass multiplies by
-//! the row as it appears, and the product is scaled afterwards (Howell, Demmel, Fulton, Hammarling and Marmol, 2008).
+//! A row's reflector is only known once the pass is over. But its tail is a multiple of the row, so the pass multiplies
+//! by the row as it appears, and the product is scaled afterwards (Howell, Demmel, Fulton, Hammarling and Marmol,
+//! 2008).
 
 use super::{Band, PASS_WORK, Partials, from_column};
 use crate::arena::Arena;

@@ -1,7 +1,8 @@
 //! Reductions to bidiagonal, tridiagonal and Hessenberg form, by reflectors on both sides.
 //!
-//! Each step makes one pass over the matrix. It applies the two outer products that the last step left pending, and finds
-//! the products with its own reflector. Threads keep to nearly the same columns from step to step, and so to their caches.
+//! Each step makes one pass over the matrix. It applies the two outer products that the last step left pending, and
+//! finds the products with its own reflector. Threads keep to nearly the same columns from step to step, and so to
+//! their caches.
 
 mod bidiagonal;
 mod hessenberg;

@@ -73,8 +73,8 @@ impl<'a, T: Scalar> Tridiagonal<'a, T> {
     }
 }
 
-/// Subtracts `pending` from the columns that start with `first`, and adds their share of `A v` to `sum`. Every other pass
-/// runs `backwards`, and so starts with the columns that are still in the cache.
+/// Subtracts `pending` from the columns that start with `first`, and adds their share of `A v` to `sum`. Every other
+/// pass runs `backwards`, and so starts with the columns that are still in the cache.
 fn multiply<T: Scalar>(
     mut slab: MatMut<'_, T>,
     first: usize,

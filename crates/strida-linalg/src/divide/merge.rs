@@ -1,8 +1,8 @@
 //! Joins two solved halves.
 //!
 //! In the basis of the halves' vectors, the block is a diagonal of *poles* and one vector of *weights*. A pole with a
-//! negligible weight is a value already, and is *deflated*. The others give a secular equation, whose vectors are multiplied
-//! into those of the halves.
+//! negligible weight is a value already, and is *deflated*. The others give a secular equation, whose vectors are
+//! multiplied into those of the halves.
 
 use std::ops::Range;
 
@@ -67,7 +67,8 @@ impl Merge {
             _ => {}
         }
         if is_bidiagonal {
-            // The first pole is zero, and cannot be deflated. It only has to be told apart from its root and the next pole.
+            // The first pole is zero, and cannot be deflated. It only has to be told apart from its root and the next
+            // pole.
             weights[kept[0]] = weights[kept[0]].abs().max(FLOOR).copysign(weights[kept[0]]);
             node.values[kept[1]] = node.values[kept[1]].max(FLOOR / unit);
         }
@@ -86,7 +87,8 @@ impl Merge {
             team,
         );
 
-        // The new vectors take the first columns. Deflated ones that are there move to the other columns that fall vacant.
+        // The new vectors take the first columns. Deflated ones that are there move to the other columns that fall
+        // vacant.
         let count = kept.len();
         let moves = || (0..count).filter(|&j| weights[j] == 0.0).zip(kept.iter().copied().filter(|&j| j >= count));
         moves().for_each(|(from, to)| node.values[to] = node.values[from]);
@@ -117,8 +119,8 @@ impl Merge {
         }
     }
 
-    /// Finds the weights, which are the link times the halves' rows next to it. They are scaled, by the power of two that
-    /// this gives, to suit poles of about 1.
+    /// Finds the weights, which are the link times the halves' rows next to it. They are scaled, by the power of two
+    /// that this gives, to suit poles of about 1.
     fn link<R: Real>(&mut self, node: &mut Node<'_, R>) -> f64 {
         let (n, columns, half) = (node.values.len(), node.right.columns(), node.half());
         let beside = if half < columns { node.beside[half - 1] } else { 0.0 };

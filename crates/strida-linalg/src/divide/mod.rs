@@ -1,8 +1,9 @@
-//! Divide and conquer, for the eigenvectors of a symmetric tridiagonal matrix and the singular vectors of a bidiagonal one.
+//! Divide and conquer, for the eigenvectors of a symmetric tridiagonal matrix and the singular vectors of a bidiagonal
+//! one.
 //!
-//! Either matrix is two smaller ones and a link of rank one (Gu and Eisenstat, 1995). Small blocks go to the QR iteration.
-//! If that stalls, the halving goes on down to single elements, so nothing can fail to converge. Values are always `f64`;
-//! only the vectors have the matrix's own precision.
+//! Either matrix is two smaller ones and a link of rank one (Gu and Eisenstat, 1995). Small blocks go to the QR
+//! iteration. If that stalls, the halving goes on down to single elements, so nothing can fail to converge. Values are
+//! always `f64`; only the vectors have the matrix's own precision.
 
 mod leaf;
 mod merge;
@@ -131,8 +132,8 @@ fn sort(indices: &mut [usize], values: &[f64]) {
     indices.sort_by(|&a, &b| values[a].total_cmp(&values[b]));
 }
 
-/// A diagonal block of the matrix, with its columns of the vectors. A bidiagonal block that does not reach the end of the
-/// matrix has one more column than rows, and its last right vector spans its null space.
+/// A diagonal block of the matrix, with its columns of the vectors. A bidiagonal block that does not reach the end of
+/// the matrix has one more column than rows, and its last right vector spans its null space.
 struct Node<'a, R> {
     kind: Kind,
     /// Where the block's rows of the vectors start, if they are kept.

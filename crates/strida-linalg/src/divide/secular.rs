@@ -1,8 +1,9 @@
 //! The secular equation `1 + Σ wᵢ² / (pᵢ - λ) = 0`, with one root in each lane of a vector.
 //!
-//! Its poles ascend, and a root follows each. For singular values, `p` and `λ` stand for the squares of what is stored. A
-//! root is held as an offset from the nearer pole, so its distance from every pole has full relative precision. The vectors
-//! come from the weights for which the computed roots are exact, which makes them orthogonal however close the roots are.
+//! Its poles ascend, and a root follows each. For singular values, `p` and `λ` stand for the squares of what is stored.
+//! A root is held as an offset from the nearer pole, so its distance from every pole has full relative precision. The
+//! vectors come from the weights for which the computed roots are exact, which makes them orthogonal however close the
+//! roots are.
 
 use strida_simd::{Select, Simd, SimdBase, SimdFloat, SimdMask, dispatch};
 
@@ -53,7 +54,8 @@ impl Secular {
         Secular { equation, origins: list(), offsets: list(), row_poles: list(), row_weights: list() }
     }
 
-    /// Finds the roots for two or more poles and weights, given in `ascending` order and in that of the vectors' `rows`.
+    /// Finds the roots for two or more poles and weights, given in `ascending` order and in that of the vectors'
+    /// `rows`.
     pub(super) fn solve(
         &mut self,
         is_squared: bool,
@@ -89,7 +91,8 @@ impl Secular {
         if self.equation.is_squared { (origin * origin + offset).sqrt() } else { origin + offset }
     }
 
-    /// Fills the working matrix `to` with the unit vectors of the roots from `first` on: the left singular ones if `is_left`.
+    /// Fills the working matrix `to` with the unit vectors of the roots from `first` on: the left singular ones if
+    /// `is_left`.
     #[inline(never)]
     pub(super) fn vectors<R: Real>(&self, first: usize, is_left: bool, mut to: MatMut<'_, R>) {
         dispatch!(simd => for j in 0..to.columns() {

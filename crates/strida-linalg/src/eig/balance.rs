@@ -1,8 +1,8 @@
 //! Balancing, which changes no eigenvalue and rounds nothing.
 //!
-//! A permutation first moves to the ends the eigenvalues that lie exposed on the diagonal. Powers of two then even out the
-//! norms of each other row and column. Those norms count the diagonal, since scaling further than that harms the eigenvectors
-//! (James, Langou and Lowery, 2014).
+//! A permutation first moves to the ends the eigenvalues that lie exposed on the diagonal. Powers of two then even out
+//! the norms of each other row and column. Those norms count the diagonal, since scaling further than that harms the
+//! eigenvectors (James, Langou and Lowery, 2014).
 
 use std::ops::Range;
 
@@ -15,7 +15,8 @@ use crate::scalar::{Real, Scalar};
 use crate::team::Team;
 use crate::view::{MatMut, MatRef};
 
-/// A row and column are scaled only if that leaves less than this share of their norms. More balances further, and slower.
+/// A row and column are scaled only if that leaves less than this share of their norms. More balances further, and
+/// slower.
 const GAIN: f64 = 0.95;
 /// The most sweeps. A long chain of rows can creep towards balance for ever, and stopping early is harmless.
 const MAX_SWEEPS: usize = 100;
@@ -97,7 +98,8 @@ fn isolate<T: Scalar>(a: MatRef<'_, T>) -> (Vec<usize>, Range<usize>) {
     }
 }
 
-/// Multiplies column `i` and `factor` by a power of two, and divides row `i` by it, if that is a gain. Says whether it was.
+/// Multiplies column `i` and `factor` by a power of two, and divides row `i` by it, if that is a gain. Says whether it
+/// was.
 fn even_out<T: Scalar>(mut a: MatMut<'_, T>, i: usize, block: Range<usize>, factor: &mut T::Re) -> bool {
     let (n, zero) = (a.columns(), T::Re::zero());
     let (down, across) = block.fold((zero, zero), |sums, j| (sums.0 + a[(j, i)].size(), sums.1 + a[(i, j)].size()));

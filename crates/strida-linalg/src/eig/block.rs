@@ -1,4 +1,5 @@
-//! 2 × 2 matrices: the blocks on the diagonal, and pairs of shifts, which are held as a matrix that has those eigenvalues.
+//! 2 × 2 matrices: the blocks on the diagonal, and pairs of shifts, which are held as a matrix that has those
+//! eigenvalues.
 
 use num_traits::{Float, Zero};
 
@@ -42,8 +43,8 @@ impl<T: Scalar> Block<T> {
         Block { a: centre, b: -spread, c: spread, d: centre }
     }
 
-    /// The `z` for which `d + z` is the eigenvalue further from `d`, and `(z, c)` its eigenvector. Of a conjugate pair, it
-    /// is the one above the real axis.
+    /// The `z` for which `d + z` is the eigenvalue further from `d`, and `(z, c)` its eigenvector. Of a conjugate pair,
+    /// it is the one above the real axis.
     pub(super) fn far_offset(self) -> Cx<T> {
         let half = (self.a - self.d).scale(Real::of(0.5));
         let unit = half.size().max(self.b.size().sqrt() * self.c.size().sqrt()).unit_scale();
@@ -64,15 +65,16 @@ impl<T: Scalar> Block<T> {
         Some((z, [self.d + z, if z.is_zero() { self.d } else { self.d - self.b.over(z) * self.c }]))
     }
 
-    /// Whether dropping `c` moves the eigenvalue near `d` by only a rounding error of its own size. Waiting for that keeps
-    /// the small eigenvalues of a graded matrix accurate (Ahues and Tisseur, 1997).
+    /// Whether dropping `c` moves the eigenvalue near `d` by only a rounding error of its own size. Waiting for that
+    /// keeps the small eigenvalues of a graded matrix accurate (Ahues and Tisseur, 1997).
     pub(super) fn keeps_corner(self) -> bool {
         let [b, c, d, gap] = [self.b, self.c, self.d, self.a - self.d].map(|x| x.size());
         let unit = (b.max(c) + d.max(gap)).unit_scale();
         b.min(c) * (b.max(c) * unit) <= tiny::<T::Re>().max(T::Re::epsilon() * d.min(gap) * (d.max(gap) * unit))
     }
 
-    /// Francis's shifts, for a matrix that ends in this block: the eigenvalue nearer to the corner twice, if `T` can hold it.
+    /// Francis's shifts, for a matrix that ends in this block: the eigenvalue nearer to the corner twice, if `T` can
+    /// hold it.
     pub(super) fn shifts(self) -> Self {
         self.split().map_or(self, |(_, [_, near])| Block::diagonal(near, near))
     }

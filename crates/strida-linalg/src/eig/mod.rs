@@ -1,4 +1,5 @@
-//! The eigenvalues and eigenvectors of a general matrix: balance it, and reduce it to Hessenberg and then to Schur form.
+//! The eigenvalues and eigenvectors of a general matrix: balance it, and reduce it to Hessenberg and then to Schur
+//! form.
 //!
 //! A real matrix stays real, with a 2 × 2 block on the diagonal for each pair of complex eigenvalues. So the pairs, and
 //! their vectors, are exact conjugates.

@@ -1,8 +1,8 @@
 //! The QR iteration, from Hessenberg to Schur form.
 //!
 //! A small matrix takes Francis's double steps. A large one first finds the Schur form of a window at its bottom. That
-//! shows eigenvalues that have converged before the subdiagonal does, and the window's others are the shifts of the next
-//! sweep (aggressive early deflation: Braman, Byers and Mathias, 2002).
+//! shows eigenvalues that have converged before the subdiagonal does, and the window's others are the shifts of the
+//! next sweep (aggressive early deflation: Braman, Byers and Mathias, 2002).
 
 use std::ops::Range;
 
@@ -33,7 +33,8 @@ const RELAXED: usize = 3 * PATIENCE;
 /// After this many, the iteration has failed.
 const MAX_SWEEPS: usize = 100 * PATIENCE;
 
-/// The rows in the window of a block with `rows`. More deflate more and give more shifts, at a cost that grows as the cube.
+/// The rows in the window of a block with `rows`. More deflate more and give more shifts, at a cost that grows as the
+/// cube.
 fn window_rows(rows: usize) -> usize {
     if rows <= WHOLE { rows } else { (2 * rows.isqrt()).min(MAX_WINDOW) }
 }
@@ -109,8 +110,8 @@ impl<T: Scalar> Similarity<'_, '_, T> {
     }
 }
 
-/// The memory for early deflation. The window lies from row and column 1 of these matrices, and the *spike*, which links it
-/// to the rest of its block, in column 0.
+/// The memory for early deflation. The window lies from row and column 1 of these matrices, and the *spike*, which
+/// links it to the rest of its block, in column 0.
 pub(super) struct Deflation<'a, T> {
     window: MatMut<'a, T>,
     /// The window's Schur vectors, the return to Hessenberg form, and their product.

@@ -26,8 +26,8 @@ pub(super) fn strip_rows<T: Scalar>() -> usize {
     8 * T::LINE
 }
 
-/// A Hessenberg matrix that is being transformed, and the product of the transformations. Without that product, only the
-/// diagonal blocks are kept up to date.
+/// A Hessenberg matrix that is being transformed, and the product of the transformations. Without that product, only
+/// the diagonal blocks are kept up to date.
 pub(super) struct Similarity<'a, 'b, T> {
     /// It has a spare row and column of zeros.
     pub(super) h: MatMut<'a, T>,
@@ -39,8 +39,8 @@ pub(super) struct Similarity<'a, 'b, T> {
     pub(super) team: Team<'a>,
 }
 
-/// What multiplies a strip on the right, at a desk. The flag says that the strip is the transpose of some columns, and so
-/// takes the conjugate.
+/// What multiplies a strip on the right, at a desk. The flag says that the strip is the transpose of some columns, and
+/// so takes the conjugate.
 pub(super) type StripWork<'a, T> = &'a (dyn Fn(MatMut<'_, T>, bool, MatMut<'_, T>) + Sync);
 
 impl<T: Scalar> Similarity<'_, '_, T> {
@@ -86,8 +86,8 @@ impl<T: Scalar> Similarity<'_, '_, T> {
         self.log = log;
     }
 
-    /// Applies a transformation of `window` to its columns above `top`, to its rows from `reach` on, and to `z`. It takes
-    /// `row_work` multiply-adds for each row of a strip.
+    /// Applies a transformation of `window` to its columns above `top`, to its rows from `reach` on, and to `z`. It
+    /// takes `row_work` multiply-adds for each row of a strip.
     pub(super) fn catch_up(
         &mut self,
         block: &Range<usize>,

@@ -1,7 +1,7 @@
 //! Eigenvectors, by back substitution in the Schur form.
 //!
-//! Rotations first make a real Schur form complex and triangular, so that one substitution serves every case. A vector is
-//! scaled down whenever it grows large, as those of a defective matrix do.
+//! Rotations first make a real Schur form complex and triangular, so that one substitution serves every case. A vector
+//! is scaled down whenever it grows large, as those of a defective matrix do.
 
 use num_traits::{Float, One, Zero};
 
@@ -16,8 +16,8 @@ use crate::scalar::{Real, Scalar};
 use crate::team::Team;
 use crate::view::{MatMut, MatRef};
 
-/// The vectors that are found together, or one more to complete a pair. More reread the matrices less often; fewer stay in
-/// the cache.
+/// The vectors that are found together, or one more to complete a pair. More reread the matrices less often; fewer stay
+/// in the cache.
 const SLAB: usize = 32;
 
 pub(super) struct Vectors<'a, T: Scalar> {

@@ -71,8 +71,8 @@ impl<T: Scalar> Reflection<T> {
     }
 }
 
-/// Multiplies `a` on the right by each reflection, or its conjugate. Its rows are whole cache lines, and its first column
-/// has the index `first`.
+/// Multiplies `a` on the right by each reflection, or its conjugate. Its rows are whole cache lines, and its first
+/// column has the index `first`.
 #[inline(never)]
 pub(crate) fn reflect_columns<T: Scalar>(a: MatMut<'_, T>, first: usize, log: &[Reflection<T>], conjugate: bool) {
     let ((rows, columns), pitch, start) = (a.shape(), a.across() as usize, a.start());
@@ -105,7 +105,7 @@ impl<T: Scalar> Chase<T> {
     pub(crate) fn run(self, h: MatMut<'_, T>, log: &mut Vec<Reflection<T>>) {
         let Chase { block, steps, start, top, reach } = self;
         let (pitch, a) = (h.across() as usize, h.start());
-        assert!(h.down() == 1 && h.across() >= 0 && h.rows() % T::LINE == 0);
+        assert!(h.down() == 1 && h.across() >= 0 && h.rows().is_multiple_of(T::LINE));
         assert!(block.start <= steps.start && steps.end < block.end && block.end < h.rows().min(h.columns()));
         assert!(reach <= h.columns());
         // SAFETY: a step starts at least two before the block's end, so its three rows and columns are in the matrix.
@@ -120,7 +120,8 @@ impl<T: Scalar> Chase<T> {
                 reflection
             };
             reflection.on_left(a.add(at), pitch, at..reach);
-            reflection.on_right(simd, a.add(at * pitch), pitch, line_start::<T>(top)..padded::<T>(block.end.min(at + 4)));
+            let rows = line_start::<T>(top)..padded::<T>(block.end.min(at + 4));
+            reflection.on_right(simd, a.add(at * pitch), pitch, rows);
             log.push(reflection);
         }});
     }
