@@ -14,6 +14,8 @@ use crate::view::{MatMut, MatRef};
 
 /// The columns that are copied at once. More have less overhead; fewer keep a transposition in the cache.
 const COPY_WIDTH: usize = 32;
+/// Short columns are stored this many elements at once instead.
+const COPY_ELEMENTS: usize = 4096;
 /// The time to copy an element, in multiply-adds.
 pub(crate) const COPY_WORK: usize = 16;
 
@@ -93,7 +95,8 @@ pub(crate) fn load_lower<T: Scalar>(to: MatMut<'_, T>, from: MatRef<'_, T>, team
 pub(crate) fn store<T: Scalar>(to: MatMut<'_, T>, from: MatRef<'_, T>, team: Team<'_>) {
     let from = from.get(..to.rows(), ..to.columns());
     let (to, from) = if to.down() > to.across() { (to.transpose(), from.transpose()) } else { (to, from) };
-    team.for_work::<T>(to.rows() * to.columns() * COPY_WORK).each(slabs(to, COPY_WIDTH), |(first, slab)| {
+    let width = COPY_WIDTH.max(COPY_ELEMENTS / to.rows().max(1));
+    team.for_work::<T>(to.rows() * to.columns() * COPY_WORK).each(slabs(to, width), |(first, slab)| {
         let from = from.slab(first, slab.columns());
         copy(slab, from);
     });
