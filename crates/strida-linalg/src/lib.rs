@@ -15,7 +15,7 @@
 //! let (a, mut values) = ([0f64, 2., -3., 0.], [0f64; 2]);
 //! let problem = Problem { routine: Routine::Svd(None), dtype: DType::F64, rows: 2, columns: 2, threads: 1 };
 //! let mut scratch = vec![Line([0; 64]); problem.scratch_bytes() / 64];
-//! let a = Strided { start: a.start().cast_mut().cast(), strides: [2, 1] };
+//! let a = Strided { start: a.as_ptr().cast_mut().cast(), strides: [2, 1] };
 //! let operands = Operands { a, results: &[values.as_mut_ptr().cast()], sides: Sides::NONE };
 //! // SAFETY: the problem describes the arrays, and the scratch has the size that it asked for.
 //! unsafe { problem.run(&operands, scratch.as_mut_ptr().cast(), &strida_threads::Pool::new(1)) }.unwrap();
