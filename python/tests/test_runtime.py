@@ -134,7 +134,7 @@ def test_threaded_work_finishes_in_a_forked_child():
 import os, signal, warnings, strida as sd
 warnings.simplefilter("ignore", DeprecationWarning)
 x = sd.ones((500, 500))
-work = lambda: sd.sum(x @ x + x).item()
+work = lambda: (sd.sum(x @ x + x).item(), sd.fft.rfft(x.reshape(-1))[0].item())
 expected, pending = work(), x * 2
 if (child := os.fork()) == 0:
     signal.alarm(30)

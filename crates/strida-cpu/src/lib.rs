@@ -151,6 +151,8 @@ unsafe impl Backend for Cpu {
 
     fn release_memory(&self) {
         self.blocks.release();
+        #[cfg(feature = "fft")]
+        strida_fft::forget_plans();
     }
 }
 

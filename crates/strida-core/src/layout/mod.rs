@@ -114,6 +114,15 @@ impl Layout {
         Ok(Layout::assemble(shape, &strides, 0))
     }
 
+    /// Elements of `shape`, which has this rank, packed with the axes in this layout's order.
+    #[inline]
+    pub fn packed_alike(&self, operation: &'static str, shape: &[usize]) -> Result<Layout> {
+        match self.is_contiguous() {
+            true => Layout::contiguous(operation, shape),
+            false => Layout::packed(operation, shape, self.axis_order().into_iter()),
+        }
+    }
+
     /// Any layout.
     ///
     /// # Errors

@@ -65,11 +65,7 @@ fn first(name: &'static str, [x]: [Spec<'_>; 1], axis: usize, k: Option<usize>, 
         Some(k) if k > len => return Err(error!(Value, name, "expected k to be at most {len}, not {k}")),
         _ => k.unwrap_or(len),
     };
-    let layout = match x.layout.is_contiguous() {
-        true => Layout::contiguous(name, &shape),
-        false => Layout::packed(name, &shape, x.layout.axis_order().into_iter()),
-    };
-    Ok(Inferred { dtype: if positions { DType::I64 } else { x.dtype }, layout: layout? })
+    Ok(Inferred { dtype: if positions { DType::I64 } else { x.dtype }, layout: x.layout.packed_alike(name, &shape)? })
 }
 
 fn select(name: &'static str, [x, ranks]: [Spec<'_>; 2], axis: usize) -> Result<Inferred> {
