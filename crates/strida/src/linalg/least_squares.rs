@@ -5,7 +5,6 @@ use strida_core::op::linalg::Triangle;
 use strida_core::{Kind, Result, error};
 
 use super::call::{Precision, call};
-use super::norm::sum_of_squares;
 use super::solve::substitute;
 use super::{Extent, Qr, Svd, adjoint, diagonal, peek, qr, qr_r, svd, svdvals};
 use crate::{Tensor, TensorResult, concat};
@@ -76,7 +75,7 @@ pub fn lstsq(a: &Tensor, b: &Tensor, tolerance: Tolerance<'_>) -> Result<LeastSq
     let [solution, residuals, rank, singular_values] = call("lstsq", [a, b], |[a, b]| {
         let columns = if b.rank() == 1 { b.unsqueeze(-1)? } else { b.clone() };
         let [x, rank, s] = solve_columns(a, &columns, tolerance)?;
-        let residuals = sum_of_squares(&(columns - a.matmul(&x))?, -2)?;
+        let residuals = (columns - a.matmul(&x)).abs().square().sum(-2)?;
         Ok([if b.rank() == 1 { x.squeeze([-1])? } else { x }, residuals, rank, s])
     })?;
     Ok(LeastSquares { solution, residuals, rank, singular_values })

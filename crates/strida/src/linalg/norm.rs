@@ -1,6 +1,6 @@
 //! Norms of vectors. No square or power on the way overflows or underflows unless the norm does.
 
-use strida_core::{DType, Kind, PerAxis, Result, error};
+use strida_core::{DType, Kind, Layout, PerAxis, Result, error};
 
 use super::call::{Precision, call};
 use super::peek;
@@ -35,31 +35,39 @@ pub(super) fn largest(sizes: &Tensor, axes: impl Into<Axes>) -> Result<Tensor> {
     if sizes.is_empty() { sizes.sum(axes) } else { sizes.max(axes) }
 }
 
-/// `sum(abs(x) ^ 2)` over `axes`, with no care for its range.
-pub(super) fn sum_of_squares(x: &Tensor, axes: impl Into<Axes>) -> Result<Tensor> {
-    if x.dtype.kind() == Kind::Complex { x.real().square().add(x.imag().square()) } else { x.square() }.sum(axes)
-}
-
 /// The 2-norm. A plain sum of squares shows whether a vector is too large or too small for one, and only then is it
 /// summed again, scaled by a power of two.
 pub(super) fn euclidean(x: &Tensor, axes: &Axes) -> Result<Tensor> {
-    let (sums, Precision { epsilon, tiny, huge }) = (sum_of_squares(x, axes.clone())?, Precision::of(x.dtype));
+    if x.dtype.kind() == Kind::Complex {
+        return euclidean_of_parts(x, axes);
+    }
+    let (sums, Precision { epsilon, tiny, huge }) = (x.square().sum(axes.clone())?, Precision::of(x.dtype));
     // From here up, squares that underflow are lost in the rounding of the sum.
     let low = tiny / epsilon;
     if peek::is_within(&sums, low, huge)? {
         return sums.sqrt();
     }
     // Enough to make the square of the least subnormal number normal, and the sum of the largest squares finite.
-    let factor = 2f64.powi(if x.dtype.real() == DType::F32 { 90 } else { 600 });
+    let factor = 2f64.powi(if x.dtype == DType::F32 { 90 } else { 600 });
     let scale = sums.less(low).select(factor, sums.greater(huge).select(1.0 / factor, 1.0)).cast(sums.dtype)?;
     let over = x.over("norm", axes)?;
     let kept = x.shape().iter().enumerate().map(|(axis, &len)| if over.axes.contains(axis) { 1 } else { len });
-    sum_of_squares(&scaled(x, &scale.reshape(kept.collect::<PerAxis<_>>())?)?, axes.clone()).sqrt() / scale
+    (x * scale.reshape(kept.collect::<PerAxis<_>>())).square().sum(axes.clone()).sqrt() / scale
 }
 
-/// `x` times the real `scale`. A complex product would turn an infinite part into NaN.
-fn scaled(x: &Tensor, scale: &Tensor) -> Result<Tensor> {
-    if x.dtype.kind() == Kind::Complex { (x.real() * scale).complex(x.imag() * scale) } else { x * scale }
+/// The 2-norm of complex numbers, which is that of their parts. Those are read where they lie, as one more axis.
+fn euclidean_of_parts(x: &Tensor, axes: &Axes) -> Result<Tensor> {
+    let (over, x) = (x.over("norm", axes)?, x.eval()?);
+    let (shape, strides): (PerAxis<_>, PerAxis<_>) =
+        x.layout.axes().map(|(len, stride)| (len, stride.wrapping_mul(2))).chain([(2, 1)]).unzip();
+    let layout = Layout::new("norm", &shape, &strides, 2 * x.layout.offset())?;
+    let axes: PerAxis<_> =
+        (0..x.rank() as isize).filter(|&axis| over.axes.contains(axis as usize)).chain([-1]).collect();
+    let parts = Tensor { dtype: x.dtype.real(), layout, data: x.data };
+    match over.keepdims {
+        true => euclidean(&parts, &keepdims(&axes[..])).squeeze([-1]),
+        false => euclidean(&parts, &Axes::from(&axes[..])),
+    }
 }
 
 /// The norm of any other order, in units of the element that counts most, so that the sum is from 1 to its count.

@@ -15,7 +15,7 @@ const THRESHOLD: f64 = 30.0;
 /// Sides on both sides of every size at which a kernel changes its method.
 const SIDES: &[usize] = &[1, 2, 3, 4, 5, 8, 9, 12, 13, 16, 17, 24, 25, 32, 33, 48, 49, 64, 65];
 /// The same for sizes at which only a few matrices are tried.
-const LARGE_SIDES: &[usize] = &[127, 129, 257];
+const LARGE_SIDES: &[usize] = &[96, 97, 128, 129, 160, 161, 257];
 /// Tall shapes, which are tried wide too.
 const OBLONGS: &[[usize; 2]] =
     &[[2, 1], [3, 2], [7, 4], [16, 3], [16, 15], [17, 16], [40, 1], [40, 5], [45, 33], [90, 20], [1500, 7], [700, 70]];
