@@ -125,11 +125,11 @@ impl<T: Scalar> Panel<'_, T> {
             let (done, rest) = a.as_mut().split_at_column(j + 1);
             let (current, top) = (done.into_column(j), line_start::<T>(j));
             let pivot = current[j];
-            if pivot.is_zero() {
-                continue;
-            }
             multipliers[top..].copy_from_slice(&current[top..]);
-            kernel::divide(&mut multipliers[top..], pivot);
+            // Without a pivot the multipliers are zero, but the step still carries any NaN on to the diagonal.
+            if !pivot.is_zero() {
+                kernel::divide(&mut multipliers[top..], pivot);
+            }
             multipliers[top..=j].fill(T::zero());
             current[j + 1..].copy_from_slice(&multipliers[j + 1..]);
             (0..rest.columns()).for_each(|i| row[i] = rest[(j, i)].conj());

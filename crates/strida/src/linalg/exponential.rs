@@ -20,7 +20,8 @@ const REACH: f64 = 1.4;
 struct Scheme {
     /// How many powers of the matrix are formed.
     powers: usize,
-    /// The polynomial's degree, in multiples of `powers`. Each beyond the first costs a product.
+    /// The polynomial's degree, in multiples of `powers`. Each beyond the first costs a product. It is one less than
+    /// `powers`, so that the degree is a multiple of that too.
     blocks: usize,
     /// How many squarings come after the identity is added. Before that, a part of the result that is near 1 loses no
     /// digits, however stiff the matrix. After it, a part that decays towards 0 loses none. With this many, whatever
@@ -66,9 +67,10 @@ impl Scheme {
         for last in 0..self.powers - 1 {
             powers.push(powers[last].matmul(&powers[0])?);
         }
-        // Every power that the polynomial leaves out is a product of these two.
+        // Each term that the polynomial leaves out is an earlier one times the power of its degree, which is a power of
+        // either of these two. So the smaller bounds them all.
         let size = |power: usize| measure(&powers[power - 1], MatrixNorm::MaxRow).pow(1.0 / power as f64);
-        let halvings = halvings(&size(self.powers).maximum(size(self.powers - 1))?, REACH)?;
+        let halvings = halvings(&size(self.powers).minimum(size(self.powers - 1))?, REACH)?;
         let mut shape = vec![1; a.rank() + 1];
         shape[0] = self.powers;
         let exponents = constant(a, (1..=self.powers).map(|power| -(power as f64)), &shape).cast(halvings.dtype);

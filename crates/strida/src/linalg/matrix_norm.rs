@@ -77,7 +77,7 @@ pub fn cond(a: &Tensor, norm: MatrixNorm) -> Result<Tensor> {
         let ratio = match norm {
             MatrixNorm::Spectral => from_singular_values(a, |s| s.max(-1)? / s.min(-1)),
             MatrixNorm::MinSingular => from_singular_values(a, |s| s.min(-1)? / s.max(-1)),
-            _ => measure(a, norm)? * measure_inverse(a, norm),
+            _ => measure_inverse(a, norm)? * measure(a, norm),
         }?;
         ratio.isnan().logical_and(a.isnan().any([-2, -1]).logical_not()).select(f64::INFINITY, &ratio)
     })

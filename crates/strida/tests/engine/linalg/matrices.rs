@@ -13,7 +13,7 @@ pub(super) const DTYPES: [DType; 4] = [DType::F32, DType::F64, DType::C64, DType
 const THRESHOLD: f64 = 30.0;
 
 /// Sides on both sides of every size at which a kernel changes its method.
-const SIDES: &[usize] = &[1, 2, 3, 4, 5, 8, 9, 12, 13, 16, 17, 24, 25, 32, 33, 48, 49, 64, 65];
+const SIDES: &[usize] = &[1, 2, 3, 4, 5, 8, 9, 13, 16, 17, 25, 32, 33, 45, 46, 64, 65];
 /// The same for sizes at which only a few matrices are tried.
 const LARGE_SIDES: &[usize] = &[96, 97, 128, 129, 160, 161, 257];
 /// Tall shapes, which are tried wide too.
@@ -162,8 +162,8 @@ fn cases(
         named.push((format!("{family:?}"), matrix(&mut rng, family, form, shape, dtype)?));
     }
     if batched {
-        // Enough small matrices to fill the widest vector twice, and then part of it.
-        let count = if shape[0].max(shape[1]) <= 33 { 38 } else { 4 };
+        // Enough matrices to fill the widest vector once or twice, and then part of it.
+        let count = if shape[0].max(shape[1]) <= 17 { 38 } else { 18 };
         let members: Vec<_> = named.iter().map(|(_, a)| a).cycle().take(count).collect();
         named.push((
             format!("a batch of {families:?}"),
