@@ -24,6 +24,9 @@ const SECULAR_WORK: usize = 64;
 /// The most columns in a bidiagonal leaf, whose sweeps take twice as long as a tridiagonal one's.
 const SVD_LEAF: usize = 8;
 
+/// Smaller elements of a normalised matrix count as zero. In a block of them, [`secular::FLOOR`] would underflow.
+const NEGLIGIBLE: f64 = 1e-280;
+
 /// What a [`Band`] stands for.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
@@ -63,7 +66,9 @@ impl<'a, R: Real> Divide<'a, R> {
         }
     }
 
-    pub(crate) fn solve(&mut self, Band { diagonal: mut values, beside }: Band, team: Team<'_>) -> Spectrum<'_, R> {
+    pub(crate) fn solve(&mut self, band: Band, team: Team<'_>) -> Spectrum<'_, R> {
+        let Band { diagonal: mut values, mut beside } = band;
+        values.iter_mut().chain(&mut beside).filter(|x| x.abs() < NEGLIGIBLE).for_each(|x| *x = 0.0);
         let Divide { kind, has_vectors, ref mut right, ref mut left, ref mut spare, ref mut desks } = *self;
         let n = values.len();
         let team = team.for_work::<f64>(n * n * SECULAR_WORK);

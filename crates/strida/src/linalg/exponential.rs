@@ -39,7 +39,7 @@ pub fn expm(a: &Tensor) -> Result<Tensor> {
             return a.exp();
         }
         let scheme = if a.dtype.real() == DType::F32 { SINGLE } else { DOUBLE };
-        let (a, first_halvings) = scheme.keep_powers_finite(a)?;
+        let (a, first_halvings) = scheme.keep_powers_finite(&a.contiguous()?)?;
         let (powers, halvings) = scheme.scaled_powers(&a)?;
         let squarings = match first_halvings {
             Some(first_halvings) => (halvings + first_halvings)?,
@@ -63,7 +63,7 @@ impl Scheme {
 
     /// The powers from the first, along a new first axis, of `a` halved until it is within reach; and how often it was.
     fn scaled_powers(self, a: &Tensor) -> Result<(Tensor, Tensor)> {
-        let mut powers = vec![a.contiguous()?];
+        let mut powers = vec![a.clone()];
         for last in 0..self.powers - 1 {
             powers.push(powers[last].matmul(&powers[0])?);
         }

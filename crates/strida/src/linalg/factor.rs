@@ -1,7 +1,7 @@
 //! The factorisations that take a fixed number of steps: Cholesky, LU and QR.
 
-use strida_core::Result;
 use strida_core::op::linalg::{Linalg, Triangle, Vectors};
+use strida_core::{DType, Result};
 
 use super::call::call;
 use crate::{Tensor, TensorResult};
@@ -70,9 +70,12 @@ pub fn lu(a: &Tensor) -> Result<Lu> {
     let [p, l, u, parity] = call("lu", [a], |[a]| {
         let [factors, rows, parity] = a.factors(Linalg::Lu)?;
         let (_, m, n) = a.matrices()?;
-        let k = m.min(n);
-        let l = factors.narrow(-1, 0, k).tril(-1).add(a.identity(m, k))?;
-        Ok([a.identity(m, m).take(&rows, 0)?, l, factors.narrow(-2, 0, k).triu(0)?, parity])
+        let (k, identity) = (m.min(n), a.identity(m, m)?);
+        let places = |len: usize| Tensor::arange(0, len, 1, DType::I64)?.to_context(a.context());
+        let is_below = places(m).unsqueeze(1).greater(places(n))?;
+        let l = is_below.narrow(-1, 0, k).select(factors.narrow(-1, 0, k), identity.narrow(-1, 0, k))?;
+        let u = is_below.narrow(-2, 0, k).select(0.0, factors.narrow(-2, 0, k))?;
+        Ok([identity.take(&rows, 0)?, l, u, parity])
     })?;
     Ok(Lu { p, l, u, parity })
 }

@@ -110,7 +110,8 @@ fn bad_shapes_and_options_are_refused() {
     );
     assert_eq!(linalg::qr_split(&a, [2, -1]).unwrap_err().kind(), Axis);
     let vast = zeros(&[]).broadcast_to([1 << 24, 1 << 24]).unwrap();
-    for (name, routine) in ITERATIVE.into_iter().chain(INVERTING).chain([CHOLESKY]) {
+    // The other two need no copy of the matrix, or first take a norm of it.
+    for (name, routine) in every_routine().filter(|&(name, _)| !["triangular_solve", "matrix_norm"].contains(&name)) {
         assert_eq!(routine(&vast).map_err(|error| (error.kind(), error.operation())).err(), Some((Memory, name)));
     }
 }

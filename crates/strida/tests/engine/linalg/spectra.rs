@@ -30,6 +30,16 @@ fn svd_factors_any_matrix() {
 }
 
 #[test]
+fn svd_survives_rounding_errors_that_decay_until_they_are_subnormal() -> Result<()> {
+    for (dtype, n) in (40..80).flat_map(|n| [(DType::F64, n), (DType::C128, n)]) {
+        let a = Tensor::ones([n, n], dtype)?;
+        let Svd { u, s, vh } = linalg::svd(&a, Extent::Thin)?;
+        assert_near((u * s).matmul(&vh), Ok(a), 30.0 * n as f64 * f64::EPSILON);
+    }
+    Ok(())
+}
+
+#[test]
 fn eigh_diagonalises_from_one_triangle() {
     sweep(Form::Hermitian, ANY, |case| {
         let triangle = if case.rng.bool() { Triangle::Lower } else { Triangle::Upper };
