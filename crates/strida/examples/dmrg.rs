@@ -86,8 +86,8 @@ impl Chain {
         Ok(Chain { spins: vec![spin; SPINS], h, right, left_end: end(0)? })
     }
 
-    /// Improves each pair of neighbours from left to right, and then turns the chain round for the next sweep. Gives the
-    /// energy, and the largest weight that a bond discarded.
+    /// Improves each pair of neighbours from left to right, and then turns the chain round for the next sweep. Gives
+    /// the energy, and the largest weight that a bond discarded.
     fn sweep(self) -> Result<(Chain, f64, f64)> {
         let Chain { mut spins, h, right, left_end } = self;
         let (mut left, mut energy, mut most_discarded) = (vec![left_end], 0.0, 0f64);

@@ -113,8 +113,9 @@ fn qr_split<'py>(py: Python<'py>, x: ArrayLike<'py>, left_axes: Integers) -> Res
 
 /// The named tuple `(U, S, Vh, discarded)`: the truncated SVD of `x`, with its axes split as in `qr_split`.
 ///
-/// `discarded` is the sum of the squares of the singular values that were dropped, over that of all. As many are dropped
-/// as leave it at most `cutoff`, and more if over `max_rank` would remain. One is always kept, and `S` is not rescaled.
+/// `discarded` is the sum of the squares of the singular values that were dropped, over that of all. As many are
+/// dropped as leave it at most `cutoff`, and more if over `max_rank` would remain. One is always kept, and `S` is not
+/// rescaled.
 #[pyfunction(signature = (x, left_axes, /, *, max_rank=None, cutoff=None))]
 fn svd_split<'py>(
     py: Python<'py>,

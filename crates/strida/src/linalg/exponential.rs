@@ -77,8 +77,8 @@ impl Scheme {
         Ok((stack(&powers, 0).multiply(exponents.multiply(halvings.per_matrix()).exp2())?, halvings))
     }
 
-    /// The Taylor polynomial without its constant term, by Paterson and Stockmeyer's method: Horner's rule in the highest
-    /// of `powers`, whose coefficients are sums of them all.
+    /// The Taylor polynomial without its constant term, by Paterson and Stockmeyer's method: Horner's rule in the
+    /// highest of `powers`, whose coefficients are sums of them all.
     fn taylor_less_one(self, powers: &Tensor) -> Result<Tensor> {
         let inverse_factorials = (1..=self.powers * self.blocks).scan(1.0, |factorial, k| {
             *factorial *= k as f64;

@@ -105,8 +105,8 @@ fn solve_columns(a: &Tensor, b: &Tensor, tolerance: Tolerance<'_>) -> Result<[Te
     solve_triangle(a, &r, Triangle::Upper, &reflected, tolerance)
 }
 
-/// The same for `t x = b`, where `t` is a `triangle` with the singular values of `a`. One of full rank needs no singular
-/// vectors.
+/// The same for `t x = b`, where `t` is a `triangle` with the singular values of `a`. One of full rank needs no
+/// singular vectors.
 fn solve_triangle(
     a: &Tensor,
     t: &Tensor,
