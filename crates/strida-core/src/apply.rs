@@ -146,6 +146,7 @@ pub fn apply_all<T: From<Array>, const N: usize>(
     op: &Op<'_>,
     inputs: &[Operand<'_>],
 ) -> Result<[T; N]> {
+    check_devices(context, op, inputs)?;
     let mut results = smallvec::SmallVec::<[Array; N]>::new();
     // SAFETY: the layouts are packed, so the run writes every byte, and nothing else has seen the storage.
     unsafe {
@@ -157,7 +158,9 @@ pub fn apply_all<T: From<Array>, const N: usize>(
         let outputs = results
             .iter()
             .map(|Array { dtype, layout, storage }| Output { spec: Spec { dtype: *dtype, layout }, storage });
-        apply_into(context, op, inputs, &outputs.collect::<smallvec::SmallVec<[_; N]>>())?;
+        if results.iter().any(|result| !result.layout.is_empty()) {
+            context.execute(context, op, inputs, &outputs.collect::<smallvec::SmallVec<[_; N]>>())?;
+        }
     }
     Ok(results.into_inner().ok().expect("the operation has `N` results").map(T::from))
 }

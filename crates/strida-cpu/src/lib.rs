@@ -121,6 +121,8 @@ unsafe impl Backend for Cpu {
             Op::Rows(op) => rows::overrides(op, inputs),
             Op::Window(op) => window::overrides(op, inputs),
             Op::Attention(_) => true,
+            #[cfg(feature = "linalg")]
+            Op::Linalg(op) => linalg::overrides(op, inputs),
             _ => false,
         }
     }

@@ -29,7 +29,7 @@ impl Algorithm for Cholesky {
         for j in 0..a.rows() {
             let known = a.row(j).take(j);
             let pivot = a.at(j, j).re() - known.dot(known, T::zero()).re();
-            indefinite = indefinite | pivot.at_most(Real::zero());
+            indefinite = indefinite | !(Real::zero().below(pivot) & pivot.is_finite());
             let root = pivot.sqrt();
             a.set(j, j, T::real(root));
             let reciprocal = Real::one() / root;

@@ -27,6 +27,8 @@ pub(crate) trait Width: Copy + 'static {
     type Vector: SimdFloat<Self::Simd, Element = Self::Float>;
 
     const LANES: usize = Self::Vector::LEN;
+    /// The bits below the exponent field.
+    const FRACTION_BITS: u32;
     /// The gap between 1 and the next number.
     const EPSILON: f64;
     /// The least normal number.
@@ -60,6 +62,7 @@ macro_rules! widths {
             type Float = $float;
             type Vector = S::$vector;
 
+            const FRACTION_BITS: u32 = $float::MANTISSA_DIGITS - 1;
             const EPSILON: f64 = $float::EPSILON as f64;
             const MIN_POSITIVE: f64 = $float::MIN_POSITIVE as f64;
             const MIN_ROOT: f64 = f64::from_bits((1023 - $root_exponent) << 52);
@@ -176,6 +179,23 @@ impl<W: Width> Real<W> {
         // The largest power of two has twice the bias in its exponent field, so subtracting from it negates an exponent.
         let reciprocal = Self::splat(2.0 / W::MIN_POSITIVE).0.to_bits() - power;
         (Real(W::Vector::from_bits(power)), Real(W::Vector::from_bits(reciprocal)))
+    }
+
+    /// The exponent of a normal power of two.
+    #[inline(always)]
+    pub(crate) fn exponent(self) -> Self {
+        // The last bits of a number whose spacing is 1 count whole numbers, so the exponent field is moved there.
+        let whole = Self::splat(1.0 / W::EPSILON).0.to_bits();
+        let field = (self.0.to_bits() >> W::FRACTION_BITS) | whole;
+        let bias = (Self::splat(1.0).0.to_bits() >> W::FRACTION_BITS) | whole;
+        Real(W::Vector::from_bits(field) - W::Vector::from_bits(bias))
+    }
+
+    /// The normal power of two that has this [`exponent`](Self::exponent).
+    #[inline(always)]
+    pub(crate) fn power_of_two(self) -> Self {
+        let field = (self + Self::splat(1.5 / W::EPSILON)).0.to_bits() << W::FRACTION_BITS;
+        Real(W::Vector::from_bits(field + Self::splat(1.0).0.to_bits()))
     }
 }
 

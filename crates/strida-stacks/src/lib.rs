@@ -8,6 +8,7 @@
 //! Transposed, upper, wide and right-sided forms are only other such tables, and share one algorithm.
 
 mod cholesky;
+mod determinant;
 mod eigh;
 mod householder;
 mod iteration;
@@ -41,6 +42,8 @@ pub enum Routine {
     Triangular(Triangular),
     /// L and U in one matrix; the order of the rows, as `i64`; and its parity.
     Lu,
+    /// The determinant.
+    Determinant,
     /// The `x` for which `a x = b`.
     Solve,
     /// The inverse.
@@ -87,7 +90,7 @@ pub struct Stack {
 pub enum Refusal {
     /// A solve met a pivot of exactly zero.
     Singular,
-    /// Cholesky's method met a pivot that is zero or negative.
+    /// Cholesky's method met a pivot that is not a positive number.
     Indefinite,
     /// An iterative routine was given NaN or an infinity.
     NotFinite,
@@ -116,6 +119,7 @@ pub fn plan(routine: Routine, dtype: DType, a: &Stack, b: Option<&Stack>) -> Pro
         Routine::Cholesky { upper } => cholesky::plan(&mut program, a, upper),
         Routine::Triangular(form) => solve::plan_triangular(&mut program, a, b(), form),
         Routine::Lu => lu::plan(&mut program, a),
+        Routine::Determinant => determinant::plan(&mut program, a),
         Routine::Solve => solve::plan_general(&mut program, a, b()),
         Routine::Inverse => solve::plan_inverse(&mut program, a),
         Routine::Qr { vectors, full } => qr::plan(&mut program, a, vectors, full),

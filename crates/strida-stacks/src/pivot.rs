@@ -4,7 +4,7 @@ use crate::lanes::{Mask, Real, Width};
 use crate::matrix::Line;
 use crate::number::Number;
 
-/// The place of the first of `candidates` with the largest `key`, or of one whose key is NaN, and that candidate.
+/// The place of the first of `candidates` with the largest `key`, and that candidate. NaN counts as larger than zero.
 #[inline(always)]
 pub(crate) fn largest<W: Width, T: Number<W>>(candidates: Line<T>, key: impl Fn(T) -> Real<W>) -> (Real<W>, T) {
     let (mut place, mut chosen, mut value) = (Real::zero(), Real::zero(), candidates.at(0));
@@ -13,8 +13,9 @@ pub(crate) fn largest<W: Width, T: Number<W>>(candidates: Line<T>, key: impl Fn(
         let key = key(candidate.get());
         let better = best.below(key) | !key.equals(key);
         place = place + Real::one();
-        (best, chosen, value) =
-            (better.select(key, best), better.select(place, chosen), value.unless(better, candidate.get()));
+        // A maximum is quicker than a mask. If it loses a NaN, only a key that is not zero can displace that choice.
+        (best, chosen) = (best.max(key), better.select(place, chosen));
+        value = value.unless(better, candidate.get());
     }
     (chosen, value)
 }

@@ -9,10 +9,6 @@ use crate::program::{Algorithm, Program, Refused, refuse};
 use crate::scaling::lift;
 use crate::{Refusal, Stack, Triangular};
 
-/// The most right-hand columns that share a lane. Beyond it each has its own, which bounds the workspace but factors
-/// each matrix in several groups.
-const MAX_COLUMNS: usize = 48;
-
 /// The three stacks of `a x = b`.
 struct System {
     a: Stack,
@@ -21,10 +17,10 @@ struct System {
 }
 
 impl System {
-    /// Makes each column a system of its own, if there are many or there is only one matrix to fill the lanes.
+    /// Makes each column a system of its own, if there is only one matrix to fill the lanes.
     fn spread(mut self, program: &mut Program) -> System {
         let columns = self.b.columns.0;
-        if columns > MAX_COLUMNS || self.a.count() == 1 {
+        if self.a.count() == 1 {
             program.spread(columns);
             self.a.batch.push((columns, 0));
             for stack in [&mut self.b, &mut self.x] {

@@ -20,6 +20,8 @@ pub enum Linalg {
     /// diagonal, L; the m rows of `a` in the order that they were taken, as `i64`; and that order's parity, ±1 in the
     /// dtype of `a`.
     Lu,
+    /// The determinant. It is a composite of [`Lu`](Self::Lu), which a backend need not have.
+    Determinant,
     /// The `x` for which `a x = b`.
     Solve,
     /// The inverse.
@@ -111,6 +113,7 @@ impl Linalg {
             Linalg::Cholesky(_) => "cholesky",
             Linalg::TriangularSolve(_) => "triangular_solve",
             Linalg::Lu => "lu",
+            Linalg::Determinant => "det",
             Linalg::Solve => "solve",
             Linalg::Inverse => "inv",
             Linalg::Qr(_) => "qr",
@@ -193,7 +196,7 @@ impl Rule for Linalg {
         let (k, complex) = (m.min(n), if a.dtype.real() == DType::F32 { DType::C64 } else { DType::C128 });
         let (dtype, sides): (_, &[usize]) = match (*self, result) {
             (Linalg::Lu, 1) => (DType::I64, &[m]),
-            (Linalg::Lu, 2) => (a.dtype, &[]),
+            (Linalg::Lu, 2) | (Linalg::Determinant, _) => (a.dtype, &[]),
             (Linalg::Qr(Vectors::Thin) | Linalg::Svd(Vectors::Thin), 0) => (a.dtype, &[m, k]),
             (Linalg::Qr(Vectors::Full) | Linalg::Svd(Vectors::Full), 0) => (a.dtype, &[m, m]),
             (Linalg::Qr(Vectors::None | Vectors::Thin), _) | (Linalg::Svd(Vectors::Thin), 2) => (a.dtype, &[k, n]),

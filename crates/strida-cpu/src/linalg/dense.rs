@@ -106,6 +106,7 @@ fn routine(op: Linalg, sides: usize, strides: &mut [[isize; 2]; 3]) -> Routine {
         Linalg::Lu => Routine::Lu,
         Linalg::Solve => Routine::Solve { sides },
         Linalg::Inverse => Routine::Inverse,
+        Linalg::Determinant => unreachable!("only stacks have a kernel for it"),
         Linalg::Qr(vectors) => Routine::Qr(basis(vectors)),
         Linalg::Svd(vectors) => Routine::Svd(basis(vectors)),
         Linalg::Eigh { triangle, vectors } => Routine::Eigh { upper: triangle == Triangle::Upper, vectors },

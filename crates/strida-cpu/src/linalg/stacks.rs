@@ -4,16 +4,18 @@ use std::mem::MaybeUninit;
 use std::sync::Mutex;
 
 use strida_core::op::linalg::{Linalg, Refusal, Side, Transpose, Triangle, Vectors};
-use strida_core::{Layout, PerAxis, Result, Spec};
+use strida_core::{Kind, Layout, PerAxis, Result, Spec};
 use strida_stacks::{self as stacks, Failure, MAX_SIDE, Program, Routine, Stack, Triangular, Worker};
 use strida_threads::piece;
 
 use crate::task::{Job, Scratch, Split, Task};
 
-/// The longest side for which even one matrix is quicker in a lane than by itself.
-const SINGLE_SIDE: usize = 16;
-/// The most bytes in a matrix of vectors. Larger ones fall out of the second-level cache.
-const MAX_BYTES: usize = 256 << 10;
+/// The most elements in a matrix, or in the right-hand sides of one. More fall out of the second-level cache.
+const MAX_ELEMENTS: usize = 3000;
+/// The elements of right-hand sides that cost a group as much as a whole matrix costs by itself.
+const SIDE_ELEMENTS: f64 = 200.0;
+/// How much larger a complex matrix counts than a real one with the same sides.
+const COMPLEX_SIZE: f64 = 1.28;
 /// The picoseconds of work in a run of groups. Each run ends with a slower store, but longer ones balance worse.
 const RUN_COST: usize = 3_000_000;
 /// The largest workspace that goes on the stack, which saves a small call from allocating.
@@ -24,17 +26,11 @@ struct Local([u8; STACK_BYTES]);
 
 /// A task, if the matrices are small enough.
 pub(super) fn plan(op: Linalg, inputs: &[Spec<'_>], outputs: &[Spec<'_>], threads: usize) -> Option<Box<dyn Task>> {
-    if inputs.iter().any(|input| input.layout.is_empty()) {
-        return None;
-    }
-    let (routine, dtype) = (routine(op)?, inputs[0].dtype);
     // A solve's batch is that of its result, to which both operands broadcast.
-    let shape = if inputs.len() == 2 { outputs[0].layout.shape() } else { inputs[0].layout.shape() };
-    let batch = PerAxis::from_slice(&shape[..shape.len() - 2]);
+    let batched = if inputs.len() == 2 { outputs[0].layout } else { inputs[0].layout };
+    let (routine, dtype) = (routine(op).filter(|_| suits(op, inputs[0], batched))?, inputs[0].dtype);
+    let batch = PerAxis::from_slice(&batched.shape()[..batched.rank() - 2]);
     let (a, b) = (stack(inputs[0].layout, &batch), inputs.get(1).map(|b| stack(b.layout, &batch)));
-    if !suits(routine, inputs[0], &a, batch.iter().product()) {
-        return None;
-    }
     let program = stacks::plan(routine, dtype, &a, b.as_ref());
     let run_len = RUN_COST.div_ceil(program.group_cost());
     let split = Split::new(program.groups().div_ceil(run_len), run_len * program.group_cost(), threads);
@@ -54,6 +50,7 @@ fn routine(op: Linalg) -> Option<Routine> {
             unit_diagonal: form.unit_diagonal,
         }),
         Linalg::Lu => Routine::Lu,
+        Linalg::Determinant => Routine::Determinant,
         Linalg::Solve => Routine::Solve,
         Linalg::Inverse => Routine::Inverse,
         Linalg::Qr(form) => Routine::Qr { vectors: form != Vectors::None, full: form == Vectors::Full },
@@ -70,17 +67,35 @@ fn stack(layout: &Layout, batch: &[usize]) -> Stack {
     Stack { batch, rows: axis(layout.rank() - 2), columns: axis(layout.rank() - 1) }
 }
 
-/// Whether `count` matrices like those of `a` are quicker in lanes than one at a time.
-fn suits(routine: Routine, spec: Spec<'_>, a: &Stack, count: usize) -> bool {
-    let (m, n, lanes) = (a.rows.0, a.columns.0, stacks::group_len(spec.dtype));
-    let (short, long) = (m.min(n), m.max(n));
-    let (pivots, elements) = match routine {
-        Routine::Lu => (m, m * n),
-        Routine::Qr { full: true, .. } => (short, m.saturating_mul(long)),
-        Routine::Svd { full: true, .. } => (short, long.saturating_mul(long)),
-        _ => (short, m * n),
+/// Whether `op` on `a` is quicker in lanes than a matrix at a time. `batched` is a solve's result, and otherwise `a`.
+///
+/// A group takes as long with one lane filled as with all, so the larger the matrices, the more it must hold. The
+/// number of threads has no say, since the two ways round differently.
+pub(super) fn suits(op: Linalg, a: Spec<'_>, batched: &Layout) -> bool {
+    let (&[.., m, n], &[ref batch @ .., rows, columns]) = (a.layout.shape(), batched.shape()) else { return false };
+    if batched.is_empty() || (op == Linalg::Lu && m > MAX_SIDE) {
+        return false;
+    }
+    let long = m.max(n);
+    // The measured side at which one real matrix takes as long either way, and the elements that count towards it.
+    let (even_side, elements) = match op {
+        Linalg::Eig { .. } => return false,
+        Linalg::Eigh { .. } => (26.0, m * n),
+        Linalg::Cholesky(_) => (22.0, m * n),
+        Linalg::Determinant => (17.0, m * n),
+        Linalg::Svd(Vectors::Full) => (14.0, long.saturating_mul(long)),
+        Linalg::Svd(_) | Linalg::Lu | Linalg::Solve | Linalg::TriangularSolve(_) => (14.0, m * n),
+        Linalg::Qr(Vectors::Full) => (11.0, m.saturating_mul(long)),
+        Linalg::Qr(_) | Linalg::Inverse => (11.0, m * n),
     };
-    long <= SINGLE_SIDE || (count >= lanes && pivots <= MAX_SIDE && elements <= MAX_BYTES / (lanes * spec.dtype.size()))
+    let (count, lanes) = (batch.iter().product::<usize>(), stacks::group_len(a.dtype));
+    let sides = if matches!(op, Linalg::Solve | Linalg::TriangularSolve(_)) { rows * columns } else { 0 };
+    // One matrix spreads its right-hand sides over the lanes.
+    let sides = if count == 1 { sides / lanes } else { sides };
+    let size = (elements as f64).sqrt() / even_side * if a.dtype.kind() == Kind::Complex { COMPLEX_SIZE } else { 1.0 };
+    let (needed, filled) =
+        (size * size.sqrt() + sides as f64 / SIDE_ELEMENTS, count as f64 / count.div_ceil(lanes) as f64);
+    elements.max(sides) <= MAX_ELEMENTS && needed <= filled
 }
 
 struct Stacks {

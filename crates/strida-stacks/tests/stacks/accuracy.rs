@@ -100,6 +100,25 @@ fn lu_factors_rebuild_the_permuted_matrix() {
     }
 }
 
+/// The determinant, expanded along the first row.
+fn expansion(a: &Matrix) -> num_complex::Complex64 {
+    let n = a.rows;
+    let minor = |column| Matrix::new(n - 1, n - 1, |i, j| a.at(i + 1, j + usize::from(j >= column)));
+    if n == 0 { 1.0.into() } else { (0..n).map(|j| a.at(0, j) * expansion(&minor(j)) * [1.0, -1.0][j % 2]).sum() }
+}
+
+#[test]
+fn determinants_agree_with_their_expansion() {
+    for (dtype, n) in squares().filter(|case| case.1 <= 5) {
+        let mut samples = Samples::new(dtype);
+        let stack: Vec<_> = (0..20).map(|_| samples.random(n, n)).collect();
+        for (a, results) in stack.iter().zip(run(Routine::Determinant, dtype, &[&stack]).unwrap()) {
+            let error = (results[0].at(0, 0) - expansion(a)).norm();
+            Judge::new(dtype, a).assert_small(error, limits(dtype).0 * a.norm().powi(n as i32));
+        }
+    }
+}
+
 #[test]
 fn solves_have_small_backward_errors() {
     for ((dtype, n), columns) in squares().flat_map(|case| [1, 3, 50].map(|columns| (case, columns))) {

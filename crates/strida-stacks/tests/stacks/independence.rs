@@ -25,6 +25,7 @@ fn cases() -> Vec<(Routine, DType, Vec<Vec<Matrix>>)> {
             cases.push((routine, dtype, operands.iter().map(|&stack| stack.clone()).collect()));
         };
         add(Routine::Cholesky { upper: n == 3 }, &[&definite]);
+        add(Routine::Determinant, &[&square]);
         add(Routine::Inverse, &[&regular]);
         add(Routine::Eigh { upper: n == 3, vectors: true }, &[&square]);
         for a in [&square, &oblong] {

@@ -99,6 +99,7 @@ fn result_shapes(routine: Routine, dtype: DType, a: &Matrix, b: Option<&Matrix>)
     let (values, side) = ((dtype.real(), 1, k), |full, len| if full { len } else { k });
     match routine {
         Routine::Lu => vec![(dtype, m, n), (DType::I64, m, 1), (dtype, 1, 1)],
+        Routine::Determinant => vec![(dtype, 1, 1)],
         Routine::Qr { vectors: true, full } => vec![(dtype, m, side(full, m)), (dtype, side(full, m), n)],
         Routine::Qr { .. } => vec![(dtype, k, n)],
         Routine::Svd { vectors: true, full } => vec![(dtype, m, side(full, m)), values, (dtype, side(full, n), n)],

@@ -40,6 +40,7 @@ fn the_first_matrix_that_is_refused_is_named() {
     let mut cases = vec![
         (Routine::Cholesky { upper: false }, identity_with(0.0, (2, 2)), Refusal::Indefinite),
         (Routine::Cholesky { upper: false }, identity_with(2.0, (1, 0)), Refusal::Indefinite),
+        (Routine::Cholesky { upper: false }, identity_with(f64::NAN, (2, 1)), Refusal::Indefinite),
         (LOWER, identity_with(0.0, (1, 1)), Refusal::Singular),
     ];
     for singular in [Matrix::new(3, 3, |_, _| 0.0), Matrix::new(3, 3, |_, _| num_complex::c64(49.0, 0.3))] {
@@ -59,7 +60,7 @@ fn the_first_matrix_that_is_refused_is_named() {
 
 #[test]
 fn the_direct_routines_pass_nan_to_its_own_results_alone() {
-    let direct = [Routine::Cholesky { upper: false }, LOWER, Routine::Lu, Routine::Solve, Routine::Inverse, QR];
+    let direct = [LOWER, Routine::Lu, Routine::Determinant, Routine::Solve, Routine::Inverse, QR];
     for (routine, dtype) in direct.into_iter().flat_map(|routine| DTYPES.map(|dtype| (routine, dtype))) {
         for place in [(0, 0), (1, 0), (2, 1), (2, 2)] {
             let all = run_with(routine, dtype, &identity_with(f64::NAN, place), 2).unwrap();
@@ -97,6 +98,27 @@ fn a_tiny_block_keeps_its_own_accuracy() {
             for found in [svd[0][1].elements[2 - index], eigh[0][0].elements[index]] {
                 assert!((found.re / value - 1.0).abs() <= 8.0 * epsilon, "{dtype}: {found} for {value}");
             }
+        }
+    }
+}
+
+#[test]
+fn a_determinant_leaves_the_range_only_with_its_own_value() {
+    for dtype in DTYPES {
+        let (least, big) = (limits(dtype).1, if dtype.real() == DType::F32 { 2f64.powi(127) } else { 2f64.powi(1023) });
+        let cases = [
+            ([big, big, 1.0 / big, 3.0 / big], 3.0),
+            ([least, 2.0 / big, big, big], least * big * 2.0),
+            ([least, -5.0, 1.0, 1.0], -5.0 * least),
+            ([big, 1.5, 1.0, 1.0], 1.5 * big),
+            ([big, big, big, -big], f64::NEG_INFINITY),
+            ([least, least, least, -least], 0.0),
+            ([big, big, big, 0.0], 0.0),
+        ];
+        // Reversing four rows takes two exchanges.
+        let stack = cases.map(|(values, _)| Matrix::new(4, 4, |i, j| if i + j == 3 { values[i] } else { 0.0 }));
+        for ((_, expected), results) in cases.iter().zip(run(Routine::Determinant, dtype, &[&stack]).unwrap()) {
+            assert_eq!(results[0].bits(), [[expected.to_bits(), 0]], "{dtype}: {results:?} for {expected}");
         }
     }
 }

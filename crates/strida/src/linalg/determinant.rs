@@ -1,5 +1,6 @@
 //! Determinants, from the pivots of an LU factorisation.
 
+use strida_core::op::Op;
 use strida_core::op::linalg::Linalg;
 use strida_core::{DType, Kind, Result, s};
 
@@ -22,6 +23,9 @@ pub struct LogDet {
 /// The determinant. It overflows or underflows only if its own value is out of range.
 pub fn det(a: &Tensor) -> Result<Tensor> {
     call("det", [a], |[a]| {
+        if a.context().overrides(&Op::Linalg(Linalg::Determinant), &[a.spec()]) {
+            return a.linalg(Linalg::Determinant);
+        }
         let (pivots, parity) = pivots(a)?;
         // Adding zero turns −0 into 0.
         product(&pivots, &parity).add(0.0)

@@ -25,5 +25,6 @@ mod random;
 mod reductions;
 mod scans;
 mod shapes;
+mod stacks;
 mod views;
 mod windows;
