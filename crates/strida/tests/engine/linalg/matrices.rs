@@ -13,7 +13,8 @@ pub(super) const DTYPES: [DType; 4] = [DType::F32, DType::F64, DType::C64, DType
 const THRESHOLD: f64 = 30.0;
 
 /// Sides on both sides of every size at which a kernel changes its method.
-const SIDES: &[usize] = &[1, 2, 3, 4, 5, 8, 9, 13, 16, 17, 25, 32, 33, 45, 46, 64, 65];
+const SIDES: &[usize] =
+    &[1, 2, 3, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 20, 21, 22, 23, 26, 27, 32, 33, 54, 55, 64, 65];
 /// The same for sizes at which only a few matrices are tried.
 const LARGE_SIDES: &[usize] = &[96, 97, 128, 129, 160, 161, 257];
 /// Tall shapes, which are tried wide too.
