@@ -20,6 +20,7 @@
 
 mod attention;
 mod block;
+mod gate;
 mod gemm;
 mod job;
 mod kernel;
@@ -29,5 +30,6 @@ mod scratch;
 
 pub use attention::{Attention, AttentionProblem};
 pub use block::{Block, Multiplier, Start};
+pub use gate::{Gate, GateLayout};
 pub use gemm::{Gemm, Product};
 pub use layout::Axis;

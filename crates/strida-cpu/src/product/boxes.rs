@@ -13,8 +13,8 @@ use strida_kernels::{Operand, element};
 use strida_simd::CACHE_LINE;
 use strida_threads::piece;
 
-use super::cut::{self, Cut, volume};
-use super::problem::{A, B, Index, OUT, Problem, Role, merged};
+use super::cut::{self, Cut, needs_buffer, volume};
+use super::problem::{A, B, Index, OUT, Problem, Role};
 use super::transfer::Transfer;
 use crate::axes::take_digit;
 use crate::blocks::staggered;
@@ -260,9 +260,7 @@ impl Shape {
         let [a, b, _] = [A, B, OUT].map(|operand| {
             let [rows, columns] = Role::sides(operand);
             let roles = [Role::Batch, rows, columns];
-            let own = roles
-                .map(|role| merged(side(role).map(|index| Index { strides: [index.strides[operand]; 3], ..index })));
-            let strides = own.each_ref().map(|axes| axes.first().map_or(0, |index| index.strides[0]));
+            let strides = roles.map(|role| side(role).next_back().map_or(0, |index| index.strides[operand]));
 
             let densest = problem.densest(operand);
             let is_narrow = n * size < CACHE_LINE;
@@ -278,9 +276,9 @@ impl Shape {
             let packed = if transposes { [height * pitch, 1, pitch] } else { [height * pitch, pitch, 1] };
             let packed = packed.map(|stride| stride as isize);
 
-            let is_packed = (0..3).all(|side| own[side].is_empty() || strides[side] == packed[side]);
+            let is_packed = (0..3).all(|side| volume(cuts, roles[side]) == 1 || strides[side] == packed[side]);
             let is_usable = if operand == OUT { may_stay && is_packed } else { densest != Some(Role::Batch) };
-            if is_usable && own.iter().all(|axes| axes.len() <= 1) {
+            if is_usable && !needs_buffer(cuts, operand) {
                 return strides;
             }
             let mut edges = PerAxis::new();

@@ -1,10 +1,11 @@
 //! Matrix products and contractions: the choice of a method.
 //!
 //! What is a batch of matrix products as it lies goes to `strida-gemm` whole. What has too little arithmetic for a tile
-//! of registers is a fused product and sum. The rest is cut into [`boxes`], each of which is packed and multiplied.
+//! of registers is a fused product and sum. A small operand on a large one is [`gated`]. The rest is cut into [`boxes`], each of which is packed and multiplied.
 
 mod boxes;
 mod cut;
+mod gated;
 mod problem;
 mod transfer;
 
@@ -15,6 +16,7 @@ use strida_gemm::{Axis, Gemm, Product};
 use strida_simd::CACHE_LINE;
 
 use self::boxes::Boxes;
+use self::gated::Gated;
 use self::problem::{A, B, Index, Indices, OUT, Problem, Role};
 use crate::reduce::Reducer;
 use crate::task::{Job, Task};
@@ -25,6 +27,8 @@ const LONG_SIDE: usize = 64;
 const RESIDENT: usize = 1024;
 /// Up to this many matrices, a call of the kernel for each costs less than packing.
 const FEW_MATRICES: usize = 8;
+/// Rows of a result that are shorter than this leave most of a tile of registers idle.
+const WIDE_BYTES: usize = 2 * CACHE_LINE;
 /// Up to this many uses of each element of the larger operand, a fused product and sum is faster than transposing it.
 const FEW_USES: usize = 8;
 
@@ -44,7 +48,14 @@ fn plan(mut problem: Problem, threads: usize) -> Box<dyn Task> {
     if let Some(reducer) = product_and_sum(&problem, threads) {
         return Box::new(reducer);
     }
-    if Whole::suits(&problem) { Box::new(Whole::new(problem, threads)) } else { Box::new(Boxes::new(problem, threads)) }
+    let is_whole = Whole::suits(&problem);
+    let is_narrow = || problem.kept.last().is_some_and(|columns| columns.len * problem.dtype.size() < WIDE_BYTES);
+    if (!is_whole || is_narrow())
+        && let Some(gated) = Gated::plan(&problem, threads)
+    {
+        return Box::new(gated);
+    }
+    if is_whole { Box::new(Whole::new(problem, threads)) } else { Box::new(Boxes::new(problem, threads)) }
 }
 
 /// A problem with one summed axis, whose result ends in the rows and columns of a matrix product.

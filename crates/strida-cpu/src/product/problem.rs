@@ -143,7 +143,7 @@ impl Problem {
 }
 
 /// The fewest axes that visit the same positions in the same order.
-pub(super) fn merged(indices: impl Iterator<Item = Index>) -> Indices {
+fn merged(indices: impl Iterator<Item = Index>) -> Indices {
     let mut merged = Indices::new();
     for index in indices.filter(|index| index.len != 1) {
         match merged.last_mut() {

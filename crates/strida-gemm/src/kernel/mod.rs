@@ -3,6 +3,7 @@
 #![expect(clippy::needless_range_loop, reason = "indices name registers, and compile much faster than iterators")]
 
 mod dots;
+mod gate;
 mod indexed;
 mod lanes;
 mod outer;
@@ -10,12 +11,15 @@ mod pack;
 mod softmax;
 mod tiny;
 
+use std::ops::Neg;
+
 use half::{bf16, f16};
 use strida_element::DType;
 use strida_simd::{Simd, SimdBase, dispatch};
 use strida_threads::pieces;
 
 pub(crate) use self::dots::{DOT_ROWS, Dots};
+pub(crate) use self::gate::{GateKernels, Sweep};
 pub(crate) use self::outer::Strip;
 pub(crate) use self::softmax::{Running, Scores, Softmax};
 pub(crate) use self::tiny::{Stack, TINY};
@@ -48,6 +52,7 @@ pub(crate) struct Kernels {
     narrow_strips: &'static [unsafe fn(&Strip)],
     narrow_dots: &'static [unsafe fn(&Dots)],
     pub(crate) stacks: Option<&'static StackKernels>,
+    pub(crate) gate: Option<GateKernels>,
     /// From the dtype to the type of sums.
     pub(crate) pack: Pack,
     /// From the type of sums to the dtype.
@@ -59,7 +64,7 @@ pub(crate) struct Kernels {
 }
 
 /// `Bits` is any type of the same size, so that such types share their copying code.
-const fn float<T: Lane, Bits: Copy + Default>() -> Kernels {
+const fn float<T: Lane + Neg<Output = T>, Bits: Copy + Default>() -> Kernels {
     Kernels {
         size: size_of::<T>(),
         strips: &[
@@ -81,6 +86,7 @@ const fn float<T: Lane, Bits: Copy + Default>() -> Kernels {
         narrow_strips: &[],
         narrow_dots: &[],
         stacks: Some(const { &stack_kernels::<T>() }),
+        gate: Some(GateKernels::of::<T, 1>()),
         dots: &[dots::<T, T, 1, 1>, dots::<T, T, 1, 2>, dots::<T, T, 1, 3>],
         pack: pack::<Bits, Bits>,
         unpack: pack::<Bits, Bits>,
@@ -89,13 +95,14 @@ const fn float<T: Lane, Bits: Copy + Default>() -> Kernels {
     }
 }
 
-const fn complex<T: Lane, Bits: Copy + Default>() -> Kernels {
+const fn complex<T: Lane + Neg<Output = T>, Bits: Copy + Default>() -> Kernels {
     Kernels {
         size: 2 * size_of::<T>(),
         strips: &[strip::<T, T, 2, 2>, strip::<T, T, 2, 4>, strip::<T, T, 2, 6>],
         indexed: &[indexed::<T, 2, 2>, indexed::<T, 2, 4>, indexed::<T, 2, 6>],
         dots: &[dots::<T, T, 2, 2>],
         stacks: None,
+        gate: Some(GateKernels::of::<T, 2>()),
         ..float::<T, Bits>()
     }
 }
@@ -110,6 +117,7 @@ const fn integer<T: Lane>() -> Kernels {
         narrow_strips: &[],
         narrow_dots: &[],
         stacks: Some(const { &stack_kernels::<T>() }),
+        gate: None,
         pack: pack::<T, T>,
         unpack: pack::<T, T>,
         copy: pack::<T, T>,
@@ -125,6 +133,7 @@ const fn widened<N: Convert<T>, T: Lane + Convert<N>>(wide: Kernels) -> Kernels 
         pack: pack::<N, T>,
         unpack: pack::<T, N>,
         stacks: None,
+        gate: None,
         ..wide
     }
 }

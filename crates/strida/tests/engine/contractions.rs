@@ -28,7 +28,12 @@ impl Case {
     /// Views of finite values.
     fn draw(&self, rng: &mut Rng, dtype: DType, context: &Context) -> Vec<Tensor> {
         let finite = |labels: &Vec<usize>| loop {
-            let tensor = draw::view(rng, &self.shape(labels), dtype, context);
+            // Steps and margins on many axes would take too much memory.
+            let (shape, flipped) = (self.shape(labels), [rng.isize(0..5)]);
+            let tensor = match labels.len() {
+                0..5 => draw::view(rng, &shape, dtype, context),
+                _ => draw::values(rng, &shape, dtype).to_context(context).flip(flipped).unwrap(),
+            };
             if dtype.kind() == Kind::Integer || elements(&tensor).into_iter().all(|x| complex(x).norm() < 10.0) {
                 return tensor;
             }
@@ -157,6 +162,25 @@ fn gates_long_sums_and_large_boxes_match_the_loop() {
         for dtype in [DType::U8, DType::I32, DType::C64] {
             check_with_threads(&case, dtype, seed as u64, &contexts);
         }
+    }
+}
+
+#[test]
+fn small_operands_on_large_ones_match_the_loop_wherever_their_axes_lie() {
+    let contexts = [with_threads(3), with_threads(1)];
+    for seed in 0..200 {
+        let rng = &mut Rng::with_seed(seed);
+        let mut lens = vec![pick(rng, &[67, 128]), pick(rng, &[5, 8, 33]), pick(rng, &[1, 2, 3, 4])];
+        let (mut large, mut small, mut result) = (vec![0, 1, 2], vec![], vec![0, 1, 2]);
+        for _ in 0..rng.usize(1..3) {
+            let (place, label) = (rng.usize(..=large.len()), lens.len());
+            lens.extend([pick(rng, &[1, 2, 2, 3]), pick(rng, &[2, 2, 3, 5])]);
+            small.extend([label, label + 1]);
+            large.insert(place, label);
+            result.insert(place, label + 1);
+        }
+        let case = Case { lens, operands: if rng.bool() { vec![large, small] } else { vec![small, large] }, result };
+        check_with_threads(&case, pick(rng, &[DType::F32, DType::F64, DType::C64, DType::C128]), seed, &contexts);
     }
 }
 
