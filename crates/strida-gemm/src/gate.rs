@@ -5,7 +5,7 @@
 
 use strida_element::{DType, Kind};
 
-use crate::kernel::{GateKernels, Kernels, Sweep};
+use crate::kernel::{GateKernels, Kernels, PLACES, Sweep};
 
 /// The offsets of a product's parts, in bytes. Each entry has one in the small operand, and then another.
 #[derive(Clone, Copy, Debug)]
@@ -108,7 +108,15 @@ impl Gate {
     /// place, and nothing else uses those parts of the result.
     pub unsafe fn run(&self, weights: *const u8, places: &[[isize; 2]], large: *const u8, out: *mut u8) {
         let Gate { tables, bytes, rows, steps, .. } = self;
+        let (groups, rest) = places.as_chunks();
+        let sweep = Sweep { tables, bytes: *bytes, weights, rows, steps, places: groups, large, out };
         // SAFETY: the caller's promise is passed on.
-        unsafe { (self.kernels.sweep)(&Sweep { tables, bytes: *bytes, weights, rows, steps, places, large, out }) }
+        unsafe {
+            (self.kernels.sweep)(&sweep);
+            if let Some(&last) = rest.last() {
+                let group: [_; PLACES] = std::array::from_fn(|place| rest.get(place).copied().unwrap_or(last));
+                (self.kernels.sweep)(&Sweep { places: &[group], ..sweep });
+            }
+        }
     }
 }

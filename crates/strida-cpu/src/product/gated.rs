@@ -16,8 +16,8 @@ use crate::task::{BYTE_COST, Job, Split, Task};
 const MAX_SIDE: usize = 16;
 /// The fewest columns for each lane, which repay spreading the small operand.
 const MIN_COLUMNS: usize = 16;
-/// The places in a unit of work. More share the cost of starting one, and make a longer table.
-const UNIT_PLACES: usize = 64;
+/// The vectors of the large operand in a unit of work. More share the cost of starting one, and leave the nearest cache.
+const UNIT_VECTORS: usize = 256;
 
 /// An axis that vectors step along `step` indices at a time. The last step overlaps the one before, to stay inside.
 #[derive(Clone, Copy)]
@@ -101,12 +101,13 @@ impl Gated {
         let rows = table(rows.iter().map(whole), [A, OUT], size);
 
         // A unit has whole axes and a stretch of the next. That is at least two steps, so an overlap stays within a unit.
+        let most = UNIT_VECTORS / k;
         let (mut cut, mut inside) = (outer.len() - 1, 1);
-        while cut > 0 && inside * outer[cut].len() <= UNIT_PLACES / 2 {
+        while cut > 0 && inside * outer[cut].len() <= most / 2 {
             (inside, cut) = (inside * outer[cut].len(), cut - 1);
         }
         let (inner, len) = (outer.split_off(cut + 1), outer[cut].len());
-        let stretch = (UNIT_PLACES / inside).min(len);
+        let stretch = (most / inside).min(len);
         let places = [0..stretch, (len / stretch - 1) * stretch..len]
             .map(|steps| table([(outer[cut], steps)].into_iter().chain(inner.iter().map(whole)), [B, OUT], size));
         let units = outer[..cut].iter().map(Walk::len).product::<usize>() * (len / stretch);

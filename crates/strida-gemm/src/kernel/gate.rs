@@ -6,12 +6,10 @@
 
 use strida_simd::{Bytes, Simd, SimdBase, dispatch, load};
 
-use super::lanes::{Lane, load_first, store_first, zero};
+use super::lanes::{Lane, has_32_registers, load_first, store_first, zero};
 
 /// The places that are computed at once. They share the loads of the weights.
-const PLACES: usize = 4;
-/// The rows that are computed at once. They share the loads of the elements, and their permutation.
-const ROWS: usize = 2;
+pub(crate) const PLACES: usize = 4;
 
 /// Offsets are in bytes.
 #[derive(Clone, Copy)]
@@ -27,7 +25,7 @@ pub(crate) struct Sweep<'a> {
     /// Where the window of each step along k is in the large operand.
     pub(crate) steps: &'a [isize],
     /// Where each place is in the large operand and in the result.
-    pub(crate) places: &'a [[isize; 2]],
+    pub(crate) places: &'a [[[isize; 2]; PLACES]],
     pub(crate) large: *const u8,
     pub(crate) out: *mut u8,
 }
@@ -55,58 +53,64 @@ impl GateKernels {
 /// Every window, weight and vector of the result is valid, and nothing else uses the latter.
 unsafe fn sweep<T: Lane, const PARTS: usize>(sweep: &Sweep<'_>) {
     // SAFETY: the caller's promise is passed on.
-    dispatch!(simd => unsafe {
-        for group in sweep.places.chunks(PLACES) {
-            // A short group computes its last place again.
-            let mut places = [[0; 2]; PLACES];
-            for place in 0..PLACES {
-                places[place] = group[place.min(group.len() - 1)];
-            }
-            let mut row = 0;
-            while row + ROWS <= sweep.rows.len() {
-                tile::<_, T, PARTS, ROWS>(simd, sweep, places, row);
-                row += ROWS;
-            }
-            if row < sweep.rows.len() {
-                tile::<_, T, PARTS, 1>(simd, sweep, places, row);
-            }
-        }
-    })
+    dispatch!(simd => unsafe { all_rows::<_, T, PARTS>(simd, *sweep) })
 }
 
+/// Rows that are computed at once share the loads of the elements, and their permutation. Later ones find the elements
+/// in the first-level cache.
 #[inline(always)]
-unsafe fn tile<S: Simd, T: Lane, const PARTS: usize, const HEIGHT: usize>(
+unsafe fn all_rows<S: Simd, T: Lane, const PARTS: usize>(simd: S, mut sweep: Sweep<'_>) {
+    // SAFETY: each call takes some of the caller's rows.
+    unsafe {
+        while const { has_32_registers::<S>() } && sweep.rows.len() >= 4 {
+            sweep = first_rows::<S, T, PARTS, 4>(simd, sweep);
+        }
+        while sweep.rows.len() >= 2 {
+            sweep = first_rows::<S, T, PARTS, 2>(simd, sweep);
+        }
+        if !sweep.rows.is_empty() {
+            first_rows::<S, T, PARTS, 1>(simd, sweep);
+        }
+    }
+}
+
+/// Computes `ROWS` rows at every place, and returns the rest of the sweep.
+#[inline(always)]
+unsafe fn first_rows<'a, S: Simd, T: Lane, const PARTS: usize, const ROWS: usize>(
     simd: S,
-    sweep: &Sweep<'_>,
-    places: [[isize; 2]; PLACES],
-    first_row: usize,
-) {
+    sweep: Sweep<'a>,
+) -> Sweep<'a> {
     let (lanes, [window, stored]) = (T::Vector::<S>::LEN, sweep.bytes.map(|bytes| bytes / size_of::<T>()));
-    let mut sums = [[zero::<S, T::Vector<S>>(simd); PLACES]; HEIGHT];
-    let row_len = sweep.steps.len() * PARTS * lanes;
+    let (row_len, (&rows, rest)) =
+        (sweep.steps.len() * PARTS * lanes, sweep.rows.split_first_chunk::<ROWS>().expect("there are so many rows"));
     // SAFETY: the caller vouches for all that the sweep names, and a table is as long as any vector.
     unsafe {
-        let mut weights = sweep.weights.cast::<T>().add(first_row * row_len);
         let tables: [<T::Vector<S> as Bytes>::Bytes; 2] =
             [load(simd, sweep.tables[0].as_ptr().cast()), load(simd, sweep.tables[1].as_ptr().cast())];
-        for &step in sweep.steps {
-            for part in 0..PARTS {
+        for places in sweep.places {
+            let (mut sums, mut weights) = ([[zero::<S, T::Vector<S>>(simd); PLACES]; ROWS], sweep.weights.cast::<T>());
+            for &step in sweep.steps {
+                let large = sweep.large.wrapping_offset(step);
                 for place in 0..PLACES {
-                    let from = sweep.large.offset(places[place][0] + step);
-                    let elements = load_first::<S, T::Vector<S>>(simd, from.cast(), window).swizzle_dyn(tables[part]);
-                    for row in 0..HEIGHT {
-                        sums[row][place] =
-                            T::mul_add(load(simd, weights.add(row * row_len)), elements, sums[row][place]);
+                    let elements: T::Vector<S> =
+                        load_first(simd, large.wrapping_offset(places[place][0]).cast(), window);
+                    for part in 0..PARTS {
+                        let elements = elements.swizzle_dyn(tables[part]);
+                        for row in 0..ROWS {
+                            let weight = load(simd, weights.add(row * row_len + part * lanes));
+                            sums[row][place] = T::mul_add(weight, elements, sums[row][place]);
+                        }
                     }
                 }
-                weights = weights.add(lanes);
+                weights = weights.add(PARTS * lanes);
             }
-        }
-        for row in 0..HEIGHT {
-            let out = sweep.out.offset(sweep.rows[first_row + row]);
             for place in 0..PLACES {
-                store_first(out.offset(places[place][1]).cast(), sums[row][place], stored);
+                let out = sweep.out.offset(places[place][1]);
+                for row in 0..ROWS {
+                    store_first(out.offset(rows[row]).cast(), sums[row][place], stored);
+                }
             }
         }
+        Sweep { rows: rest, weights: sweep.weights.add(ROWS * row_len * size_of::<T>()), ..sweep }
     }
 }

@@ -19,7 +19,7 @@ use strida_simd::{Simd, SimdBase, dispatch};
 use strida_threads::pieces;
 
 pub(crate) use self::dots::{DOT_ROWS, Dots};
-pub(crate) use self::gate::{GateKernels, Sweep};
+pub(crate) use self::gate::{GateKernels, PLACES, Sweep};
 pub(crate) use self::outer::Strip;
 pub(crate) use self::softmax::{Running, Scores, Softmax};
 pub(crate) use self::tiny::{Stack, TINY};
