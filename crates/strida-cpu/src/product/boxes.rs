@@ -96,7 +96,8 @@ impl Boxes {
         let is_shared = tasks < BOXES_PER_THREAD * threads && Split::new(BOXES_PER_THREAD, cost / 64, 2).threads > 1;
         let (across, within) = if is_shared { (1, threads) } else { (threads, 1) };
 
-        let ragged: PerAxis<_> = (0..all.len()).filter(|&axis| all[axis].index.len % all[axis].extent != 0).collect();
+        let ragged: PerAxis<_> =
+            (0..all.len()).filter(|&axis| !all[axis].index.len.is_multiple_of(all[axis].extent)).collect();
         let shape = |number: usize| {
             let mut cuts = all.clone();
             for (_, &axis) in ragged.iter().enumerate().filter(|(bit, _)| number >> bit & 1 == 1) {
@@ -145,7 +146,7 @@ impl Boxes {
         for (axis, cut) in self.cuts.iter().enumerate().rev() {
             let Index { len, strides } = cut.index;
             let start = take_digit(if axis < self.kept { &mut result } else { &mut layer }, cut.pieces()) * cut.extent;
-            if len % cut.extent != 0 {
+            if !len.is_multiple_of(cut.extent) {
                 place.shape = 2 * place.shape + usize::from(start + cut.extent > len);
             }
             (0..3)

@@ -48,7 +48,8 @@ impl Transfer {
             let mut listed: PerAxis<_> = [rows].into_iter().chain((!is_run).then_some(columns)).collect();
             // Each side in turn adds its densest axis, so that both use the whole of the cache lines that they touch.
             while listed.iter().map(|edge| edge.len).product::<usize>() < TABLE_LEN {
-                let step = |edge: &Edge| if listed.len() % 2 == 0 { edge.to } else { edge.from }.unsigned_abs();
+                let step =
+                    |edge: &Edge| if listed.len().is_multiple_of(2) { edge.to } else { edge.from }.unsigned_abs();
                 let Some(next) = (0..loops.len()).min_by_key(|&axis| step(&loops[axis])) else { break };
                 listed.push(loops.remove(next));
             }
