@@ -1,12 +1,12 @@
 //! The scan along a row: a prefix within each register, after the last lane of the register before.
 
-use strida_simd::{ExtractToken, Simd, SimdBase, dispatch, load, store};
+use strida_simd::{Bytes, ExtractToken, Simd, SimdBase, dispatch, load, store};
 
 use super::{Regroup, Target};
 use crate::Block;
 use crate::blocks::unrolled;
 use crate::reduce::Vector;
-use crate::vector::Lane;
+use crate::vector::{Lane, MAX_WIDTH};
 
 /// Vectors that a float sum adds up before it starts again from zero. Error grows with this and with the count of runs.
 const RUN_VECTORS: usize = 16;
@@ -65,7 +65,7 @@ unsafe fn vectors<S: Simd, C: Regroup, const COUNT: usize>(
     unrolled!(index < COUNT => group[index] = unsafe { load(simd, from.add(index * lanes)) });
     unrolled!(level < Vector::<S, C>::LEN.ilog2() => {
         for x in &mut group {
-            *x = join_halves::<S, C>(*x, 1 << level);
+            *x = join_halves::<S, C>(*x, level);
         }
     });
     for (index, prefix) in group.into_iter().enumerate() {
@@ -78,15 +78,38 @@ unsafe fn vectors<S: Simd, C: Regroup, const COUNT: usize>(
     run
 }
 
-/// A level of Sklansky's prefix: each second stretch of `half` lanes is combined with the last lane before it.
+/// A level of Sklansky's prefix: each second stretch of `2^level` lanes is combined with the last lane before it.
 #[inline(always)]
-fn join_halves<S: Simd, C: Regroup>(x: Vector<S, C>, half: usize) -> Vector<S, C> {
+fn join_halves<S: Simd, C: Regroup>(x: Vector<S, C>, level: usize) -> Vector<S, C> {
+    if const { S::u8s::LEN == MAX_WIDTH } {
+        // At this width the compiler does not find the shuffle below, and moves single lanes.
+        let sources = &const { sources(size_of::<C::Lane>(), C::IDEMPOTENT) }[level];
+        let bytes: S::u8s = x.to_bytes();
+        return C::vector(Bytes::from_bytes(bytes.swizzle_dyn_precise(S::u8s::from_slice(x.token(), sources))), x);
+    }
+    let half = 1 << level;
     // The other lanes are combined with themselves or with zero, which a shuffle gives for nothing.
     let mut lower = if C::IDEMPOTENT { x } else { SimdBase::splat(x.token(), Default::default()) };
     unrolled!(lane < Vector::<S, C>::LEN => if lane & half != 0 {
         lower[lane] = x[(lane & !(half - 1)) - 1];
     });
     C::vector(lower, x)
+}
+
+/// For each level, the bytes of the widest vector that [`join_halves`] combines it with. One out of range gives zero.
+const fn sources(size: usize, is_idempotent: bool) -> [[u8; MAX_WIDTH]; MAX_WIDTH.ilog2() as usize] {
+    let (mut levels, mut at) = ([[u8::MAX; MAX_WIDTH]; MAX_WIDTH.ilog2() as usize], 0);
+    while at < levels.len() * MAX_WIDTH {
+        let (level, byte) = (at / MAX_WIDTH, at % MAX_WIDTH);
+        let half = size << level;
+        if byte & half != 0 {
+            levels[level][byte] = (byte / half * half - size + byte % size) as u8;
+        } else if is_idempotent {
+            levels[level][byte] = byte as u8;
+        }
+        at += 1;
+    }
+    levels
 }
 
 #[inline(always)]
