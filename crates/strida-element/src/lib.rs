@@ -5,11 +5,13 @@
 
 mod dtype;
 pub mod op;
+mod refusal;
 mod table;
 
 pub use dtype::{DType, Kind};
 pub use half::{bf16, f16};
 pub use num_complex::Complex;
+pub use refusal::Refusal;
 
 /// A complex number with `f32` parts.
 #[expect(non_camel_case_types, reason = "named like the primitive number types")]

@@ -4,6 +4,8 @@
 //! are the batch, and the batches of two operands broadcast. Below, `a` is m × n, and k is the smaller of m and n.
 //! Results are row-major.
 
+pub use strida_element::Refusal;
+
 use super::{Inferred, Rule, operands};
 use crate::layout::broadcast_shapes;
 use crate::{DType, Error, Layout, PerAxis, Result, Spec, error};
@@ -91,19 +93,6 @@ pub struct Triangular {
     pub transpose: Transpose,
     /// Whether the diagonal is taken to be ones, and is not read.
     pub unit_diagonal: bool,
-}
-
-/// Why a routine cannot take a matrix.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Refusal {
-    /// A solve met a pivot of exactly zero.
-    Singular,
-    /// Cholesky's method met a pivot that is not positive.
-    Indefinite,
-    /// An iterative routine was given NaN or an infinity.
-    NotFinite,
-    /// An iterative routine ran out of steps.
-    NoConvergence,
 }
 
 impl Linalg {
