@@ -11,7 +11,6 @@ mod sweep;
 mod vectors;
 
 use num_traits::Float;
-use strida_element::c128;
 
 use self::balance::Balance;
 use self::block::Block;
@@ -24,7 +23,7 @@ use crate::householder::Blocks;
 use crate::matrix::{clear, normalize};
 use crate::problem::{Call, Driver, Failure};
 use crate::scalar::{Real, Scalar};
-use crate::view::{MatMut, MatRef};
+use crate::view::MatMut;
 
 /// The residual, in units of nε, beyond which scaling is given up. It is a quarter of what LAPACK's tests allow.
 const RESIDUAL: f64 = 5.0;
@@ -88,33 +87,11 @@ impl<T: Scalar> Driver<T> for Eig<'_, T> {
             }
             let (Some((z, _, vectors)), Some(result)) = (&mut *vectors, &mut result) else { break };
             vectors.find(h.as_ref(), z.as_ref(), &balance, result.as_mut(), team);
-            if balance.is_mild() || has_small_residual(a, values.as_ref(), result.as_ref()) {
+            let limit = T::Re::epsilon() * T::Re::of(RESIDUAL * n as f64);
+            if balance.is_mild() || vectors.residual(a, values.as_ref(), result.as_ref(), team) <= limit {
                 break;
             }
         }
         Ok(())
     }
-}
-
-/// Whether `A V - V Λ` is within a few nε of A, judged by its product with one vector of scattered phases.
-fn has_small_residual<T: Scalar>(a: MatRef<'_, T>, values: MatRef<'_, Cx<T>>, v: MatRef<'_, Cx<T>>) -> bool {
-    let (n, mut peak) = (a.rows(), 0f64);
-    (0..n).for_each(|i| (0..n).for_each(|j| peak = peak.max(wide(a[(i, j)]).size())));
-    let (unit, phases): (_, Vec<_>) = (peak.unit_scale(), (0..n).map(|j| c128::cis((j * j) as f64)).collect());
-    let mixture: Vec<c128> = (0..n).map(|i| (0..n).map(|j| wide(v[(i, j)]) * phases[j]).sum()).collect();
-    let (mut residual, mut norm) = (0.0, 0.0);
-    for i in 0..n {
-        let mut difference = c128::default();
-        for j in 0..n {
-            let element = wide(a[(i, j)]) * unit;
-            difference += element * mixture[j] - wide(v[(i, j)]) * phases[j] * (wide(values[(0, j)]) * unit);
-            norm += element.norm_sqr();
-        }
-        residual += difference.norm_sqr();
-    }
-    residual.sqrt() <= RESIDUAL * n as f64 * T::Re::epsilon().wide() * norm.sqrt()
-}
-
-fn wide<T: Scalar>(x: T) -> c128 {
-    c128::new(x.re().wide(), x.im().wide())
 }

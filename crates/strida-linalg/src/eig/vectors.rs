@@ -10,7 +10,7 @@ use super::balance::Balance;
 use super::block::Block;
 use crate::arena::Arena;
 use crate::kernel::{self, Outer};
-use crate::matrix::{clear, cut, padded};
+use crate::matrix::{clear, cut, largest, load, padded, rescale};
 use crate::product;
 use crate::scalar::{Real, Scalar};
 use crate::team::Team;
@@ -21,7 +21,7 @@ use crate::view::{MatMut, MatRef};
 const SLAB: usize = 32;
 
 pub(super) struct Vectors<'a, T: Scalar> {
-    /// The triangular form, without its diagonal.
+    /// The triangular form, without its diagonal. It is reused for the matrix itself, to find the residual.
     triangle: MatMut<'a, Cx<T>>,
     desks: Vec<Desk<'a, T>>,
 }
@@ -122,6 +122,36 @@ impl<'a, T: Scalar> Vectors<'a, T> {
                 }
             }
         });
+    }
+
+    /// The Frobenius norm of `A V - V Λ`, as a fraction of that of `a`, which is finite and not zero.
+    pub(super) fn residual(
+        &mut self,
+        a: MatRef<'_, T>,
+        values: MatRef<'_, Cx<T>>,
+        v: MatRef<'_, Cx<T>>,
+        team: Team<'_>,
+    ) -> T::Re {
+        let (n, scaled) = (a.rows(), &mut self.triangle);
+        let squares = |a: MatRef<'_, Cx<T>>| {
+            (0..a.columns()).fold(T::Re::zero(), |sum, j| sum + kernel::dot(a.column(j), a.column(j), 0).re())
+        };
+        for j in 0..n {
+            scaled.column_mut(j)[..n].iter_mut().enumerate().for_each(|(i, to)| *to = a[(i, j)].cast());
+        }
+        let unit = largest(scaled.as_ref()).map_or(T::Re::one(), Real::unit_scale);
+        rescale(scaled.as_mut(), unit);
+        let mut sums = vec![T::Re::zero(); n.div_ceil(SLAB)];
+        let slabs = (0..n).step_by(SLAB).zip(&mut sums);
+        team.for_work::<Cx<T>>(n * n * n).each_at(&mut self.desks, slabs, |desk, (first, sum)| {
+            let v = v.slab(first, SLAB.min(n - first));
+            let mut error = desk.triangular.as_mut().slab(0, v.columns());
+            load(error.as_mut(), v, team.alone());
+            (0..v.columns()).for_each(|j| kernel::scale(error.column_mut(j), values[(0, first + j)].scale(unit)));
+            product::subtract(error.as_mut().get(..n, ..), scaled.as_ref().get(..n, ..), v);
+            *sum = squares(error.as_ref());
+        });
+        (sums.into_iter().fold(T::Re::zero(), |total, sum| total + sum) / squares(scaled.as_ref())).sqrt()
     }
 
     /// Fills the triangle. Gives its diagonal, and the rotations that take its vectors to those of `t`.

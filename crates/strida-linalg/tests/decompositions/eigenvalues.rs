@@ -91,13 +91,29 @@ fn eig_converges_on_weakly_coupled_exchanges() {
 }
 
 #[test]
+fn balancing_does_not_spoil_the_eigenvectors_of_scaled_columns() {
+    // With the last few, the errors of two vectors nearly cancel in a sum of them.
+    let seeds = (0..200).chain([1581, 1981, 5560, 6119, 8667]);
+    for (setup, seed) in seeds.flat_map(|seed| Setup::each(seed).map(move |setup| (setup, seed))) {
+        let (n, mut draws) = (if seed % 50 == 0 { 40 } else { 4 + seed % 5 }, Draws(seed as u64));
+        let scales = Matrix::new(1, n, |_, _| 1e30f64.powf(draws.next()));
+        check_eig(setup, &setup.round(&draws.matrix(setup, n, n).scale_columns(&scales)), &format!("seed {seed}"));
+    }
+}
+
+#[test]
 fn balancing_finds_the_roots_of_unity_in_a_badly_scaled_cyclic_shift() {
-    for n in [2, 4, 9] {
+    for n in [2, 4, 9, 80] {
         let roots = Matrix::new(1, n, |_, j| c128::cis(TAU * j as f64 / n as f64));
         for setup in Setup::each(n) {
             let scale = |i: usize| if i.is_multiple_of(2) { 1.0 } else { setup.huge().log2().round().exp2() };
             let a = Matrix::new(n, n, |i, j| f64::from((j + 1) % n == i) * scale(i) / scale(j));
-            setup.assert_near(&matched(&check_eig(setup, &a, "scaled shift"), &roots), &roots, 2.0, "roots");
+            let found = matched(&check_eig(setup, &a, "scaled shift"), &roots);
+            if n < 80 {
+                setup.assert_near(&found, &roots, 2.0, "roots");
+            }
+            // Powers of two leave a slow drift along a long cycle, which costs digits. LAPACK's are out by 4e-4 at 80.
+            assert!((&found - &roots).elements.iter().all(|error| error.norm() < 1e-3), "{n}, {setup:?}");
         }
     }
 }
