@@ -37,6 +37,7 @@ mod product;
 mod qr;
 mod scalar;
 mod solve;
+mod strips;
 mod svd;
 mod team;
 mod triangular;

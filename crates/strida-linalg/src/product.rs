@@ -55,18 +55,14 @@ enum Update {
     SubtractLower,
 }
 
-/// `c = a b`, where the columns of `c` are dense.
+/// `c = a b`, where the rows or columns of `c` are dense.
 pub(crate) fn set<'a, T: Scalar>(c: MatMut<'_, T>, a: impl Into<Factor<'a, T>>, b: impl Into<Factor<'a, T>>) {
     multiply(Update::Set, c, a.into(), b.into());
 }
 
 /// `c -= a b`, where the rows or columns of `c` are dense.
 pub(crate) fn subtract<'a, T: Scalar>(c: MatMut<'_, T>, a: impl Into<Factor<'a, T>>, b: impl Into<Factor<'a, T>>) {
-    let (a, b) = (a.into(), b.into());
-    match c.down() {
-        1 => multiply(Update::Subtract, c, a, b),
-        _ => multiply(Update::Subtract, c.transpose(), b.transpose(), a.transpose()),
-    }
+    multiply(Update::Subtract, c, a.into(), b.into());
 }
 
 /// `c -= a b` on and below the diagonal, where the columns of `c` are dense. Elements above it may change.
@@ -76,6 +72,9 @@ pub(crate) fn subtract_lower<T: Scalar>(c: MatMut<'_, T>, a: MatRef<'_, T>, b: F
 
 #[inline(never)]
 fn multiply<T: Scalar>(update: Update, mut c: MatMut<'_, T>, a: Factor<'_, T>, b: Factor<'_, T>) {
+    if c.down() != 1 && c.across() == 1 && update != Update::SubtractLower {
+        return multiply(update, c.transpose(), b.transpose(), a.transpose());
+    }
     let ((m, n), k, size) = (c.shape(), a.matrix.columns(), size_of::<T>() as isize);
     assert!(c.down() == 1 && a.matrix.rows() == m && b.matrix.shape() == (k, n));
     if k == 0 && update == Update::Set {

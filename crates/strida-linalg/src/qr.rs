@@ -1,15 +1,18 @@
 //! The QR factorisation, by Householder reflectors.
 //!
 //! Elements of the matrix are only multiplied together in a reflector's norm, which is scaled. So columns may have any
-//! scales.
+//! scales. A reflector can double a column on its way, so a matrix that overflows is factored again, scaled down.
+
+use num_traits::{Float, One};
 
 use crate::arena::Arena;
 use crate::householder::{BLOCK, Blocks, Head, SHORT, SLAB, Sequence, repays_blocks};
 use crate::kernel::{self, Outer};
-use crate::matrix::{COPY_WORK, clear, load, slabs, store};
+use crate::matrix::{COPY_WORK, clear, largest, rescale, slabs, store};
 use crate::problem::{Basis, Call, Driver, Failure};
 use crate::product::{self, conjugated_if};
 use crate::scalar::Scalar;
+use crate::strips::Strips;
 use crate::team::Team;
 use crate::view::MatMut;
 
@@ -104,6 +107,7 @@ impl<T: Scalar> Panel<'_, T> {
 /// A wide matrix has only its leading square factored. The rest of R is Qᴴ times the rest of the matrix, where that lies.
 pub(crate) struct Qr<'a, T> {
     basis: Option<Basis>,
+    strips: Strips<'a, T>,
     factors: Factors<'a, T>,
     blocks: Blocks<'a, T>,
     /// It has no columns if it is not needed.
@@ -118,37 +122,46 @@ impl<'a, T: Scalar> Qr<'a, T> {
             None | Some(Basis::Thin) => k,
             Some(Basis::Full) => m,
         };
+        let strips = Strips::new(arena, m, k, basis, threads);
         Qr {
             basis,
-            factors: Factors::new(arena, m, k),
+            factors: Factors::new(arena, strips.rows(), k),
             blocks: Blocks::new(arena, k, threads),
-            q: arena.matrix(m, width),
+            q: arena.matrix(strips.rows(), width),
+            strips,
         }
     }
 }
 
 impl<T: Scalar> Driver<T> for Qr<'_, T> {
     fn run(&mut self, Call { a, mut results, team, .. }: Call<'_, T>) -> Result<(), Failure> {
-        let (Qr { basis, factors, blocks, q }, (m, n)) = (self, a.shape());
+        let (Qr { basis, strips, factors, blocks, q }, (m, n)) = (self, a.shape());
         if m == 0 {
             return Ok(());
         }
         let k = m.min(n);
-        load(factors.a.as_mut(), a.get(.., ..k), team);
-        let known = factors.factor(blocks, team);
+        let mut factor = |factors: &mut Factors<'_, T>, scale| {
+            strips.shorten(factors.a.as_mut(), a.get(.., ..k), scale, team);
+            factors.factor(blocks, team)
+        };
+        let known = factor(factors, T::Re::one());
+        if largest(factors.r.as_ref()).is_err() {
+            factor(factors, T::Re::epsilon());
+            rescale(factors.r.as_mut(), T::Re::epsilon().recip());
+        }
         if q.columns() > 0 {
             blocks.expand(factors.parts().0, known, q.as_mut(), team);
         }
         if basis.is_some() {
             // SAFETY: Q comes first.
-            store(unsafe { results.next(m, q.columns()) }, q.as_ref(), team);
+            strips.lengthen(unsafe { results.next(m, q.columns()) }, q.as_ref(), team);
         }
         // SAFETY: R comes last, and has a row for each column of Q.
         let (r, below) = unsafe { results.next(k.max(q.columns()), n) }.split_at_row(k);
         let (square, beside) = r.split_at_column(k);
         store(square, factors.r.as_ref(), team);
         clear(below.transpose());
-        let team = team.for_work::<T>((m + COPY_WORK) * m * (n - k));
+        let team = team.for_work::<T>((n - k) * m * (m + COPY_WORK));
         team.each(slabs(beside, team.step(n - k, WIDE_SLAB, T::LINE)), |(first, slab)| {
             let columns = a.slab(k + first, slab.columns());
             product::set(slab.transpose(), columns.transpose(), conjugated_if(true, q.as_ref().get(..m, ..)));

@@ -1,13 +1,16 @@
 //! The singular value decomposition, by way of a bidiagonal matrix. A wide matrix is taken as its transpose.
 
+use num_traits::{Float, One};
+
 use crate::arena::Arena;
 use crate::condense::Bidiagonal;
 use crate::divide::{Divide, Kind};
 use crate::householder::Blocks;
-use crate::matrix::{conjugate, load, normalize, store};
+use crate::matrix::{conjugate, normalize, store};
 use crate::problem::{Basis, Call, Driver, Failure};
 use crate::qr::Factors;
-use crate::scalar::Scalar;
+use crate::scalar::{Real, Scalar};
+use crate::strips::Strips;
 use crate::view::MatMut;
 
 /// From this many rows for each column, QR comes first. It adds a second set of reflectors, and shortens the slower
@@ -20,6 +23,7 @@ enum Matrix<'a, T> {
 }
 
 pub(crate) struct Svd<'a, T: Scalar> {
+    strips: Strips<'a, T>,
     matrix: Matrix<'a, T>,
     bidiagonal: Bidiagonal<'a, T>,
     divide: Divide<'a, T::Re>,
@@ -36,9 +40,12 @@ impl<'a, T: Scalar> Svd<'a, T> {
         basis: Option<Basis>,
         threads: usize,
     ) -> Self {
-        let (m, n) = (rows.max(columns), rows.min(columns));
+        let n = rows.min(columns);
+        let strips = Strips::new(arena, rows.max(columns), n, basis, threads);
+        let m = strips.rows();
         let is_tall = m as f64 >= TALL * n as f64;
         Svd {
+            strips,
             matrix: if is_tall {
                 Matrix::Tall(Factors::new(arena, m, n))
             } else {
@@ -54,13 +61,17 @@ impl<'a, T: Scalar> Svd<'a, T> {
 
 impl<T: Scalar> Driver<T> for Svd<'_, T> {
     fn run(&mut self, Call { a, mut results, team, .. }: Call<'_, T>) -> Result<(), Failure> {
-        let Svd { matrix, bidiagonal, divide, blocks, vectors } = self;
+        let Svd { strips, matrix, bidiagonal, divide, blocks, vectors } = self;
         let is_wide = a.rows() < a.columns();
         let a = if is_wide { a.transpose() } else { a };
         let (m, n) = a.shape();
         let (Matrix::Squarish(copy) | Matrix::Tall(Factors { a: copy, .. })) = matrix;
-        load(copy.as_mut(), a, team);
-        let scale = normalize(copy.as_mut())?;
+        // The R of a strip can overflow though its elements are finite.
+        let mut load = |shrink| {
+            strips.shorten(copy.as_mut(), a, shrink, team);
+            normalize(copy.as_mut()).map(|scale| (scale, shrink))
+        };
+        let (scale, shrink) = load(T::Re::one()).or_else(|_| load(T::Re::epsilon()))?;
         let (outer, inner) = match matrix {
             Matrix::Squarish(a) => (None, a.as_mut()),
             Matrix::Tall(factors) => {
@@ -70,7 +81,8 @@ impl<T: Scalar> Driver<T> for Svd<'_, T> {
             }
         };
         let (band, [q, p]) = bidiagonal.reduce(inner, team);
-        let spectrum = divide.solve(band, team);
+        let mut spectrum = divide.solve(band, team);
+        spectrum.values.iter_mut().for_each(|value| *value /= shrink.wide());
         let (Some([u, v]), Some(left)) = (vectors, spectrum.left) else {
             // SAFETY: the real values are the one result.
             spectrum.store_values(unsafe { results.next(1, n) }, scale);
@@ -87,18 +99,15 @@ impl<T: Scalar> Driver<T> for Svd<'_, T> {
         blocks.apply(p, v.as_mut(), team);
         conjugate(v.as_mut());
 
-        // The first factor is `u` or the conjugate of `v`, and the last is the transpose of the other.
-        let mut factors = [u.as_ref().get(..m, ..), v.as_ref().get(..n, ..)];
-        if is_wide {
-            factors.reverse();
-        }
-        let [first, last] = [factors[0], factors[1].transpose()];
+        let [above, below] = if is_wide { [(n, n), (u.columns(), m)] } else { [(m, u.columns()), (n, n)] };
         // SAFETY: these are U, the real values, and Vᴴ.
-        unsafe {
-            store(results.next(first.rows(), first.columns()), first, team);
-            spectrum.store_values(results.next(1, n), scale);
-            store(results.next(last.rows(), last.columns()), last, team);
-        }
+        let (first, values, last) =
+            unsafe { (results.next(above.0, above.1), results.next(1, n), results.next(below.0, below.1)) };
+        spectrum.store_values(values, scale);
+        // The first factor is `u` or the conjugate of `v`, and the last is the transpose of the other.
+        let (long, short) = if is_wide { (last.transpose(), first) } else { (first, last.transpose()) };
+        strips.lengthen(long, u.as_ref(), team);
+        store(short, v.as_ref(), team);
         Ok(())
     }
 }

@@ -16,6 +16,8 @@ use crate::task::{Address, Job, Split, Task};
 const COSTS: (usize, usize) = (500_000, 100);
 /// From this many such multiply-adds, one matrix can keep two threads busy. Below it, results do not depend on threads.
 const SHARED_WORK: usize = 64 * 64 * 64;
+/// A narrower matrix counts as this wide, since its time goes on moving elements.
+const LEAST_WIDTH: usize = 8;
 
 /// The operands that a batch axis has a stride for. Without a solve, `b` and `x` stand in for nothing.
 const A: usize = 0;
@@ -61,7 +63,8 @@ pub(super) fn plan(op: Linalg, inputs: &[Spec<'_>], outputs: &[Spec<'_>], thread
     let routine = routine(op, all_sides, &mut strides);
 
     let count = volume(&matrices);
-    let work = rows.saturating_mul(columns).saturating_mul(rows.min(columns).saturating_add(all_sides));
+    let width = rows.min(columns).max(LEAST_WIDTH).saturating_add(all_sides);
+    let work = rows.saturating_mul(columns).saturating_mul(width);
     let split = Split::new(count, work.saturating_mul(COSTS.1).saturating_add(COSTS.0), threads);
     // A few large matrices would leave threads idle if each took its own.
     let inner_threads = threads.min(work / SHARED_WORK * 2);
