@@ -2,10 +2,11 @@
 
 use num_traits::Float;
 
+use crate::Refusal;
 use crate::arena::Arena;
 use crate::kernel;
 use crate::matrix::{clear, line_start, load_lower, padded, slabs, store};
-use crate::problem::{Call, Driver, Failure};
+use crate::problem::{Call, Driver};
 use crate::product::{self, adjoint};
 use crate::scalar::Scalar;
 use crate::triangular::Form;
@@ -28,7 +29,7 @@ impl<'a, T: Scalar> Cholesky<'a, T> {
 }
 
 impl<T: Scalar> Driver<T> for Cholesky<'_, T> {
-    fn run(&mut self, Call { a, mut results, team, .. }: Call<'_, T>) -> Result<(), Failure> {
+    fn run(&mut self, Call { a, mut results, team, .. }: Call<'_, T>) -> Result<(), Refusal> {
         let n = a.rows();
         // SAFETY: the one result is the factor.
         let factor = unsafe { results.next(n, n) };
@@ -61,7 +62,7 @@ impl<T: Scalar> Driver<T> for Cholesky<'_, T> {
 }
 
 /// Factors a working matrix one column at a time, and clears its upper triangle.
-fn factor_block<T: Scalar>(mut a: MatMut<'_, T>) -> Result<(), Failure> {
+fn factor_block<T: Scalar>(mut a: MatMut<'_, T>) -> Result<(), Refusal> {
     let mut weights = [T::zero(); BLOCK];
     for j in 0..a.columns() {
         let (done, rest) = a.as_mut().split_at_column(j);
@@ -70,7 +71,7 @@ fn factor_block<T: Scalar>(mut a: MatMut<'_, T>) -> Result<(), Failure> {
         kernel::combine(done.as_ref(), j, &weights, column);
         let pivot = column[j].re().sqrt();
         if !pivot.is_normal() {
-            return Err(Failure::Indefinite);
+            return Err(Refusal::Indefinite);
         }
         kernel::scale(&mut column[line_start::<T>(j)..], T::real(pivot.recip()));
         column[..j].fill(T::zero());

@@ -1,11 +1,12 @@
 //! The eigenvalues and eigenvectors of a Hermitian matrix, by way of a tridiagonal one.
 
+use crate::Refusal;
 use crate::arena::Arena;
 use crate::condense::Tridiagonal;
 use crate::divide::{Divide, Kind};
 use crate::householder::Blocks;
 use crate::matrix::{conjugate, load_lower, normalize, store};
-use crate::problem::{Call, Driver, Failure};
+use crate::problem::{Call, Driver};
 use crate::scalar::Scalar;
 use crate::view::MatMut;
 
@@ -30,7 +31,7 @@ impl<'a, T: Scalar> Eigh<'a, T> {
 }
 
 impl<T: Scalar> Driver<T> for Eigh<'_, T> {
-    fn run(&mut self, Call { a, mut results, team, .. }: Call<'_, T>) -> Result<(), Failure> {
+    fn run(&mut self, Call { a, mut results, team, .. }: Call<'_, T>) -> Result<(), Refusal> {
         let n = a.rows();
         load_lower(self.a.as_mut(), if self.upper { a.transpose() } else { a }, team);
         if self.upper {

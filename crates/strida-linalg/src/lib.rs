@@ -43,5 +43,6 @@ mod team;
 mod triangular;
 mod view;
 
-pub use problem::{Basis, Failure, Operands, Problem, Routine, Sides, Strided};
+pub use problem::{Basis, Operands, Problem, Routine, Sides, Strided};
+pub use strida_element::Refusal;
 pub use triangular::Form;

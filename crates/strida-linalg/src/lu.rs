@@ -1,9 +1,10 @@
 //! Elimination with row pivoting. A column with no pivot is left as it is, so a singular matrix has finite factors.
 
+use crate::Refusal;
 use crate::arena::Arena;
 use crate::kernel::{self, Outer};
 use crate::matrix::{COPY_WORK, clear, copy, line_start, load, padded, slabs, store};
-use crate::problem::{Call, Driver, Failure};
+use crate::problem::{Call, Driver};
 use crate::product;
 use crate::scalar::{Real, Scalar};
 use crate::team::Team;
@@ -56,7 +57,7 @@ impl<'a, T: Scalar> Lu<'a, T> {
 }
 
 impl<T: Scalar> Driver<T> for Lu<'_, T> {
-    fn run(&mut self, Call { a, mut results, team, .. }: Call<'_, T>) -> Result<(), Failure> {
+    fn run(&mut self, Call { a, mut results, team, .. }: Call<'_, T>) -> Result<(), Refusal> {
         let (m, n) = a.shape();
         self.factor(a, team);
         // SAFETY: these are the three results.

@@ -6,8 +6,8 @@
 use num_traits::{Float, One};
 use strida_kernels::copy_matrix;
 
+use crate::Refusal;
 use crate::kernel;
-use crate::problem::Failure;
 use crate::scalar::{Real, Scalar};
 use crate::team::Team;
 use crate::view::{MatMut, MatRef};
@@ -133,17 +133,17 @@ pub(crate) fn rescale<T: Scalar>(mut a: MatMut<'_, T>, factor: T::Re) {
 
 /// The largest part of any element of dense columns, which must all be finite.
 #[inline(never)]
-pub(crate) fn largest<T: Scalar>(a: MatRef<'_, T>) -> Result<T::Re, Failure> {
+pub(crate) fn largest<T: Scalar>(a: MatRef<'_, T>) -> Result<T::Re, Refusal> {
     let ranks = (0..a.columns()).map(|j| kernel::largest_part(a.column(j)).rank());
     Some(T::Re::of_rank(ranks.max().unwrap_or_default()))
         .filter(|largest| largest.is_finite())
-        .ok_or(Failure::NotFinite)
+        .ok_or(Refusal::NotFinite)
 }
 
 /// Scales `a` by a power of two, if products of a few elements could otherwise overflow or underflow. Gives the factor
 /// that undoes it.
 #[inline(never)]
-pub(crate) fn normalize<T: Scalar>(a: MatMut<'_, T>) -> Result<T::Re, Failure> {
+pub(crate) fn normalize<T: Scalar>(a: MatMut<'_, T>) -> Result<T::Re, Refusal> {
     let (largest, least) = (largest(a.as_ref())?, T::Re::min_positive_value().sqrt().sqrt().sqrt());
     if (least..least.recip()).contains(&largest) {
         return Ok(T::Re::one());

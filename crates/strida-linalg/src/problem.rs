@@ -3,6 +3,7 @@
 use strida_element::{DType, c64, c128};
 use strida_threads::Pool;
 
+use crate::Refusal;
 use crate::arena::Arena;
 use crate::scalar::Scalar;
 use crate::team::Team;
@@ -41,19 +42,6 @@ pub enum Basis {
     Thin,
     /// As many as it has rows.
     Full,
-}
-
-/// Why a routine gave no result.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Failure {
-    /// A solve met a pivot of exactly zero.
-    Singular,
-    /// Cholesky's method met a pivot that is not a positive number.
-    Indefinite,
-    /// An iterative routine was given NaN or an infinity.
-    NotFinite,
-    /// The iteration for eigenvalues ran out of steps.
-    NoConvergence,
 }
 
 /// Where a matrix lies.
@@ -119,12 +107,12 @@ impl Problem {
     ///
     /// The operands are aligned, and valid for the shapes that the problem implies. `scratch` is aligned to 64 bytes
     /// and valid for [`Problem::scratch_bytes`]. Nothing else uses it or the results, and neither need be initialised.
-    pub unsafe fn run(&self, operands: &Operands<'_>, scratch: *mut u8, pool: &Pool) -> Result<(), Failure> {
+    pub unsafe fn run(&self, operands: &Operands<'_>, scratch: *mut u8, pool: &Pool) -> Result<(), Refusal> {
         // SAFETY: the caller vouches for the scratch.
         self.start(&mut unsafe { Arena::new(scratch) }, Some((operands, pool)))
     }
 
-    fn start(&self, arena: &mut Arena<'_>, run: Option<(&Operands<'_>, &Pool)>) -> Result<(), Failure> {
+    fn start(&self, arena: &mut Arena<'_>, run: Option<(&Operands<'_>, &Pool)>) -> Result<(), Refusal> {
         match self.dtype {
             DType::F32 => self.start_as::<f32>(arena, run),
             DType::F64 => self.start_as::<f64>(arena, run),
@@ -135,7 +123,7 @@ impl Problem {
     }
 
     /// Takes the routine's memory from `arena`, and runs it if there are operands.
-    fn start_as<T: Scalar>(&self, arena: &mut Arena<'_>, run: Option<(&Operands<'_>, &Pool)>) -> Result<(), Failure> {
+    fn start_as<T: Scalar>(&self, arena: &mut Arena<'_>, run: Option<(&Operands<'_>, &Pool)>) -> Result<(), Refusal> {
         let Problem { rows: m, columns: n, threads, .. } = *self;
         let go = |driver: &mut dyn Driver<T>| {
             let Some((&Operands { a, results, sides }, pool)) = run else { return Ok(()) };
@@ -170,7 +158,7 @@ impl Strided {
 
 /// A routine with its working memory, which is good for one run.
 pub(crate) trait Driver<T> {
-    fn run(&mut self, call: Call<'_, T>) -> Result<(), Failure>;
+    fn run(&mut self, call: Call<'_, T>) -> Result<(), Refusal>;
 }
 
 /// What a [`Driver`] runs on.

@@ -5,11 +5,12 @@
 
 use num_traits::{Float, One};
 
+use crate::Refusal;
 use crate::arena::Arena;
 use crate::householder::{BLOCK, Blocks, Head, SHORT, SLAB, Sequence, repays_blocks};
 use crate::kernel::{self, Outer};
 use crate::matrix::{COPY_WORK, clear, largest, rescale, slabs, store};
-use crate::problem::{Basis, Call, Driver, Failure};
+use crate::problem::{Basis, Call, Driver};
 use crate::product::{self, conjugated_if};
 use crate::scalar::Scalar;
 use crate::strips::Strips;
@@ -134,7 +135,7 @@ impl<'a, T: Scalar> Qr<'a, T> {
 }
 
 impl<T: Scalar> Driver<T> for Qr<'_, T> {
-    fn run(&mut self, Call { a, mut results, team, .. }: Call<'_, T>) -> Result<(), Failure> {
+    fn run(&mut self, Call { a, mut results, team, .. }: Call<'_, T>) -> Result<(), Refusal> {
         let (Qr { basis, strips, factors, blocks, q }, (m, n)) = (self, a.shape());
         if m == 0 {
             return Ok(());

@@ -7,10 +7,11 @@ use std::ops::Range;
 
 use strida_threads::pieces;
 
+use crate::Refusal;
 use crate::arena::Arena;
 use crate::lu::Lu;
 use crate::matrix::{clear, copy, padded, slabs};
-use crate::problem::{Call, Driver, Failure, Sides};
+use crate::problem::{Call, Driver, Sides};
 use crate::scalar::Scalar;
 use crate::team::Team;
 use crate::triangular::Form;
@@ -93,8 +94,8 @@ unsafe fn parts<'a, T: 'a>(
     })
 }
 
-fn check_diagonal<T: Scalar>(a: MatRef<'_, T>) -> Result<(), Failure> {
-    if (0..a.columns()).any(|i| a[(i, i)].is_zero()) { Err(Failure::Singular) } else { Ok(()) }
+fn check_diagonal<T: Scalar>(a: MatRef<'_, T>) -> Result<(), Refusal> {
+    if (0..a.columns()).any(|i| a[(i, i)].is_zero()) { Err(Refusal::Singular) } else { Ok(()) }
 }
 
 /// Factors a matrix that must not be singular. Gives L and U, and the row of the matrix that each of theirs came from.
@@ -102,7 +103,7 @@ fn factor<'a, T: Scalar>(
     lu: &'a mut Lu<'_, T>,
     a: MatRef<'_, T>,
     team: Team<'_>,
-) -> Result<(MatRef<'a, T>, Vec<usize>), Failure> {
+) -> Result<(MatRef<'a, T>, Vec<usize>), Refusal> {
     lu.factor(a, team);
     check_diagonal(lu.factors.as_ref())?;
     let mut order: Vec<_> = (0..a.rows()).collect();
@@ -122,7 +123,7 @@ impl<'a, T: Scalar> Triangular<'a, T> {
 }
 
 impl<T: Scalar> Driver<T> for Triangular<'_, T> {
-    fn run(&mut self, Call { a, sides, team, .. }: Call<'_, T>) -> Result<(), Failure> {
+    fn run(&mut self, Call { a, sides, team, .. }: Call<'_, T>) -> Result<(), Refusal> {
         let form = self.form;
         if !form.unit_diagonal {
             check_diagonal(a)?;
@@ -144,7 +145,7 @@ impl<'a, T: Scalar> General<'a, T> {
 }
 
 impl<T: Scalar> Driver<T> for General<'_, T> {
-    fn run(&mut self, Call { a, sides, team, .. }: Call<'_, T>) -> Result<(), Failure> {
+    fn run(&mut self, Call { a, sides, team, .. }: Call<'_, T>) -> Result<(), Refusal> {
         let (factors, order) = factor(&mut self.lu, a, team)?;
         self.slabs.solve(a.rows(), (sides, Some(&order)), team, &|mut x| {
             Form::UNIT_LOWER.solve(factors, x.as_mut());
@@ -167,7 +168,7 @@ impl<'a, T: Scalar> Inverse<'a, T> {
 }
 
 impl<T: Scalar> Driver<T> for Inverse<'_, T> {
-    fn run(&mut self, Call { a, mut results, team, .. }: Call<'_, T>) -> Result<(), Failure> {
+    fn run(&mut self, Call { a, mut results, team, .. }: Call<'_, T>) -> Result<(), Refusal> {
         let (n, (factors, order)) = (a.rows(), factor(&mut self.lu, a, team)?);
         let team = team.for_work::<T>(n * n * n / 2);
         team.each(slabs(self.transpose.as_mut().transpose(), team.step(n, SLAB, T::LINE)), |(first, mut x)| {

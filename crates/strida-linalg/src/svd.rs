@@ -2,12 +2,13 @@
 
 use num_traits::{Float, One};
 
+use crate::Refusal;
 use crate::arena::Arena;
 use crate::condense::Bidiagonal;
 use crate::divide::{Divide, Kind};
 use crate::householder::Blocks;
 use crate::matrix::{conjugate, normalize, store};
-use crate::problem::{Basis, Call, Driver, Failure};
+use crate::problem::{Basis, Call, Driver};
 use crate::qr::Factors;
 use crate::scalar::{Real, Scalar};
 use crate::strips::Strips;
@@ -60,7 +61,7 @@ impl<'a, T: Scalar> Svd<'a, T> {
 }
 
 impl<T: Scalar> Driver<T> for Svd<'_, T> {
-    fn run(&mut self, Call { a, mut results, team, .. }: Call<'_, T>) -> Result<(), Failure> {
+    fn run(&mut self, Call { a, mut results, team, .. }: Call<'_, T>) -> Result<(), Refusal> {
         let Svd { strips, matrix, bidiagonal, divide, blocks, vectors } = self;
         let is_wide = a.rows() < a.columns();
         let a = if is_wide { a.transpose() } else { a };

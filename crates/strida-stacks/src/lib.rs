@@ -28,6 +28,7 @@ mod transfer;
 
 pub use program::{Program, Worker};
 use strida_element::DType;
+pub use strida_element::Refusal;
 
 /// The most rows of `a` in [`Routine::Lu`], and the most singular values or eigenvalues.
 pub const MAX_SIDE: usize = 64;
@@ -83,19 +84,6 @@ pub struct Stack {
     pub rows: Axis,
     /// The axis that counts its columns.
     pub columns: Axis,
-}
-
-/// Why a routine cannot take a matrix.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Refusal {
-    /// A solve met a pivot of exactly zero.
-    Singular,
-    /// Cholesky's method met a pivot that is not a positive number.
-    Indefinite,
-    /// An iterative routine was given NaN or an infinity.
-    NotFinite,
-    /// An iterative routine ran out of steps.
-    NoConvergence,
 }
 
 /// A matrix that was refused. The least of several is the first in the batch.

@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use smallvec::SmallVec;
 use strida_core::op::linalg::{Linalg, Refusal, Side, Transpose, Triangle, Vectors};
 use strida_core::{PerAxis, Result, Spec};
-use strida_linalg::{Basis, Failure, Form, Operands, Problem, Routine, Sides, Strided};
+use strida_linalg::{Basis, Form, Operands, Problem, Routine, Sides, Strided};
 
 use crate::axes::{Axes, Axis, merge, offset, volume};
 use crate::task::{Address, Job, Split, Task};
@@ -123,7 +123,7 @@ impl Dense {
     /// # Safety
     ///
     /// As for [`Task::run`], and no other thread has this index or this seat.
-    unsafe fn run_one(&self, job: Job<'_>, seat: usize, index: usize) -> std::result::Result<(), Failure> {
+    unsafe fn run_one(&self, job: Job<'_>, seat: usize, index: usize) -> std::result::Result<(), Refusal> {
         let place = |operand: usize, origin: Address, side: usize| {
             let elements = offset(&self.matrices, operand, index) + offset(&self.sides, operand, side);
             let start = origin.get().wrapping_offset(elements.wrapping_mul(self.problem.dtype.size() as isize));
@@ -157,19 +157,13 @@ impl Task for Dense {
             let is_wanted = |index: &usize| earliest().is_none_or(|(failed, _)| *index < failed);
             for index in claims.flatten().filter(is_wanted) {
                 // SAFETY: the caller's conditions are passed on, and seats and claims are distinct.
-                if let Err(failure) = unsafe { self.run_one(job, seat, index) } {
+                if let Err(refusal) = unsafe { self.run_one(job, seat, index) } {
                     let mut earliest = earliest();
-                    *earliest = earliest.filter(|&(failed, _)| failed < index).or(Some((index, failure)));
+                    *earliest = earliest.filter(|&(failed, _)| failed < index).or(Some((index, refusal)));
                 }
             }
         });
-        let Some((index, failure)) = *earliest() else { return Ok(()) };
-        let refusal = match failure {
-            Failure::Singular => Refusal::Singular,
-            Failure::Indefinite => Refusal::Indefinite,
-            Failure::NotFinite => Refusal::NotFinite,
-            Failure::NoConvergence => Refusal::NoConvergence,
-        };
+        let Some((index, refusal)) = *earliest() else { return Ok(()) };
         Err(self.op.refuse(refusal, &self.batch, offset(&self.matrices, NUMBER, index) as usize))
     }
 }

@@ -3,9 +3,9 @@
 use std::mem::MaybeUninit;
 use std::sync::Mutex;
 
-use strida_core::op::linalg::{Linalg, Refusal, Side, Transpose, Triangle, Vectors};
+use strida_core::op::linalg::{Linalg, Side, Transpose, Triangle, Vectors};
 use strida_core::{Kind, Layout, PerAxis, Result, Spec};
-use strida_stacks::{self as stacks, Failure, MAX_SIDE, Program, Routine, Stack, Triangular, Worker};
+use strida_stacks::{Failure, MAX_SIDE, Program, Routine, Stack, Triangular, Worker};
 use strida_threads::piece;
 
 use crate::task::{Job, Scratch, Split, Task};
@@ -138,12 +138,6 @@ impl Task for Stacks {
             }
         });
         let Ok(Some(Failure { matrix, refusal })) = earliest.into_inner() else { return Ok(()) };
-        let refusal = match refusal {
-            stacks::Refusal::Singular => Refusal::Singular,
-            stacks::Refusal::Indefinite => Refusal::Indefinite,
-            stacks::Refusal::NotFinite => Refusal::NotFinite,
-            stacks::Refusal::NoConvergence => Refusal::NoConvergence,
-        };
         Err(self.op.refuse(refusal, &self.batch, matrix))
     }
 }

@@ -8,9 +8,9 @@ use std::ops::Range;
 
 use num_traits::{Float, One, Zero};
 
+use crate::Refusal;
 use crate::kernel;
 use crate::matrix::{largest, load, rescale};
-use crate::problem::Failure;
 use crate::scalar::{Real, Scalar};
 use crate::team::Team;
 use crate::view::{MatMut, MatRef};
@@ -37,7 +37,7 @@ impl<R: Real> Balance<R> {
         a: MatRef<'_, T>,
         scales: bool,
         team: Team<'_>,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, Refusal> {
         let n = a.rows();
         load(b.as_mut(), a, team);
         // Norms must not overflow.

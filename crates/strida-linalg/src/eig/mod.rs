@@ -17,11 +17,12 @@ use self::block::Block;
 use self::schur::Deflation;
 use self::sweep::Similarity;
 use self::vectors::Vectors;
+use crate::Refusal;
 use crate::arena::Arena;
 use crate::condense::Hessenberg;
 use crate::householder::Blocks;
 use crate::matrix::{clear, normalize};
-use crate::problem::{Call, Driver, Failure};
+use crate::problem::{Call, Driver};
 use crate::scalar::{Real, Scalar};
 use crate::view::MatMut;
 
@@ -61,7 +62,7 @@ impl<'a, T: Scalar> Eig<'a, T> {
 }
 
 impl<T: Scalar> Driver<T> for Eig<'_, T> {
-    fn run(&mut self, Call { a, mut results, team, .. }: Call<'_, T>) -> Result<(), Failure> {
+    fn run(&mut self, Call { a, mut results, team, .. }: Call<'_, T>) -> Result<(), Refusal> {
         let (Eig { h, hessenberg, deflation, desks, vectors }, n) = (self, a.rows());
         // SAFETY: the complex values come first, and the complex vectors follow.
         let (mut values, mut result) =

@@ -11,11 +11,11 @@ use num_traits::{Float, Zero};
 use super::block::Block;
 use super::sweep::{MAX_BULGES, MAX_WINDOW, Similarity};
 use super::tiny;
+use crate::Refusal;
 use crate::arena::Arena;
 use crate::condense::Hessenberg;
 use crate::householder::Blocks;
 use crate::matrix::{clear, copy, largest, set_identity};
-use crate::problem::Failure;
 use crate::product::{self, conjugated_if};
 use crate::scalar::Scalar;
 use crate::view::{MatMut, MatRef};
@@ -45,13 +45,13 @@ impl<T: Scalar> Similarity<'_, '_, T> {
         &mut self,
         first: usize,
         mut deflation: Option<&mut Deflation<'_, T>>,
-    ) -> Result<(), Failure> {
+    ) -> Result<(), Refusal> {
         let (mut end, mut stalls, mut shifts) = (self.n, 0, Vec::new());
         while end > first + 1 {
             let floor = match stalls {
                 ..RELAXED => tiny(),
                 RELAXED..MAX_SWEEPS => largest(self.h.as_ref())? * T::Re::epsilon() + tiny::<T::Re>(),
-                _ => return Err(Failure::NoConvergence),
+                _ => return Err(Refusal::NoConvergence),
             };
             let block = self.last_block(first..end, floor);
             if block.len() <= 2 {
@@ -139,7 +139,7 @@ impl<'a, T: Scalar> Deflation<'a, T> {
         block: Range<usize>,
         floor: T::Re,
         shifts: &mut Vec<Block<T>>,
-    ) -> Result<usize, Failure> {
+    ) -> Result<usize, Refusal> {
         let Deflation { window: t, transforms: [v, q, both], hessenberg, blocks } = self;
         let (rows, team) = (window_rows(block.len()), whole.team.alone());
         let (window, inner) = (block.end - rows..block.end, 1..rows + 1);

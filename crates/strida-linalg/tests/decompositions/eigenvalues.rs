@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use strida_element::c128;
-use strida_linalg::{Failure, Routine};
+use strida_linalg::{Refusal, Routine};
 
 use crate::families::{Draws, for_each_matrix, squares};
 use crate::matrix::Matrix;
@@ -142,7 +142,7 @@ fn eigenvalues_of_a_shuffled_triangle_are_its_diagonal() {
 fn what_is_not_finite_is_refused() {
     for (setup, bad) in Setup::each(0).flat_map(|setup| [f64::NAN, f64::INFINITY].map(|bad| (setup, bad))) {
         let a = Matrix::identity(40).masked(bad, |i, j| (i, j) != (39, 3));
-        assert_eq!(setup.run::<1>(Routine::Eig { vectors: false }, &a), Err(Failure::NotFinite));
-        assert_eq!(setup.run::<1>(Routine::Eigh { upper: false, vectors: false }, &a), Err(Failure::NotFinite));
+        assert_eq!(setup.run::<1>(Routine::Eig { vectors: false }, &a), Err(Refusal::NotFinite));
+        assert_eq!(setup.run::<1>(Routine::Eigh { upper: false, vectors: false }, &a), Err(Refusal::NotFinite));
     }
 }

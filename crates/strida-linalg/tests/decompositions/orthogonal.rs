@@ -1,6 +1,6 @@
 //! QR and the singular value decomposition.
 
-use strida_linalg::{Basis, Failure, Routine};
+use strida_linalg::{Basis, Refusal, Routine};
 
 use crate::families::{Draws, for_each_matrix, rectangles};
 use crate::matrix::Matrix;
@@ -127,7 +127,7 @@ fn qr_passes_on_what_is_not_finite_and_svd_refuses_it() {
         {
             let a = Draws(2).matrix(setup, m, n).masked(bad, |i, j| (i, j) != at);
             assert!(!setup.run::<2>(Routine::Qr(Some(Basis::Thin)), &a).unwrap()[1].is_finite());
-            assert_eq!(setup.run::<1>(Routine::Svd(None), &a), Err(Failure::NotFinite));
+            assert_eq!(setup.run::<1>(Routine::Svd(None), &a), Err(Refusal::NotFinite));
         }
     }
 }

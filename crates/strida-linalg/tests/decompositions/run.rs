@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use strida_element::{DType, c128};
-use strida_linalg::{Basis, Failure, Operands, Problem, Routine, Sides, Strided};
+use strida_linalg::{Basis, Operands, Problem, Refusal, Routine, Sides, Strided};
 use strida_threads::Pool;
 
 use crate::matrix::Matrix;
@@ -135,12 +135,12 @@ impl Setup {
     }
 
     /// The results of a routine that takes no sides.
-    pub(crate) fn run<const N: usize>(self, routine: Routine, a: &Matrix) -> Result<[Matrix; N], Failure> {
+    pub(crate) fn run<const N: usize>(self, routine: Routine, a: &Matrix) -> Result<[Matrix; N], Refusal> {
         self.run_with(routine, a, &[]).map(|results| results.try_into().unwrap())
     }
 
     /// The results, or a solution for each side.
-    pub(crate) fn run_with(self, routine: Routine, a: &Matrix, sides: &[Matrix]) -> Result<Vec<Matrix>, Failure> {
+    pub(crate) fn run_with(self, routine: Routine, a: &Matrix, sides: &[Matrix]) -> Result<Vec<Matrix>, Refusal> {
         let Setup { dtype, threads, .. } = self;
         let (m, n, k, real) = (a.rows, a.columns, a.rows.min(a.columns), dtype.real());
         let (complex, columns) =

@@ -1,6 +1,6 @@
 //! Cholesky's factorisation, LU, solves and the inverse.
 
-use strida_linalg::{Failure, Form, Routine};
+use strida_linalg::{Form, Refusal, Routine};
 
 use crate::families::{Draws, for_each_matrix, rectangles, squares};
 use crate::matrix::Matrix;
@@ -24,7 +24,7 @@ fn cholesky_factors_the_triangle_that_it_reads() {
         setup.assert_near(&(&l * &l.adjoint()), &a, a.norm(), &what);
         for (bad, at) in [(0.0, 0), (-scale, a.rows - 1), (f64::NAN, a.rows / 2)] {
             let a = a.masked(bad, |i, j| (i, j) != (at, at));
-            assert_eq!(setup.run::<1>(Routine::Cholesky { upper }, &a), Err(Failure::Indefinite), "{what}");
+            assert_eq!(setup.run::<1>(Routine::Cholesky { upper }, &a), Err(Refusal::Indefinite), "{what}");
         }
     }
 }
@@ -114,7 +114,7 @@ fn a_zero_pivot_is_singular_and_nan_is_passed_on() {
         let singular = a.masked(0.0, |_, j| j != n / 2);
         let form = Form { upper: true, conjugate: false, unit_diagonal: false };
         for routine in [Routine::Inverse, Routine::Solve { sides: 1 }, Routine::TriangularSolve { form, sides: 1 }] {
-            assert_eq!(setup.run_with(routine, &singular, &side), Err(Failure::Singular), "{what}");
+            assert_eq!(setup.run_with(routine, &singular, &side), Err(Refusal::Singular), "{what}");
             let results = setup.run_with(routine, &a.masked(f64::NAN, |i, j| (i, j) != (0, n - 1)), &side).unwrap();
             assert!(results[0].norm().is_nan(), "{what}");
         }
