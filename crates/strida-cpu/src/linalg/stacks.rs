@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use strida_core::op::linalg::{Linalg, Side, Transpose, Triangle, Vectors};
 use strida_core::{Kind, Layout, PerAxis, Result, Spec};
-use strida_stacks::{Failure, MAX_SIDE, Program, Routine, Stack, Triangular, Worker};
+use strida_stacks::{self as stacks, Failure, MAX_SIDE, Program, Routine, Stack, Triangular, Worker};
 use strida_threads::piece;
 
 use crate::task::{Job, Scratch, Split, Task};

@@ -274,7 +274,8 @@ fn a_lattice_of_hundreds_of_indices_counts_its_domino_tilings() {
 #[test]
 fn ellipses_and_single_elements_broadcast_and_the_result_may_be_implied() {
     let ones = |shape: &[usize]| Tensor::ones(shape, DType::I32).unwrap();
-    let cases: [(&str, &[&[usize]], &[usize], i32); 9] = [
+    type Shape = &'static [usize];
+    let cases: [(&str, &[Shape], Shape, i32); 9] = [
         ("...ij,...jk", &[&[5, 1, 2, 3], &[4, 3, 6]], &[5, 4, 2, 6], 3),
         ("i...j -> j...", &[&[2, 3, 4, 5]], &[5, 3, 4], 2),
         ("ba", &[&[2, 3]], &[3, 2], 1),
