@@ -18,6 +18,7 @@ const MAX_SIDE: usize = 16;
 const MIN_COLUMNS: usize = 16;
 /// The vectors of the large operand in a unit of work. More share the cost of starting one, and leave the nearest cache.
 const UNIT_VECTORS: usize = 256;
+const _: () = assert!(UNIT_VECTORS >= 2 * MAX_SIDE, "a unit holds both of two steps that overlap");
 
 /// An axis that vectors step along `step` indices at a time. The last step overlaps the one before, to stay inside.
 #[derive(Clone, Copy)]

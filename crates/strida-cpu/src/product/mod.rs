@@ -1,7 +1,8 @@
 //! Matrix products and contractions: the choice of a method.
 //!
 //! What is a batch of matrix products as it lies goes to `strida-gemm` whole. What has too little arithmetic for a tile
-//! of registers is a fused product and sum. A small operand on a large one is [`gated`]. The rest is cut into [`boxes`], each of which is packed and multiplied.
+//! of registers is a fused product and sum. A small operand on a large one is [`gated`]. The
+//! rest is cut into [`boxes`], each of which is packed and multiplied.
 
 mod boxes;
 mod cut;

@@ -6,6 +6,8 @@ mod plan;
 mod search;
 mod subscripts;
 
+use std::borrow::Cow;
+
 use strida_core::layout::{AxisSet, MAX_RANK, broadcast_shapes, resolve_axis};
 use strida_core::op::{Contract, Op};
 use strida_core::{DType, Kind, PerAxis, Result, error};
@@ -68,7 +70,7 @@ impl Tensor {
                 .ok_or_else(|| error!(Shape, NAME, "the other axes do not broadcast together"))?;
             let dtype = numeric_dtype(NAME, &[&a, &b])?;
             if a.dtype.kind() == Kind::Complex {
-                // The conjugates are then never stored.
+                // These fuse, which spares a copy of the conjugates.
                 return a.conj()?.multiply(b)?.sum(-1);
             }
             let batch: PerAxis<_> = (0..shape.len() as isize - 1).collect();
@@ -106,10 +108,18 @@ impl Tensor {
             }
             let dtype = numeric_dtype(name, &[self, other])?;
             let op = Op::Contract(Contract { operands: [&left, &right], result: &result });
-            Tensor::apply(&op, &[&*self.converted(dtype, name)?, &*other.converted(dtype, name)?])
+            Tensor::apply(&op, &[&*promoted(Cow::Borrowed(self), dtype)?, &*promoted(Cow::Borrowed(other), dtype)?])
         };
         run().map_err(|error| error.during(name).with([self.spec(), other.spec()]))
     }
+}
+
+/// `x` in `dtype`. Elements that it repeats are converted once.
+fn promoted(x: Cow<'_, Tensor>, dtype: DType) -> Result<Cow<'_, Tensor>> {
+    if x.dtype == dtype {
+        return Ok(x);
+    }
+    x.unbroadcast().cast(dtype)?.eval()?.broadcast_to(x.shape()).map(Cow::Owned)
 }
 
 /// The dtype that `operands` promote to, which must have sums.

@@ -11,9 +11,9 @@ use strida_core::{DType, Layout, PerAxis, Result, error};
 
 use super::einsum::Path;
 use super::network::{Index, Network};
-use super::numeric_dtype;
 use super::search::{Graph, Legs, Pair};
 use super::subscripts::NAME;
+use super::{numeric_dtype, promoted};
 use crate::Tensor;
 
 /// The index of each axis of a tensor.
@@ -187,12 +187,7 @@ impl Plan {
 
 impl Preparation {
     fn run<'a>(&self, operand: &'a Tensor, dtype: DType, working: DType) -> Result<Cow<'a, Tensor>> {
-        let mut tensor = arranged(Cow::Borrowed(operand), &self.arrangement)?;
-        for dtype in [dtype, working] {
-            if tensor.dtype != dtype {
-                tensor = Cow::Owned(tensor.cast(dtype)?);
-            }
-        }
+        let tensor = promoted(promoted(arranged(Cow::Borrowed(operand), &self.arrangement)?, dtype)?, working)?;
         Ok(if self.summed.is_empty() { tensor } else { Cow::Owned(tensor.sum_as(&self.summed[..], working)?) })
     }
 }

@@ -5,10 +5,11 @@ use strida_core::op::linalg::Linalg;
 use strida_core::{DType, Kind, Result, s};
 
 use super::call::{Precision, call};
+use super::range::{Scaled, times_power_of_two};
 use super::{diagonal, peek};
 use crate::{Scan, Tensor, TensorResult};
 
-/// An exponent of two that takes any number near 1 out of the range of `f64`, while half of it stays within.
+/// An exponent of two that takes any number near 1 out of the range of `f64`, while a third of it stays within.
 const FAR_EXPONENT: f64 = 2000.0;
 
 /// A determinant as `sign * exp(log_abs)`.
@@ -35,10 +36,23 @@ pub fn det(a: &Tensor) -> Result<Tensor> {
 /// The determinant's sign and logarithm, which stay in range when it does not.
 pub fn slogdet(a: &Tensor) -> Result<LogDet> {
     let [sign, log_abs] = call("slogdet", [a], |[a]| {
-        let (pivots, parity) = pivots(a)?;
-        Ok([pivots.sign().prod(-1).multiply(parity).add(0.0)?, pivots.abs().log().sum(-1)?])
+        let [sign, log_abs] = sign_and_logarithm(a)?;
+        if peek::is_within(&log_abs, f64::NEG_INFINITY, f64::MAX)? {
+            return Ok([sign, log_abs]);
+        }
+        // Elimination may have overflowed.
+        let scaled = Scaled::matrices(a)?;
+        let Some(exponent) = scaled.exponent() else { return Ok([sign, log_abs]) };
+        let ([other_sign, other], holds) = (sign_and_logarithm(&scaled.unit)?, log_abs.less(f64::INFINITY)?);
+        let other = other + exponent.squeeze([-2, -1])? * (a.side()? as f64 * std::f64::consts::LN_2);
+        Ok([holds.select(sign, other_sign)?, holds.select(log_abs, other)?])
     })?;
     Ok(LogDet { sign, log_abs })
+}
+
+fn sign_and_logarithm(a: &Tensor) -> Result<[Tensor; 2]> {
+    let (pivots, parity) = pivots(a)?;
+    Ok([pivots.sign().prod(-1).multiply(parity).add(0.0)?, pivots.abs().log().sum(-1)?])
 }
 
 /// The diagonal of U, and the parity of the rows' order.
@@ -71,10 +85,4 @@ fn rescaled_product(factors: &Tensor, sign: &Tensor) -> Result<Tensor> {
     let near_one = times_power_of_two(factors, &(exponents.narrow(-1, 0, n) - exponents.narrow(-1, 1, n))?)?;
     let exponent = exponents.slice(s![Ellipsis, -1]).clamp(-FAR_EXPONENT, FAR_EXPONENT)?;
     times_power_of_two(&near_one.cumulative_prod(-1).slice(s![Ellipsis, -1]).multiply(sign)?, &exponent)
-}
-
-/// `x * 2^exponent`, in two steps, since the power itself may be out of range.
-fn times_power_of_two(x: &Tensor, exponent: &Tensor) -> Result<Tensor> {
-    let half = (exponent * 0.5).trunc()?;
-    x * half.exp2() * (exponent - &half).exp2()?
 }

@@ -39,8 +39,8 @@ pub fn expm(a: &Tensor) -> Result<Tensor> {
             return a.exp();
         }
         let scheme = if a.dtype.real() == DType::F32 { SINGLE } else { DOUBLE };
-        let (a, first_halvings) = scheme.keep_powers_finite(&a.contiguous()?)?;
-        let (powers, halvings) = scheme.scaled_powers(&a)?;
+        let (powers, first_halvings) = scheme.finite_powers(&a.contiguous()?)?;
+        let (powers, halvings) = scheme.scaled(&powers)?;
         let squarings = match first_halvings {
             Some(first_halvings) => (halvings + first_halvings)?,
             None => halvings,
@@ -50,23 +50,30 @@ pub fn expm(a: &Tensor) -> Result<Tensor> {
 }
 
 impl Scheme {
-    /// `a`, with any matrix whose powers might overflow halved until they cannot, and perhaps how often each was.
-    fn keep_powers_finite(self, a: &Tensor) -> Result<(Tensor, Option<Tensor>)> {
-        let limit = Precision::of(a.dtype).huge.powf(1.0 / self.powers as f64) / (4 * a.side()?) as f64;
-        let peak = a.abs().max([-2, -1])?;
-        if peek::is_within(&peak, 0.0, limit)? {
-            return Ok((a.clone(), None));
+    /// The powers of `a` from the first. A matrix whose powers overflow is first halved until they cannot, and then
+    /// the second result says how often. No other is, since that would lose the small elements of an unbalanced one.
+    fn finite_powers(self, a: &Tensor) -> Result<(Vec<Tensor>, Option<Tensor>)> {
+        let (huge, powers) = (Precision::of(a.dtype).huge, self.powers_of(a.clone())?);
+        let size = measure(&powers[self.powers - 1], MatrixNorm::MaxRow)?;
+        if peek::is_within(&size, 0.0, huge)? {
+            return Ok((powers, None));
         }
-        let halvings = halvings(&peak, limit)?;
-        Ok(((a * halvings.negative().exp2()?.per_matrix())?, Some(halvings)))
+        let limit = huge.powf(1.0 / self.powers as f64) / (4 * a.side()?) as f64;
+        let halvings = size.isfinite().select(0.0, halvings(&a.abs().max([-2, -1])?, limit))?;
+        Ok((self.powers_of((a * halvings.negative().exp2()?.per_matrix())?)?, Some(halvings)))
     }
 
-    /// The powers from the first, along a new first axis, of `a` halved until it is within reach; and how often it was.
-    fn scaled_powers(self, a: &Tensor) -> Result<(Tensor, Tensor)> {
-        let mut powers = vec![a.clone()];
+    fn powers_of(self, a: Tensor) -> Result<Vec<Tensor>> {
+        let mut powers = vec![a];
         for last in 0..self.powers - 1 {
             powers.push(powers[last].matmul(&powers[0])?);
         }
+        Ok(powers)
+    }
+
+    /// The `powers` along a new first axis, with each matrix halved until it is within reach; and how often it was.
+    fn scaled(self, powers: &[Tensor]) -> Result<(Tensor, Tensor)> {
+        let a = &powers[0];
         // Each term that the polynomial leaves out is an earlier one times the power of its degree, which is a power of
         // either of these two. So the smaller bounds them all.
         let size = |power: usize| measure(&powers[power - 1], MatrixNorm::MaxRow).pow(1.0 / power as f64);
@@ -74,7 +81,7 @@ impl Scheme {
         let mut shape = vec![1; a.rank() + 1];
         shape[0] = self.powers;
         let exponents = constant(a, (1..=self.powers).map(|power| -(power as f64)), &shape).cast(halvings.dtype);
-        Ok((stack(&powers, 0).multiply(exponents.multiply(halvings.per_matrix()).exp2())?, halvings))
+        Ok((stack(powers, 0).multiply(exponents.multiply(halvings.per_matrix()).exp2())?, halvings))
     }
 
     /// The Taylor polynomial without its constant term, by Paterson and Stockmeyer's method: Horner's rule in the

@@ -72,7 +72,9 @@ pub fn lu(a: &Tensor) -> Result<Lu> {
         let (_, m, n) = a.matrices()?;
         let (k, identity) = (m.min(n), a.identity(m, m)?);
         let places = |len: usize| Tensor::arange(0, len, 1, DType::I64)?.to_context(a.context());
-        let is_below = places(m).unsqueeze(1).greater(places(n))?;
+        // An empty batch reads none of the mask, however large its matrices are.
+        let [rows_masked, columns_masked] = [m, n].map(|len| if a.is_empty() { len.min(1) } else { len });
+        let is_below = places(rows_masked).unsqueeze(1).greater(places(columns_masked)).eval().broadcast_to([m, n])?;
         let l = is_below.narrow(-1, 0, k).select(factors.narrow(-1, 0, k), identity.narrow(-1, 0, k))?;
         let u = is_below.narrow(-2, 0, k).select(0.0, factors.narrow(-2, 0, k))?;
         Ok([identity.take(&rows, 0)?, l, u, parity])

@@ -5,6 +5,7 @@ use strida_core::op::linalg::Triangle;
 use strida_core::{Kind, Result, error};
 
 use super::call::{Precision, call};
+use super::range::Scaled;
 use super::solve::substitute;
 use super::{Extent, Qr, Svd, adjoint, diagonal, peek, qr, qr_r, svd, svdvals};
 use crate::{Tensor, TensorResult, concat};
@@ -22,21 +23,25 @@ pub enum Tolerance<'a> {
 }
 
 impl Tolerance<'_> {
+    fn check(fraction: f64) -> Result<f64> {
+        let refusal = || error!(Value, "tolerance", "expected a tolerance that is not negative, but it is {fraction}");
+        (fraction >= 0.0).then_some(fraction).ok_or_else(refusal)
+    }
+
     /// Which of `s`, the singular values of `a`, are above the tolerance.
     fn keeps(self, a: &Tensor, s: &Tensor) -> Result<Tensor> {
         let (batch, m, n) = a.matrices()?;
         let largest = s.narrow(-1, 0, m.min(n).min(1));
         s.greater(match self {
             Tolerance::Rounding => largest * (m.max(n) as f64 * Precision::of(s.dtype).epsilon),
-            Tolerance::Relative(fraction) if fraction >= 0.0 => largest * fraction,
-            Tolerance::Relative(fraction) => {
-                Err(error!(Value, "tolerance", "expected a tolerance that is not negative, but it is {fraction}"))
-            }
+            Tolerance::Relative(fraction) => largest * Tolerance::check(fraction)?,
             Tolerance::PerMatrix(fractions) if fractions.dtype.kind() == Kind::Complex => {
                 Err(error!(DType, "tolerance", "expected real tolerances"))
             }
             Tolerance::PerMatrix(fractions) => {
-                largest * fractions.cast(s.dtype).maximum(0.0).broadcast_to(batch).unsqueeze(-1)
+                let (fractions, (least, _)) = (fractions.cast(s.dtype), peek::extremes(fractions)?);
+                Tolerance::check(least)?;
+                largest * fractions.broadcast_to(batch).unsqueeze(-1)
             }
         })
     }
@@ -57,14 +62,15 @@ pub struct LeastSquares {
 
 /// The number of singular values above the `tolerance`, as `i64`.
 pub fn matrix_rank(a: &Tensor, tolerance: Tolerance<'_>) -> Result<Tensor> {
-    call("matrix_rank", [a], |[a]| tolerance.keeps(a, &svdvals(a)?).sum(-1))
+    call("matrix_rank", [a], |[a]| tolerance.keeps(a, &svdvals(&Scaled::matrices(a)?.unit)?).sum(-1))
 }
 
 /// The Moore–Penrose pseudo-inverse.
 pub fn pinv(a: &Tensor, tolerance: Tolerance<'_>) -> Result<Tensor> {
     call("pinv", [a], |[a]| {
-        let factors = svd(a, Extent::Thin)?;
-        solve_by_svd(&factors, &tolerance.keeps(a, &factors.s)?, &adjoint(&factors.u)?)
+        let scaled = Scaled::matrices(a)?;
+        let factors = svd(&scaled.unit, Extent::Thin)?;
+        scaled.restore(solve_by_svd(&factors, &tolerance.keeps(a, &factors.s)?, &adjoint(&factors.u)?)?, -1.0)
     })
 }
 
@@ -74,8 +80,11 @@ pub fn pinv(a: &Tensor, tolerance: Tolerance<'_>) -> Result<Tensor> {
 pub fn lstsq(a: &Tensor, b: &Tensor, tolerance: Tolerance<'_>) -> Result<LeastSquares> {
     let [solution, residuals, rank, singular_values] = call("lstsq", [a, b], |[a, b]| {
         let columns = if b.rank() == 1 { b.unsqueeze(-1)? } else { b.clone() };
-        let [x, rank, s] = solve_columns(a, &columns, tolerance)?;
-        let residuals = (columns - a.matmul(&x)).abs().square().sum(-2)?;
+        columns.matrices()?;
+        let (a, columns) = (Scaled::matrices(a)?, Scaled::new(&columns, &[-2])?);
+        let [x, rank, s] = solve_columns(&a.unit, &columns.unit, tolerance)?;
+        let residuals = columns.restore_vectors((&columns.unit - a.unit.matmul(&x)).abs().square().sum(-2)?, 2.0)?;
+        let (x, s) = (columns.restore_ratio(x, &a)?, a.restore_vectors(s, 1.0)?);
         Ok([if b.rank() == 1 { x.squeeze([-1])? } else { x }, residuals, rank, s])
     })?;
     Ok(LeastSquares { solution, residuals, rank, singular_values })

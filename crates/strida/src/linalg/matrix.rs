@@ -50,6 +50,8 @@ impl Tensor {
 
     /// Ones on the diagonal of a matrix with this tensor's dtype and context.
     pub(super) fn identity(&self, rows: usize, columns: usize) -> Result<Tensor> {
-        Tensor::shifted_eye([rows, columns], 0, self.dtype)?.to_context(self.context())
+        // An empty batch reads none of it, however large its matrices are.
+        let shape = if self.matrices()?.0.contains(&0) { [1, 1] } else { [rows, columns] };
+        Tensor::shifted_eye(shape, 0, self.dtype)?.to_context(self.context()).broadcast_to([rows, columns])
     }
 }

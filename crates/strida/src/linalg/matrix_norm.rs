@@ -6,6 +6,7 @@ use strida_core::op::linalg::{Linalg, Triangle, Triangular};
 
 use super::call::call;
 use super::norm::{euclidean, largest};
+use super::range::Scaled;
 use super::solve::substitute;
 use super::{diagonal, svdvals, triangular_solve};
 use crate::{Tensor, TensorResult};
@@ -74,6 +75,7 @@ pub fn matrix_norm_over(a: &Tensor, norm: MatrixNorm, axes: MatrixAxes) -> Resul
 /// singular values, and the matrix need not be square.
 pub fn cond(a: &Tensor, norm: MatrixNorm) -> Result<Tensor> {
     call("cond", [a], |[a]| {
+        let a = &Scaled::matrices(a)?.unit;
         let ratio = match norm {
             MatrixNorm::Spectral => from_singular_values(a, |s| s.max(-1)? / s.min(-1)),
             MatrixNorm::MinSingular => from_singular_values(a, |s| s.min(-1)? / s.max(-1)),

@@ -30,6 +30,7 @@ mod matrix_norm;
 mod norm;
 mod peek;
 mod product;
+mod range;
 mod solve;
 mod spectrum;
 mod split;

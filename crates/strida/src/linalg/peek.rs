@@ -1,8 +1,8 @@
 //! The only place where linear algebra reads values back to decide what to run.
 //!
 //! [`is_within`] guards shortcuts: a caller gives the same results if it always answers no, so a trace, which has no
-//! values, may do that. [`extremes`] gives counts that nothing else can: the squarings of `expm`, and the rank that a
-//! cutoff leaves.
+//! values, may do that. [`extremes`] gives what nothing else can: the squarings of `expm`, the rank that a cutoff
+//! leaves, and whether tolerances are valid.
 
 use strida_core::Result;
 

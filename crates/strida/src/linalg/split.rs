@@ -6,6 +6,7 @@ use strida_core::layout::{AxisSet, resolve_axis};
 use strida_core::{DType, PerAxis, Result, error};
 
 use super::call::call;
+use super::range::Scaled;
 use super::{Extent, Qr, Svd, peek, qr, svd};
 use crate::{Tensor, TensorResult};
 
@@ -96,8 +97,9 @@ impl Truncation {
         } else if let Some(cutoff) = self.cutoff.filter(|cutoff| cutoff.is_nan() || *cutoff < 0.0) {
             return Err(error!(Value, "svd_split", "expected `cutoff` not to be negative, but it is {cutoff}"));
         }
-        let Svd { u, s, vh } = svd(matrix, Extent::Thin)?;
-        let (all, weights) = (s.len(), weights(&s)?);
+        let scaled = Scaled::matrices(matrix)?;
+        let Svd { u, s, vh } = svd(&scaled.unit, Extent::Thin)?;
+        let (all, weights, s) = (s.len(), weights(&s)?, scaled.restore_vectors(s, 1.0)?);
         let mut rank = self.max_rank.map_or(all, |most| most.min(all));
         if let Some(cutoff) = self.cutoff {
             let (needed, _) = peek::extremes(&weights.flip([0]).cumulative_sum(0).greater(cutoff).sum(0)?)?;

@@ -342,6 +342,13 @@ fn a_contraction_never_copies_an_operand() {
         let usage = context.memory_use();
         assert!(usage.peak - usage.live < a.len(), "{subscripts} took {usage:?} for {} results", result.len());
     }
+
+    let context = with_threads(2);
+    let ones = |dtype| Tensor::ones([2000], dtype).unwrap().to_context(&context).unwrap();
+    let repeated = ones(DType::F32).broadcast_to([8000, 2000]).unwrap();
+    einsum("ij,j", &[&repeated, &ones(DType::F64)]).unwrap();
+    repeated.tensordot(&ones(DType::F64), [1], [0]).unwrap();
+    assert!(context.memory_use().peak < repeated.len());
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod composed;
 mod edges;
+mod extremes;
 mod factors;
 mod matrices;
 mod norms;
