@@ -52,6 +52,11 @@ pub unsafe trait Backend: Send + Sync + 'static {
     /// Whether the backend has its own kernel for a composite `op`. If not, the operation runs as its definition.
     fn overrides(&self, op: &Op<'_>, inputs: &[Spec<'_>]) -> bool;
 
+    /// The size of the [packed](crate::op::Pack) form of `right`, if a matrix product with `left` is faster from it.
+    fn packed_bytes(&self, _left: Spec<'_>, _right: Spec<'_>) -> Option<usize> {
+        None
+    }
+
     /// Decides how to run `op`. The inputs and outputs have passed [`Op::infer`], and no output is empty.
     fn plan(&self, op: &Op<'_>, inputs: &[Spec<'_>], outputs: &[Spec<'_>]) -> Result<Box<dyn Plan>>;
 

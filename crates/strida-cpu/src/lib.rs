@@ -121,10 +121,15 @@ unsafe impl Backend for Cpu {
             Op::Rows(op) => rows::overrides(op, inputs),
             Op::Window(op) => window::overrides(op, inputs),
             Op::Attention(_) => true,
+            Op::Product(op) => product::compiled::overrides(op, inputs),
             #[cfg(feature = "linalg")]
             Op::Linalg(op) => linalg::overrides(op, inputs),
             _ => false,
         }
+    }
+
+    fn packed_bytes(&self, left: Spec<'_>, right: Spec<'_>) -> Option<usize> {
+        product::compiled::packed_bytes(left, right)
     }
 
     fn plan(&self, op: &Op<'_>, inputs: &[Spec<'_>], outputs: &[Spec<'_>]) -> Result<Box<dyn Plan>> {

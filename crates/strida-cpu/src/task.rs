@@ -49,6 +49,8 @@ pub(crate) fn plan(op: &Op<'_>, inputs: &[Spec<'_>], outputs: &[Spec<'_>], threa
         Op::Fused(program) => Box::new(map::Map::of_program(program, inputs, outputs, threads)),
         Op::Reduce(reduce) => Box::new(reduce::Reducer::new(&reduce, inputs, threads)?),
         Op::Matmul => product::matmul(inputs, output, threads),
+        Op::Product(op) => product::compiled::plan(op, inputs, output, threads),
+        Op::Pack(_) => product::compiled::pack(inputs[0], threads),
         Op::Contract(op) => product::contract(op, inputs, output, threads),
         Op::Gather(op) => Box::new(index::Gather::new(op, inputs, output, threads)),
         Op::Scatter(op) => Box::new(index::Scatter::new(op, inputs, output, threads)),

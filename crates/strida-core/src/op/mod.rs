@@ -10,6 +10,7 @@ pub(crate) mod element;
 mod index;
 mod matmul;
 mod movement;
+mod product;
 mod program;
 mod reduce;
 
@@ -29,6 +30,7 @@ pub use attention::Attention;
 pub use contract::Contract;
 pub use index::{Addressing, Bounds, Combine, Gather, Nonzero, Scatter};
 pub use movement::{Concat, Pad, Padding};
+pub use product::{Epilogue, Pack, Product};
 pub use program::{Program, Step, Value};
 pub use reduce::{Reduce, Reduction};
 pub use strida_element::op::{BinaryOp, Domain, ElementOp, UnaryOp, Yield};
@@ -50,6 +52,10 @@ pub enum Op<'a> {
     Scan(scan::Scan),
     /// NumPy's `matmul`, on two operands of one numeric dtype.
     Matmul,
+    /// A matrix product with packed weights or an epilogue.
+    Product(&'a Product),
+    /// Weights, made ready for such products.
+    Pack(Pack),
     /// A sum of products over any axes of two operands.
     Contract(Contract<'a>),
     /// A decomposition or a solve, of each matrix in a batch.
@@ -143,6 +149,8 @@ impl Op<'_> {
             Op::Reduce(reduce) => reduce,
             Op::Scan(scan) => scan,
             Op::Matmul => &matmul::Matmul,
+            Op::Product(product) => *product,
+            Op::Pack(pack) => pack,
             Op::Contract(contract) => contract,
             Op::Linalg(linalg) => linalg,
             Op::Fft(fft) => *fft,

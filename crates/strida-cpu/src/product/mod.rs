@@ -5,6 +5,7 @@
 //! rest is cut into [`boxes`], each of which is packed and multiplied.
 
 mod boxes;
+pub(crate) mod compiled;
 mod cut;
 mod gated;
 mod problem;
