@@ -55,8 +55,9 @@ class Strida:
         command = [str(worker)] if worker else cargo
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
-    def embed(self, tokens: Integers, mask: Integers, repeats: int) -> Turn:
-        return self.ask("embed", tokens=tokens.tolist(), mask=mask.astype(bool).tolist(), repeats=repeats)
+    def embed(self, tokens: Integers, mask: Integers, repeats: int, *, compiled: bool) -> Turn:
+        visible = mask.astype(bool).tolist()
+        return self.ask("embed", tokens=tokens.tolist(), mask=visible, repeats=repeats, compiled=compiled)
 
     def decode(self, prompt: Integers, steps: int) -> Turn:
         return self.ask("decode", prompt=prompt.tolist(), steps=steps)
@@ -150,11 +151,16 @@ def cases(worker: Path | None) -> list[Case]:
     strida, pytorch, onnx = Strida(worker), PyTorch(), OnnxRuntime()
     random = np.random.default_rng(0)
 
-    def embed(name: str, lengths: list[int], repeats: int) -> Case:
+    def embed(name: str, lengths: list[int], repeats: int, *, compiled: bool) -> Case:
         mask = (np.arange(max(lengths)) < np.array(lengths)[:, None]).astype(np.int64)
         tokens = random.integers(1000, 30_000, mask.shape) * mask
-        encoders = {"Strida": strida.embed, "PyTorch": pytorch.embed, "ONNX Runtime": onnx.embed}
-        return Case(name, {engine: partial(run, tokens, mask, repeats) for engine, run in encoders.items()})
+        encoders: dict[str, Callable[[Integers, Integers, int], Turn]] = {
+            "Strida": partial(strida.embed, compiled=compiled),
+            "PyTorch": pytorch.embed,
+            "ONNX Runtime": onnx.embed,
+        }
+        title = f"MiniLM, {name}, {'compiled' if compiled else 'plain'}"
+        return Case(title, {engine: partial(run, tokens, mask, repeats) for engine, run in encoders.items()})
 
     planar, interleaved = Timm(torch.contiguous_format), Timm(torch.channels_last)
 
@@ -166,10 +172,9 @@ def cases(worker: Path | None) -> list[Case]:
 
     prompt = random.integers(0, 50_000, 16)
     decoders = {"Strida": strida.decode, "PyTorch": pytorch.decode}
+    batches = [("1 x 16", [16], 20), ("8 x 128", [128] * 8, 5), ("4 x 50 padded", [50, 3, 17, 41], 5)]
     return [
-        embed("MiniLM, 1 x 16", [16], repeats=20),
-        embed("MiniLM, 8 x 128", [128] * 8, repeats=3),
-        embed("MiniLM, 4 x 50, padded", [50, 3, 17, 41], repeats=3),
+        *(embed(*batch, compiled=compiled) for batch in batches for compiled in (False, True)),
         Case("distilgpt2, per token", {engine: partial(run, prompt, 16) for engine, run in decoders.items()}),
         classify(1, repeats=10),
         classify(8, repeats=3),
@@ -205,7 +210,7 @@ def main() -> None:
         best, difference = measure(case, arguments.rounds)
         ours = best.pop("Strida")
         peers = "".join(f"  {engine} {1e3 * theirs:7.2f} ({theirs / ours:.2f}x)" for engine, theirs in best.items())
-        print(f"{case.name:24}Strida {1e3 * ours:7.2f}{peers:58}  largest difference {difference:.1e}", flush=True)
+        print(f"{case.name:33}Strida {1e3 * ours:7.2f}{peers:58}  largest difference {difference:.1e}", flush=True)
         agree &= difference <= TOLERANCE
     if not agree:
         sys.exit(f"Strida's results differ from PyTorch's by more than {TOLERANCE}")

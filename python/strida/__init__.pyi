@@ -9,6 +9,7 @@ from strida import fft as fft
 from strida import linalg as linalg
 from strida import nn as nn
 from strida import random as random
+from strida._compile import *
 from strida._contract import *
 from strida._files import *
 from strida._movement import *

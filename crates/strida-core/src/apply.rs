@@ -1,9 +1,12 @@
 //! The one way through: infer the result, then have the backend plan and run.
 
+use std::borrow::Cow;
 use std::fmt;
 
+use smallvec::SmallVec;
+
 use crate::op::{Inferred, Op, element};
-use crate::{Constant, Context, DType, Layout, Result, Storage, error};
+use crate::{Constant, Context, DType, Layout, Result, Storage, error, is_watched, profile, trace};
 
 /// What is known of an operand without its data. It prints as `f32[3, 4]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -123,7 +126,9 @@ pub struct Array {
 /// until the end, and the caller's own type is built in place.
 #[inline(always)]
 pub fn apply<T: From<Array>>(context: &Context, op: &Op<'_>, inputs: &[Operand<'_>]) -> Result<T> {
-    check_devices(context, op, inputs)?;
+    if !is_routine(context, inputs) {
+        return apply_with_care(context, op, inputs);
+    }
     if let Op::Element(step) = op
         && let Some(spec) = element::like_operand(*step, inputs)
     {
@@ -140,14 +145,27 @@ pub fn apply<T: From<Array>>(context: &Context, op: &Op<'_>, inputs: &[Operand<'
     }
 }
 
+#[cold]
+#[inline(never)]
+fn apply_with_care<T: From<Array>>(context: &Context, op: &Op<'_>, inputs: &[Operand<'_>]) -> Result<T> {
+    apply_all(context, op, inputs).map(|[result]| result)
+}
+
 /// Runs `op`, which has `N` results, into new storage.
 pub fn apply_all<T: From<Array>, const N: usize>(
     context: &Context,
     op: &Op<'_>,
     inputs: &[Operand<'_>],
 ) -> Result<[T; N]> {
-    check_devices(context, op, inputs)?;
-    let mut results = smallvec::SmallVec::<[Array; N]>::new();
+    let mut results = apply_each(context, op, inputs)?.into_iter();
+    assert_eq!(results.len(), N, "the operation has `N` results");
+    Ok(std::array::from_fn(|_| results.next().expect("they were counted").into()))
+}
+
+/// Runs `op`, which has any number of results, into new storage.
+pub fn apply_each(context: &Context, op: &Op<'_>, inputs: &[Operand<'_>]) -> Result<SmallVec<[Array; 3]>> {
+    let context = &*runner(context, op, inputs)?;
+    let mut results = SmallVec::<[Array; 3]>::new();
     // SAFETY: the layouts are packed, so the run writes every byte, and nothing else has seen the storage.
     unsafe {
         for result in 0..op.results() {
@@ -158,11 +176,9 @@ pub fn apply_all<T: From<Array>, const N: usize>(
         let outputs = results
             .iter()
             .map(|Array { dtype, layout, storage }| Output { spec: Spec { dtype: *dtype, layout }, storage });
-        if results.iter().any(|result| !result.layout.is_empty()) {
-            context.execute(context, op, inputs, &outputs.collect::<smallvec::SmallVec<[_; N]>>())?;
-        }
+        execute(context, op, inputs, &outputs.collect::<SmallVec<[_; 3]>>())?;
     }
-    Ok(results.into_inner().ok().expect("the operation has `N` results").map(T::from))
+    Ok(results)
 }
 
 /// Uninitialised storage for a result of `op`.
@@ -197,12 +213,13 @@ fn run_into_new(context: &Context, op: &Op<'_>, inputs: &[Operand<'_>], spec: Sp
 /// elementwise one may have exactly the positions of an input that no later step reads, and a scatter's those of its
 /// data.
 pub unsafe fn apply_into(context: &Context, op: &Op<'_>, inputs: &[Operand<'_>], outputs: &[Output<'_>]) -> Result<()> {
-    check_devices(context, op, inputs)?;
+    let context = &*runner(context, op, inputs)?;
     if outputs.len() != op.results() {
         return Err(error!(Value, op.name(), "expected {} outputs, not {}", op.results(), outputs.len()));
     }
     for (index, Output { spec, storage }) in outputs.iter().enumerate() {
         check_device(context, op, storage)?;
+        assert!(context.is_trace() || !storage.context().is_trace(), "traced storage is written in its trace");
         let Inferred { dtype, layout } = op.infer(inputs, index)?;
         let suits = match op {
             Op::Element(_) => layout.broadcasts_to(spec.layout.shape()) && !spec.layout.may_overlap(),
@@ -214,23 +231,41 @@ pub unsafe fn apply_into(context: &Context, op: &Op<'_>, inputs: &[Operand<'_>],
             return Err(error!(Shape, op.name(), "the result, {result}, does not suit the output, {spec}"));
         }
     }
+    // SAFETY: the operands passed their checks, and the caller vouches for access.
+    unsafe { execute(context, op, inputs, outputs) }
+}
+
+/// [`Backend::execute`](crate::Backend::execute), unless there is nothing to compute, in sight of any profiler.
+#[inline(always)]
+unsafe fn execute(context: &Context, op: &Op<'_>, inputs: &[Operand<'_>], outputs: &[Output<'_>]) -> Result<()> {
     if outputs.iter().all(|output| output.spec.layout.is_empty()) {
         return Ok(());
     }
-    // SAFETY: the operands passed their checks, and the caller vouches for access.
-    unsafe { context.execute(context, op, inputs, outputs) }
+    // SAFETY: the caller's conditions are passed on.
+    let run = || unsafe { context.execute(context, op, inputs, outputs) };
+    let is_real = || outputs[0].storage.handle::<trace::Unknown>().is_none();
+    if is_watched() && is_real() { profile::measure(op, inputs, outputs, run) } else { run() }
+}
+
+/// Whether every operand is in `context`, and nothing looks on.
+#[inline(always)]
+fn is_routine(context: &Context, inputs: &[Operand<'_>]) -> bool {
+    !is_watched() && storages(inputs).all(|storage| storage.context() == context)
 }
 
 #[inline(always)]
-fn check_devices(context: &Context, op: &Op<'_>, inputs: &[Operand<'_>]) -> Result<()> {
-    for input in inputs {
-        if let Source::Stored(storage) = input.source
-            && storage.context() != context
-        {
-            check_device(context, op, storage)?;
-        }
+fn storages<'a>(inputs: &[Operand<'a>]) -> impl Iterator<Item = &'a Storage> {
+    inputs.iter().filter_map(|input| if let Source::Stored(storage) = input.source { Some(storage) } else { None })
+}
+
+/// What runs `op`: the trace that records one of `inputs`, or else `context`.
+#[inline]
+fn runner<'a>(context: &'a Context, op: &Op<'_>, inputs: &[Operand<'_>]) -> Result<Cow<'a, Context>> {
+    if is_routine(context, inputs) {
+        return Ok(Cow::Borrowed(context));
     }
-    Ok(())
+    storages(inputs).try_for_each(|storage| check_device(context, op, storage))?;
+    Ok(storages(inputs).find_map(trace::recorder).map_or(Cow::Borrowed(context), Cow::Owned))
 }
 
 fn check_device(context: &Context, op: &Op<'_>, storage: &Storage) -> Result<()> {

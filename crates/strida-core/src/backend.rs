@@ -1,7 +1,9 @@
 //! What a device must offer: allocate, copy in and out, plan, run.
 
+use std::any::Any;
+
 use crate::op::Op;
-use crate::{Context, Operand, Output, Result, Spec, Storage};
+use crate::{Context, Operand, Output, Result, Source, Spec, Storage};
 
 /// What new storage holds.
 #[derive(Clone, Copy, Debug)]
@@ -12,7 +14,7 @@ pub enum Contents<'a> {
     Copy(&'a [u8]),
 }
 
-/// Bytes of a context's memory. Allocations too small to be pooled are not counted.
+/// Bytes of a context's memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MemoryUse {
     /// Held by tensors and running operations.
@@ -29,9 +31,24 @@ pub struct MemoryUse {
 ///
 /// Storage has the size that was asked for, and a run that succeeds has written every element of its outputs. A
 /// run that fails has written none of an output that is also an input, since that may be its only copy.
-pub unsafe trait Backend: Send + Sync + 'static {
+pub unsafe trait Backend: Any + Send + Sync {
     /// The device's name, such as `cpu`.
     fn device(&self) -> &str;
+
+    /// The context that this one records operations for, if it is a [trace](crate::trace).
+    fn records_for(&self) -> Option<&Context> {
+        None
+    }
+
+    /// The most threads of the host that one operation runs on.
+    fn threads(&self) -> usize {
+        1
+    }
+
+    /// Keeps those threads awake until the result is dropped.
+    fn keep_warm(&self) -> Box<dyn Any> {
+        Box::new(())
+    }
 
     /// The fewest elements for which fusing elementwise operations pays for recording them.
     fn fusion_threshold(&self) -> usize;
@@ -42,6 +59,9 @@ pub unsafe trait Backend: Send + Sync + 'static {
     ///
     /// The storage is uninitialised: the caller writes each byte before anything can read it.
     unsafe fn allocate(&self, context: &Context, bytes: usize) -> Result<Storage>;
+
+    /// Notes that `bytes` bytes of counted [inline](Storage::inline) storage are gone.
+    fn freed(&self, _bytes: usize) {}
 
     /// Storage that starts with `contents`.
     fn upload(&self, context: &Context, contents: Contents<'_>) -> Result<Storage>;
@@ -60,7 +80,7 @@ pub unsafe trait Backend: Send + Sync + 'static {
     /// Decides how to run `op`. The inputs and outputs have passed [`Op::infer`], and no output is empty.
     fn plan(&self, op: &Op<'_>, inputs: &[Spec<'_>], outputs: &[Spec<'_>]) -> Result<Box<dyn Plan>>;
 
-    /// Plans `op` and runs it once. A backend overrides this to spare small operations the allocations.
+    /// Plans `op` and runs it once.
     ///
     /// # Safety
     ///
@@ -71,12 +91,7 @@ pub unsafe trait Backend: Send + Sync + 'static {
         op: &Op<'_>,
         inputs: &[Operand<'_>],
         outputs: &[Output<'_>],
-    ) -> Result<()> {
-        let input_specs: Vec<_> = inputs.iter().map(Operand::spec).collect();
-        let plan = self.plan(op, &input_specs, &outputs.iter().map(Output::spec).collect::<Vec<_>>())?;
-        // SAFETY: a plan writes its scratch before reading it, and the caller vouches for the rest.
-        unsafe { plan.run(inputs, outputs, &self.allocate(context, plan.scratch_bytes())?) }
-    }
+    ) -> Result<()>;
 
     /// How much memory is in use.
     fn memory_use(&self) -> MemoryUse;
@@ -85,17 +100,34 @@ pub unsafe trait Backend: Send + Sync + 'static {
     fn release_memory(&self);
 }
 
+/// Where an operand of a [`Plan`] is.
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    /// What holds its elements.
+    pub source: Source<'a>,
+    /// The bytes before its element at index zero.
+    pub offset: usize,
+}
+
+impl<'a> Place<'a> {
+    /// Where the elements that `spec` describes are in `source`.
+    #[inline(always)]
+    pub fn of(spec: Spec<'_>, source: Source<'a>) -> Place<'a> {
+        Place { source, offset: spec.layout.offset() * spec.dtype.size() }
+    }
+}
+
 /// An operation that is ready to run, any number of times and from any thread.
 pub trait Plan: Send + Sync {
     /// The working memory that a run needs.
     fn scratch_bytes(&self) -> usize;
 
-    /// Computes `outputs` from `inputs`.
+    /// Computes the outputs from the inputs, which come first among `places`.
     ///
     /// # Safety
     ///
-    /// The operands have the dtypes and layouts that were planned for, and `scratch` has the size asked for. Nothing
-    /// else uses the outputs or the scratch meanwhile. An output overlaps no other operand, except as
-    /// [`apply_into`](crate::apply_into) allows.
-    unsafe fn run(&self, inputs: &[Operand<'_>], outputs: &[Output<'_>], scratch: &Storage) -> Result<()>;
+    /// The places hold aligned elements of the dtypes and arrangements that were planned for, and the outputs are
+    /// writable storage. Unless no scratch was asked for, there is at least that much. Nothing else uses the outputs or
+    /// the scratch meanwhile. An output overlaps no other operand, except as [`apply_into`](crate::apply_into) allows.
+    unsafe fn run(&self, places: &[Place<'_>], scratch: Option<&Storage>) -> Result<()>;
 }

@@ -27,6 +27,21 @@ impl Context {
     pub const fn permanent(backend: &'static dyn Backend) -> Context {
         Context(Handle::Permanent(backend))
     }
+
+    /// The context that a [trace](crate::trace) records operations for, or else this one.
+    #[inline]
+    pub fn home(&self) -> &Context {
+        match &self.0 {
+            Handle::Permanent(_) => self,
+            Handle::Counted(backend) => backend.records_for().unwrap_or(self),
+        }
+    }
+
+    /// Whether this is a [trace](crate::trace).
+    #[inline]
+    pub fn is_trace(&self) -> bool {
+        !std::ptr::eq(self.home(), self)
+    }
 }
 
 impl Deref for Context {

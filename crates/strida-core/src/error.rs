@@ -30,6 +30,8 @@ pub enum ErrorKind {
     Memory,
     /// Operands on different devices, or something that a device cannot do.
     Device,
+    /// A use of values that are only being traced, such as a branch on them.
+    Trace,
     /// A file that could not be read.
     Io(std::io::ErrorKind),
     /// A file whose contents are damaged or not supported.

@@ -10,12 +10,15 @@ mod error;
 pub mod layout;
 mod nested;
 pub mod op;
+pub mod profile;
 pub mod recent;
 mod scalar;
 mod storage;
+pub mod trace;
+mod watch;
 
-pub use apply::{Array, Operand, Output, Source, Spec, apply, apply_all, apply_into};
-pub use backend::{Backend, Contents, MemoryUse, Plan};
+pub use apply::{Array, Operand, Output, Source, Spec, apply, apply_all, apply_each, apply_into};
+pub use backend::{Backend, Contents, MemoryUse, Place, Plan};
 pub use context::Context;
 pub use error::{Error, ErrorKind, Result};
 pub use layout::Layout;
@@ -23,6 +26,7 @@ pub use nested::Nested;
 pub use scalar::{Constant, Element, Scalar};
 pub use storage::{Access, Pin, Reader, Storage};
 pub use strida_element::{Complex, DType, Kind, bf16, binary_table, c64, c128, f16, unary_table, with_dtype};
+pub use watch::is_watched;
 
 /// One value per axis, on the stack for the usual ranks.
 pub type PerAxis<T> = smallvec::SmallVec<[T; 6]>;

@@ -3,7 +3,7 @@
 //! A key is every word that its description hashes, so a match is exact.
 
 use std::cell::RefCell;
-use std::hash::Hasher;
+use std::hash::{Hash, Hasher};
 use std::thread::LocalKey;
 
 use crate::Result;
@@ -16,6 +16,15 @@ const WAYS: usize = 4;
 pub struct Key {
     words: Vec<u64>,
     digest: u64,
+}
+
+impl Key {
+    /// The words that `value` hashes.
+    pub fn words_of(value: impl Hash) -> Vec<u64> {
+        let mut key = Key::default();
+        value.hash(&mut key);
+        key.words
+    }
 }
 
 impl Hasher for Key {

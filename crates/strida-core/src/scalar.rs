@@ -105,6 +105,14 @@ pub trait Element:
 
     /// Converts as a cast does: floats round, and become integers by truncating and saturating; integers wrap.
     fn from_scalar(value: Scalar) -> Self;
+
+    /// The element that is stored as `bytes`, or as the first of them. Any byte but zero is a true bool.
+    #[inline(always)]
+    fn from_bytes(bytes: &[u8]) -> Self {
+        // Only a bool has bit patterns that Rust refuses.
+        bytemuck::checked::try_pod_read_unaligned(&bytes[..size_of::<Self>()])
+            .unwrap_or_else(|_| Self::from_scalar(true.into()))
+    }
 }
 
 macro_rules! elements {
@@ -207,12 +215,7 @@ impl Constant {
 
     /// The element of `dtype` in the first bytes of `bytes`. Any byte but zero is a true bool.
     pub fn from_bytes(dtype: DType, bytes: &[u8]) -> Constant {
-        match dtype {
-            DType::Bool => Constant::of(bytes[0] != 0),
-            _ => {
-                with_dtype!(dtype, T => Constant::of::<T>(bytemuck::checked::pod_read_unaligned(&bytes[..size_of::<T>()])))
-            }
-        }
+        with_dtype!(dtype, T => Constant::of(<T as Element>::from_bytes(bytes)))
     }
 
     /// The element's dtype.

@@ -50,6 +50,8 @@ struct Header {
     readers: Mutex<Vec<Weak<dyn Reader>>>,
     pins: AtomicU32,
     access: Access,
+    /// Whether the backend is told when this is freed.
+    is_counted: bool,
 }
 
 /// A handle to bytes that tensors view. Clones share them.
@@ -61,16 +63,21 @@ unsafe impl Send for Storage {}
 unsafe impl Sync for Storage {}
 
 impl Storage {
-    /// Host memory in one allocation with its header.
+    /// Host memory in one allocation with its header. If it `is_counted`, dropping it calls
+    /// [`Backend::freed`](crate::Backend::freed).
     ///
     /// # Safety
     ///
     /// The storage is uninitialised: the caller writes each byte before anything can read it.
     #[inline]
-    pub unsafe fn inline(context: &Context, len: usize) -> Result<Storage> {
+    pub unsafe fn inline(context: &Context, len: usize, is_counted: bool) -> Result<Storage> {
         let align = if len < ALIGN_FROM { align_of::<Header>() } else { CACHE_LINE };
         let data = |end: *mut u8| end.map_addr(|address| (address + align - 1) & !(align - 1));
-        Storage::with_header(context, len, len.saturating_add(align - align_of::<Header>()), data, Access::Owned, None)
+        let trailing = len.saturating_add(align - align_of::<Header>());
+        let mut storage = Storage::with_header(context, len, trailing, data, Access::Owned, None)?;
+        // SAFETY: no other handle can reach the header.
+        unsafe { storage.0.as_mut() }.is_counted = is_counted;
+        Ok(storage)
     }
 
     /// Host memory that stays valid until `keeper` is dropped.
@@ -150,6 +157,7 @@ impl Storage {
                 readers: Mutex::default(),
                 pins: AtomicU32::new(0),
                 access,
+                is_counted: false,
             });
         }
         Ok(Storage(header))
@@ -292,6 +300,9 @@ impl Drop for Storage {
         // The last handle cannot be cloned by anyone else, so it skips the costlier atomic write.
         if self.handles() == 1 || self.header().handles.fetch_sub(1, Ordering::Release) == 1 {
             fence(Ordering::Acquire);
+            if self.header().is_counted {
+                self.context().freed(self.size());
+            }
             let layout = allocation(self.header().trailing).expect("it was allocated");
             // SAFETY: no other handle is left, and this is the layout that the header was allocated with.
             unsafe {

@@ -5,6 +5,7 @@ mod assemble;
 mod attention;
 mod axes;
 mod blocks;
+mod closure;
 mod copy;
 #[cfg(feature = "fft")]
 mod fft;
@@ -16,6 +17,7 @@ mod map;
 mod memory;
 mod order;
 mod plans;
+mod prepared;
 mod product;
 mod quantized;
 mod random;
@@ -27,6 +29,7 @@ mod task;
 mod tiling;
 mod window;
 
+use std::any::Any;
 use std::sync::Arc;
 
 use strida_core::op::Op;
@@ -34,14 +37,16 @@ use strida_core::{Backend, Contents, Context, MemoryUse, Operand, Output, Plan, 
 pub use strida_simd::Isa;
 use strida_threads::{Pool, SharedPtr};
 
+pub use crate::memory::Allocator;
 use crate::memory::BlockPool;
+use crate::small::Located;
 use crate::task::{BYTE_COST, Split};
 
 /// The fewest elements that are deferred. Below it, intermediates stay in cache and recording them costs more than it saves.
 const FUSION_THRESHOLD: usize = 16 << 10;
 
 /// The resources of a [`Cpu`].
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone)]
 pub struct CpuOptions {
     /// The most threads that one operation runs on.
     ///
@@ -49,11 +54,20 @@ pub struct CpuOptions {
     pub threads: usize,
     /// The most bytes of freed memory that are kept for reuse. The default is 512 MiB.
     pub pool_limit: usize,
+    /// The most bytes that are live and pooled together. The default is no limit.
+    pub memory_limit: Option<usize>,
+    /// Where the memory comes from, in blocks aligned to 64 bytes. The default is the heap, and mappings from 1 MiB.
+    pub allocator: Option<Allocator>,
 }
 
 impl Default for CpuOptions {
     fn default() -> CpuOptions {
-        CpuOptions { threads: strida_threads::default_threads(), pool_limit: 512 << 20 }
+        CpuOptions {
+            threads: strida_threads::default_threads(),
+            pool_limit: 512 << 20,
+            memory_limit: None,
+            allocator: None,
+        }
     }
 }
 
@@ -66,7 +80,14 @@ pub struct Cpu {
 impl Cpu {
     /// A backend that starts no thread and takes no memory until it needs to.
     pub fn new(options: CpuOptions) -> Cpu {
-        Cpu { threads: Arc::new(Pool::new(options.threads)), blocks: Arc::new(BlockPool::new(options.pool_limit)) }
+        Cpu { threads: Arc::new(Pool::new(options.threads)), blocks: Arc::new(BlockPool::new(options, true)) }
+    }
+
+    /// The backend that a whole process shares. It has the default options, and does not count allocations under
+    /// 32 KiB, so that threads making small tensors do not contend on a counter.
+    pub fn shared() -> Cpu {
+        let options = CpuOptions::default();
+        Cpu { threads: Arc::new(Pool::new(options.threads)), blocks: Arc::new(BlockPool::new(options, false)) }
     }
 }
 
@@ -76,6 +97,14 @@ unsafe impl Backend for Cpu {
         "cpu"
     }
 
+    fn threads(&self) -> usize {
+        self.threads.threads()
+    }
+
+    fn keep_warm(&self) -> Box<dyn Any> {
+        Box::new(self.threads.keep_warm())
+    }
+
     fn fusion_threshold(&self) -> usize {
         FUSION_THRESHOLD
     }
@@ -83,6 +112,10 @@ unsafe impl Backend for Cpu {
     unsafe fn allocate(&self, context: &Context, bytes: usize) -> Result<Storage> {
         // SAFETY: the caller initialises the storage.
         unsafe { self.blocks.allocate(context, bytes) }.map(|(storage, _)| storage)
+    }
+
+    fn freed(&self, bytes: usize) {
+        self.blocks.refund(bytes);
     }
 
     fn upload(&self, context: &Context, contents: Contents<'_>) -> Result<Storage> {
@@ -112,7 +145,9 @@ unsafe impl Backend for Cpu {
     }
 
     fn download(&self, storage: &Storage, offset: usize, into: &mut [u8]) -> Result<()> {
-        into.copy_from_slice(&storage.as_bytes().expect("CPU storage is on the host")[offset..][..into.len()]);
+        assert!(!storage.as_ptr().is_null() && offset + into.len() <= storage.size(), "the bytes are in the storage");
+        // SAFETY: so they are. No slice of the rest is made, since a program's working memory is not all written.
+        unsafe { storage.as_ptr().add(offset).copy_to_nonoverlapping(into.as_mut_ptr(), into.len()) };
         Ok(())
     }
 
@@ -133,8 +168,7 @@ unsafe impl Backend for Cpu {
     }
 
     fn plan(&self, op: &Op<'_>, inputs: &[Spec<'_>], outputs: &[Spec<'_>]) -> Result<Box<dyn Plan>> {
-        let task = task::plan(op, inputs, outputs, self.threads.threads())?;
-        Ok(Box::new(task::Prepared { task, pool: Arc::clone(&self.threads) }))
+        prepared::plan(op, inputs, outputs, &self.threads)
     }
 
     unsafe fn execute(
@@ -178,13 +212,12 @@ impl Cpu {
         let task = plans::find_or_plan(op, inputs, outputs, self.threads.threads())?;
         // SAFETY: a task writes its scratch before reading it, and this one was planned for these operands.
         unsafe {
-            let scratch = match task.scratch_bytes() {
+            let scratch = match task::scratch_size(&*task) {
                 0 => None,
-                bytes => {
-                    Some(self.allocate(context, task::with_slack(bytes)).map_err(|error| error.during(op.name()))?)
-                }
+                bytes => Some(self.allocate(context, bytes).map_err(|error| error.during(op.name()))?),
             };
-            task::run(&*task, &self.threads, inputs, outputs, scratch.as_ref())
+            let operands = inputs.iter().map(Located::address).chain(outputs.iter().map(Located::address));
+            task::run(&*task, &self.threads, operands, inputs.len(), scratch.as_ref())
         }
     }
 }

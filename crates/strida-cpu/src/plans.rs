@@ -31,7 +31,8 @@ pub(crate) fn find_or_plan(
         let inputs: Vec<_> = inputs.iter().map(Operand::spec).collect();
         task::plan(op, &inputs, &outputs.iter().map(Output::spec).collect::<Vec<_>>(), threads).map(Rc::from)
     };
-    if inputs.len() + outputs.len() > MAX_OPERANDS {
+    // A kept plan would keep a user's closure alive.
+    if inputs.len() + outputs.len() > MAX_OPERANDS || matches!(op, Op::Closure(_)) {
         return plan();
     }
     let describe = |key: &mut Key| {

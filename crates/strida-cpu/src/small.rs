@@ -3,11 +3,11 @@
 use std::mem::MaybeUninit;
 
 use strida_core::op::{ElementOp, Op, Reduce, Step};
-use strida_core::{Layout, Operand, Output};
-use strida_kernels::{self as kernels, Block};
+use strida_core::{DType, Layout, Operand, Output, Place, Source, Spec};
+use strida_kernels::{self as kernels, Block, Kernel};
 
 use crate::copy::{Edge, copy_box};
-use crate::task::{BYTE_COST, Split, input_address, output_address};
+use crate::task::{Address, BYTE_COST, Split, address};
 use crate::{FUSION_THRESHOLD, reduce};
 
 /// The most bytes of an operand that are gathered on the stack. More would be slower than walking it by plan.
@@ -16,13 +16,52 @@ const GATHER_BYTES: usize = 1024;
 #[repr(align(64))]
 struct Gathered(MaybeUninit<[u8; GATHER_BYTES]>);
 
+/// An input or an output, with its address.
+pub(crate) trait Located: Copy {
+    fn spec(&self) -> Spec<'_>;
+    fn address(&self) -> Address;
+}
+
+impl Located for Operand<'_> {
+    #[inline(always)]
+    fn spec(&self) -> Spec<'_> {
+        Operand::spec(self)
+    }
+
+    #[inline(always)]
+    fn address(&self) -> Address {
+        address(Place::of(self.spec(), self.source()))
+    }
+}
+
+impl Located for Output<'_> {
+    #[inline(always)]
+    fn spec(&self) -> Spec<'_> {
+        Output::spec(self)
+    }
+
+    #[inline(always)]
+    fn address(&self) -> Address {
+        address(Place::of(self.spec(), Source::Stored(self.storage())))
+    }
+}
+
+/// False if [`try_run`] is sure to decline.
+pub(crate) fn might_run(op: &Op<'_>, output: Spec<'_>) -> bool {
+    let is_simple = match op {
+        Op::Fused(program) => program.steps().iter().filter(|(step, _)| matches!(step, Step::Apply(..))).count() == 1,
+        _ => matches!(op, Op::Element(_) | Op::Reduce(Reduce { producer: None, .. }) | Op::Concat(_)),
+    };
+    is_simple && output.layout.is_contiguous()
+}
+
 /// Runs `op` if it is small and simple, and says whether it did.
 ///
 /// # Safety
 ///
 /// As for [`Backend::execute`](strida_core::Backend::execute).
 #[inline(always)]
-pub(crate) unsafe fn try_run(op: &Op<'_>, inputs: &[Operand<'_>], output: &Output<'_>) -> bool {
+pub(crate) unsafe fn try_run(op: &Op<'_>, inputs: &[impl Located], output: &impl Located) -> bool {
     // SAFETY: the caller's conditions are passed on.
     unsafe {
         match (op, inputs) {
@@ -46,22 +85,32 @@ pub(crate) unsafe fn try_run(op: &Op<'_>, inputs: &[Operand<'_>], output: &Outpu
     }
 }
 
+/// The kernel of `op` on `inputs` operands, the last of `dtype`, if one call of it is best for the whole `output`.
 #[inline(always)]
-unsafe fn map(op: ElementOp, inputs: &[Operand<'_>], output: &Output<'_>) -> bool {
-    let (result, dtype) = (output.spec().layout, inputs[inputs.len() - 1].spec().dtype);
-    let bytes = || (2 * inputs.len() + op.cost(dtype)) * dtype.size() / 2 + output.spec().dtype.size();
-    if !result.is_contiguous()
-        || (result.len() > GATHER_BYTES && Split::new(result.len(), bytes() * BYTE_COST, 2).threads > 1)
-    {
-        return false;
+pub(crate) fn kernel(op: ElementOp, inputs: usize, dtype: DType, output: Spec<'_>) -> Option<Kernel> {
+    let (len, bytes) = (output.layout.len(), || (2 * inputs + op.cost(dtype)) * dtype.size() / 2 + output.dtype.size());
+    if !output.layout.is_contiguous() || (len > GATHER_BYTES && Split::new(len, bytes() * BYTE_COST, 2).threads > 1) {
+        return None;
     }
-    let Some(kernel) = kernels::element(op, dtype) else { return false };
+    kernels::element(op, dtype)
+}
+
+/// Whether an operand with `layout` is one run, as long as the contiguous `result`.
+#[inline(always)]
+pub(crate) fn is_dense(layout: &Layout, result: &Layout) -> bool {
+    layout.is_contiguous() && layout.len() == result.len()
+}
+
+#[inline(always)]
+unsafe fn map(op: ElementOp, inputs: &[impl Located], output: &impl Located) -> bool {
+    let (result, dtype) = (output.spec().layout, inputs[inputs.len() - 1].spec().dtype);
+    let Some(kernel) = kernel(op, inputs.len(), dtype, output.spec()) else { return false };
     let mut buffers = [const { Gathered(MaybeUninit::uninit()) }; 3];
     let mut operands = [kernels::Operand { ptr: std::ptr::null(), repeats: false }; 3];
     for ((operand, input), buffer) in operands.iter_mut().zip(inputs).zip(&mut buffers) {
-        let (layout, ptr) = (input.spec().layout, input_address(input).get());
+        let (layout, ptr) = (input.spec().layout, input.address().get());
         *operand = kernels::Operand { ptr, repeats: layout.len() == 1 };
-        if !(operand.repeats || (layout.is_contiguous() && layout.len() == result.len())) {
+        if !(operand.repeats || is_dense(layout, result)) {
             let size = input.spec().dtype.size();
             if result.len() * size > GATHER_BYTES {
                 return false;
@@ -72,7 +121,7 @@ unsafe fn map(op: ElementOp, inputs: &[Operand<'_>], output: &Output<'_>) -> boo
         }
     }
     // SAFETY: each operand is one element, or a dense run as long as the result.
-    unsafe { kernel(output_address(output).get(), operands.as_ptr(), result.len()) };
+    unsafe { kernel(output.address().get(), operands.as_ptr(), result.len()) };
     true
 }
 
@@ -85,7 +134,7 @@ unsafe fn gather(size: usize, from: *const u8, layout: &Layout, to: *mut u8, res
 
 /// Folds a contiguous input whose reduced axes come last, if each result is one piece.
 #[inline(always)]
-unsafe fn fold(reduce: &Reduce<'_>, input: &Operand<'_>, output: &Output<'_>) -> bool {
+unsafe fn fold(reduce: &Reduce<'_>, input: &impl Located, output: &impl Located) -> bool {
     let (layout, rows) = (input.spec().layout, output.spec().layout.len());
     let trailing = layout.shape().iter().enumerate().rev().take_while(|&(axis, _)| reduce.axes.contains(axis));
     let cols: usize = trailing.map(|(_, len)| len).product();
@@ -93,28 +142,28 @@ unsafe fn fold(reduce: &Reduce<'_>, input: &Operand<'_>, output: &Output<'_>) ->
     if !is_simple || !(2..=reduce::PIECE).contains(&cols) || layout.len() >= FUSION_THRESHOLD {
         return false;
     }
-    let block = Block { ptr: input_address(input).get(), rows, cols, row_stride: cols as isize };
+    let block = Block { ptr: input.address().get(), rows, cols, row_stride: cols as isize };
     // SAFETY: the input is one dense row for each element of the result.
-    unsafe { (reduce::fold_kernels(reduce.reduction, input.spec().dtype).rows)(output_address(output).get(), block) };
+    unsafe { (reduce::fold_kernels(reduce.reduction, input.spec().dtype).rows)(output.address().get(), block) };
     true
 }
 
 /// Joins contiguous inputs, if one thread would.
 #[inline(never)]
-unsafe fn join(axis: usize, inputs: &[Operand<'_>], output: &Output<'_>) -> bool {
+unsafe fn join(axis: usize, inputs: &[impl Located], output: &impl Located) -> bool {
     let (result, size) = (output.spec().layout, output.spec().dtype.size());
     if Split::new(result.len(), 2 * size * BYTE_COST, 2).threads > 1
         || !(result.is_contiguous() && inputs.iter().all(|input| input.spec().layout.is_contiguous()))
     {
         return false;
     }
-    let (rows, mut to) = (result.shape()[..axis].iter().product(), output_address(output).get());
+    let (rows, mut to) = (result.shape()[..axis].iter().product(), output.address().get());
     let pitch = result.shape()[axis..].iter().product::<usize>() as isize;
     for input in inputs.iter().filter(|input| !input.spec().layout.is_empty()) {
         let cols: usize = input.spec().layout.shape()[axis..].iter().product();
         // SAFETY: the input is a dense matrix, and the next columns of the result.
         unsafe {
-            kernels::copy_matrix(size, input_address(input).get(), [cols as isize, 1], to, [pitch, 1], [rows, cols]);
+            kernels::copy_matrix(size, input.address().get(), [cols as isize, 1], to, [pitch, 1], [rows, cols]);
             to = to.add(cols * size);
         }
     }

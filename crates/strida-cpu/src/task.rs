@@ -1,14 +1,14 @@
 //! A planned operation over raw addresses, and the choice of one for each [`Op`].
 
-use std::sync::Arc;
-
 use smallvec::SmallVec;
 use strida_core::op::Op;
-use strida_core::{Error, Operand, Output, Plan, Result, Source, Spec, Storage, error};
+use strida_core::{Error, Place, Result, Source, Spec, Storage, error};
 use strida_simd::CACHE_LINE;
 use strida_threads::{Pool, SharedPtr, piece};
 
-use crate::{arange, assemble, attention, index, map, order, product, quantized, random, reduce, rows, scan, window};
+use crate::{
+    arange, assemble, attention, closure, index, map, order, product, quantized, random, reduce, rows, scan, window,
+};
 
 /// Where an operand's element at index zero is.
 pub(crate) type Address = SharedPtr<u8>;
@@ -38,7 +38,7 @@ pub(crate) trait Task: Send + Sync {
 
     /// # Safety
     ///
-    /// The addresses meet the conditions of [`Plan::run`].
+    /// The addresses meet the conditions of [`Plan::run`](strida_core::Plan::run).
     unsafe fn run(&self, job: Job<'_>) -> Result<()>;
 }
 
@@ -47,6 +47,7 @@ pub(crate) fn plan(op: &Op<'_>, inputs: &[Spec<'_>], outputs: &[Spec<'_>], threa
     Ok(match *op {
         Op::Element(op) => Box::new(map::Map::of_step(op, inputs, output, threads)),
         Op::Fused(program) => Box::new(map::Map::of_program(program, inputs, outputs, threads)),
+        Op::Closure(op) => Box::new(closure::Apply::new(op, inputs, output, threads)),
         Op::Reduce(reduce) => Box::new(reduce::Reducer::new(&reduce, inputs, threads)?),
         Op::Matmul => product::matmul(inputs, output, threads),
         Op::Product(op) => product::compiled::plan(op, inputs, output, threads),
@@ -125,62 +126,40 @@ impl Scratch {
     }
 }
 
-/// The size of storage in which `bytes` can start on a cache line.
-pub(crate) fn with_slack(bytes: usize) -> usize {
-    bytes.saturating_add(CACHE_LINE)
+/// The size of storage in which the scratch of `task` can start on a cache line.
+pub(crate) fn scratch_size(task: &dyn Task) -> usize {
+    match task.scratch_bytes() {
+        0 => 0,
+        bytes => bytes.saturating_add(CACHE_LINE),
+    }
 }
 
-#[inline]
-pub(crate) fn input_address(input: &Operand<'_>) -> Address {
-    match input.source() {
-        Source::Stored(storage) => address(input.spec(), storage),
+#[inline(always)]
+pub(crate) fn address(Place { source, offset }: Place<'_>) -> Address {
+    match source {
+        Source::Stored(storage) => SharedPtr::new(storage.as_ptr().wrapping_add(offset)),
         Source::Constant(constant) => SharedPtr::new(constant.bytes().as_ptr()),
     }
 }
 
-#[inline]
-pub(crate) fn output_address(output: &Output<'_>) -> Address {
-    address(output.spec(), output.storage())
-}
-
-#[inline]
-fn address(spec: Spec<'_>, storage: &Storage) -> Address {
-    SharedPtr::new(storage.as_ptr().wrapping_add(spec.layout.offset() * spec.dtype.size()))
-}
-
+/// Runs `task` on `operands`, of which the first `inputs` are inputs.
+///
 /// # Safety
 ///
-/// As for [`Plan::run`], with scratch of [`with_slack`] bytes.
+/// As for [`Plan::run`](strida_core::Plan::run), with scratch of [`scratch_size`].
+#[inline]
 pub(crate) unsafe fn run(
     task: &dyn Task,
     pool: &Pool,
-    inputs: &[Operand<'_>],
-    outputs: &[Output<'_>],
+    operands: impl Iterator<Item = Address>,
+    inputs: usize,
     scratch: Option<&Storage>,
 ) -> Result<()> {
-    let mut addresses = SmallVec::<[_; 16]>::new();
-    inputs.iter().for_each(|input| addresses.push(input_address(input)));
-    outputs.iter().for_each(|output| addresses.push(output_address(output)));
-    let (inputs, outputs) = addresses.split_at(inputs.len());
+    let mut addresses = SmallVec::<[_; 32]>::new();
+    operands.for_each(|address| addresses.push(address));
+    let (inputs, outputs) = addresses.split_at(inputs);
     let scratch = scratch.map_or(std::ptr::dangling_mut(), Storage::as_ptr);
     let scratch = SharedPtr::new(scratch.map_addr(|address| address.next_multiple_of(CACHE_LINE)));
     // SAFETY: the caller's conditions are passed on.
     unsafe { task.run(Job { pool, inputs, outputs, scratch }) }
-}
-
-/// A task that outlives the call that planned it.
-pub(crate) struct Prepared {
-    pub(crate) task: Box<dyn Task>,
-    pub(crate) pool: Arc<Pool>,
-}
-
-impl Plan for Prepared {
-    fn scratch_bytes(&self) -> usize {
-        with_slack(self.task.scratch_bytes())
-    }
-
-    unsafe fn run(&self, inputs: &[Operand<'_>], outputs: &[Output<'_>], scratch: &Storage) -> Result<()> {
-        // SAFETY: the caller's conditions are passed on.
-        unsafe { run(&*self.task, &self.pool, inputs, outputs, Some(scratch)) }
-    }
 }

@@ -13,7 +13,7 @@ use strida_models::{Bert, Files, Gpt2, ResNet};
 #[serde(rename_all = "snake_case")]
 enum Request {
     /// Times each of `repeats` passes over one batch, and gives the embeddings.
-    Embed { tokens: Vec<Vec<u32>>, mask: Vec<Vec<bool>>, repeats: usize },
+    Embed { tokens: Vec<Vec<u32>>, mask: Vec<Vec<bool>>, repeats: usize, compiled: bool },
     /// Times each of `steps` greedy steps after the prompt, and gives the tokens.
     Decode { prompt: Vec<u32>, steps: usize },
     /// Times each of `repeats` passes over `batch` copies of a square image, whose planes are given, and gives the
@@ -22,16 +22,19 @@ enum Request {
 }
 
 fn main() -> Result<()> {
-    let bert = Bert::load(&Files::open(Bert::DEFAULT)?)?;
+    let bert = Bert::load(&Files::open(Bert::DEFAULT)?.unmapped())?;
+    let compiled_bert = strida::compile(|[tokens, mask]: [Tensor; 2]| bert.forward(&tokens, &mask));
     let gpt2 = Gpt2::load(&Files::open(Gpt2::DEFAULT)?)?;
     let resnet = ResNet::load(&Files::open(ResNet::DEFAULT)?)?;
     for line in io::stdin().lines() {
         let answer = match serde_json::from_str(&line?)? {
-            Request::Embed { tokens, mask, repeats } => {
+            Request::Embed { tokens, mask, repeats, compiled } => {
                 let shape = [tokens.len(), tokens.first().map_or(0, Vec::len)];
                 let (tokens, mask) =
                     (Tensor::from_vec(tokens.concat(), shape)?, Tensor::from_vec(mask.concat(), shape)?);
-                let (seconds, mut results) = time(repeats, || Ok(bert.forward(&tokens, &mask).to_vec::<f32>()?))?;
+                let forward =
+                    || if compiled { compiled_bert.call(&[&tokens, &mask]) } else { bert.forward(&tokens, &mask) };
+                let (seconds, mut results) = time(repeats, || Ok(forward().to_vec::<f32>()?))?;
                 json!({ "seconds": seconds, "values": results.pop() })
             }
             Request::Decode { prompt, steps } => {

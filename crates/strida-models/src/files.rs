@@ -20,6 +20,7 @@ pub struct Files {
     model: String,
     /// `None` for a local folder.
     hub: Option<HFClientSync>,
+    maps_weights: bool,
 }
 
 impl Files {
@@ -29,7 +30,16 @@ impl Files {
         let is_hub_name = model.split('/').count() <= 2
             && model.split('/').all(|part| part.starts_with(|first: char| first.is_ascii_alphanumeric()));
         ensure!(is_folder || is_hub_name, "`{model}` is neither a folder nor a hub name such as `owner/model`");
-        Ok(Files { model: model.to_owned(), hub: (!is_folder).then(HFClientSync::new).transpose()? })
+        Ok(Files {
+            model: model.to_owned(),
+            hub: (!is_folder).then(HFClientSync::new).transpose()?,
+            maps_weights: true,
+        })
+    }
+
+    /// The same files, whose weights are read into memory. Only then can `compile` count on them, and pack them.
+    pub fn unmapped(self) -> Files {
+        Files { maps_weights: false, ..self }
     }
 
     /// The path of the file `name`, which is downloaded unless it is in the cache.
@@ -76,9 +86,12 @@ impl Files {
     /// The weights, without the `prefix` that some checkpoints put before their names.
     pub(crate) fn weights(&self, prefix: &str) -> Result<Weights> {
         let path = self.path("model.safetensors")?;
-        // SAFETY: the hub's cache never rewrites a file, and leaving a folder alone is a stated condition of `Files`.
-        let tensors = unsafe { strida::io::safetensors::map(path) }?;
-        Ok(Weights::new(tensors, prefix))
+        let tensors = match self.maps_weights {
+            // SAFETY: the hub's cache never rewrites a file, and leaving a folder alone is a stated condition of `Files`.
+            true => unsafe { strida::io::safetensors::map(path) },
+            false => strida::io::safetensors::load(path),
+        };
+        Ok(Weights::new(tensors?, prefix))
     }
 
     fn find(&self, name: &str) -> Result<Option<PathBuf>> {

@@ -27,6 +27,12 @@ impl Deref for Array {
 }
 
 impl Array {
+    /// A snapshot of the values.
+    #[inline(always)]
+    pub(crate) fn read(&self) -> Tensor {
+        self.0.read().expect("an array's buffer is never freed or acquired")
+    }
+
     /// A new array with the values that `job` gives.
     #[inline(always)]
     pub(crate) fn compute(

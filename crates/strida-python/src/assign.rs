@@ -43,7 +43,8 @@ impl Array {
         self.change(py, value, |value| self.0.write_back(operation, value))
     }
 
-    fn change<T: AsArg + Send>(
+    /// Calls `write` with `value`, and without the GIL if that is a large job.
+    pub(crate) fn change<T: AsArg + Send>(
         &self,
         py: Python<'_>,
         value: T,

@@ -8,7 +8,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{IntoPyDict, PyType};
 use strida::ErrorKind;
 
-pub(crate) type Result<T> = std::result::Result<T, Error>;
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 pyo3::create_exception!(
     strida.linalg,
@@ -52,7 +52,7 @@ impl From<Error> for PyErr {
                 axis_error(py).map_or_else(|failure| failure, |class| PyErr::from_type(class.clone(), message))
             }),
             ErrorKind::Index => PyIndexError::new_err(message),
-            ErrorKind::DType => PyTypeError::new_err(message),
+            ErrorKind::DType | ErrorKind::Trace => PyTypeError::new_err(message),
             ErrorKind::Overflow => PyOverflowError::new_err(message),
             ErrorKind::ZeroDivision => PyZeroDivisionError::new_err(message),
             ErrorKind::Memory => PyMemoryError::new_err(message),

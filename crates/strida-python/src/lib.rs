@@ -8,6 +8,7 @@
 mod arguments;
 mod array;
 mod assign;
+mod compile;
 mod contract;
 mod convert;
 mod create;
@@ -30,6 +31,7 @@ mod object;
 mod operand;
 mod operators;
 mod order;
+mod profile;
 mod quantized;
 mod random;
 mod read;
@@ -54,6 +56,7 @@ use add_functions;
 fn _strida(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     let families = [
+        compile::register,
         contract::register,
         convert::register,
         create::register,
@@ -67,6 +70,7 @@ fn _strida(module: &Bound<'_, PyModule>) -> PyResult<()> {
         number::register,
         object::register,
         order::register,
+        profile::register,
         quantized::register,
         reduce::register,
         runtime::register,

@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyList, PyTuple};
-use strida::{MemoryUse, default_context};
+use strida::{Context, MemoryUse};
 
 use crate::add_functions;
 use crate::array::Array;
@@ -21,7 +21,7 @@ impl FromPyObject<'_, '_> for Device {
     type Error = Error;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> Result<Device> {
-        if object.extract::<&str>().is_ok_and(|name| devices().contains(&name)) {
+        if object.extract::<&str>().is_ok_and(|name| name == Context::default().device()) {
             return Ok(Device);
         }
         refuse!(Device, "device", "expected one of {:?}, not {}", devices(), object.repr()?)
@@ -53,8 +53,8 @@ impl Array {
 
 /// The names of the devices, with "cpu" first.
 #[pyfunction]
-fn devices() -> Vec<&'static str> {
-    vec![default_context().device()]
+fn devices() -> Vec<String> {
+    vec![Context::default().device().to_owned()]
 }
 
 /// Returns `x`, an array or a tuple or list of them, once its values are in memory.
@@ -96,14 +96,14 @@ fn instruction_set() -> &'static str {
 /// The bytes that are "live" in arrays, "pooled" for reuse, and were live at the "peak". Small arrays are not counted.
 #[pyfunction]
 fn memory_use(py: Python<'_>) -> PyResult<Bound<'_, PyDict>> {
-    let MemoryUse { live, pooled, peak } = default_context().memory_use();
+    let MemoryUse { live, pooled, peak } = Context::default().memory_use();
     [("live", live), ("pooled", pooled), ("peak", peak)].into_py_dict(py)
 }
 
 /// Returns pooled memory to the system, and restarts the peak from what is live.
 #[pyfunction]
 fn release_memory(py: Python<'_>) {
-    Work::UNBOUNDED.run(py, || default_context().release_memory());
+    Work::UNBOUNDED.run(py, || Context::default().release_memory());
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -7,7 +7,7 @@ use std::any::Any;
 use std::cell::UnsafeCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -41,6 +41,8 @@ struct Shared {
     job: UnsafeCell<Option<Job>>,
     homes: Box<[Home]>,
     asleep: Box<[AtomicBool]>,
+    /// The number of [`Warm`] guards.
+    warm: AtomicUsize,
     panic: Mutex<Option<Panic>>,
 }
 
@@ -65,6 +67,7 @@ impl Crew {
             job: UnsafeCell::new(None),
             homes: (0..threads).map(|_| Home::default()).collect(),
             asleep: (0..threads).map(|_| AtomicBool::new(false)).collect(),
+            warm: AtomicUsize::new(0),
             panic: Mutex::new(None),
         });
         let spawn = |seat| {
@@ -79,6 +82,21 @@ impl Crew {
         self.generation != fork::generation()
     }
 
+    pub(crate) fn keep_warm(&self) -> Warm {
+        self.shared.warm.fetch_add(1, SeqCst);
+        self.wake(self.shared.asleep.len());
+        Warm(Arc::clone(&self.shared))
+    }
+
+    /// Wakes the workers whose seats are below `seats`.
+    fn wake(&self, seats: usize) {
+        for (worker, asleep) in self.workers.iter().zip(&self.shared.asleep[1..seats]) {
+            if asleep.load(SeqCst) && asleep.swap(false, SeqCst) {
+                worker.thread().unpark();
+            }
+        }
+    }
+
     pub(crate) fn run(&mut self, seats: usize, chunks: usize, work: &Work<'_>) -> Result<(), Panic> {
         let shared = &*self.shared;
         let homes = &shared.homes[..seats];
@@ -90,11 +108,7 @@ impl Crew {
             *shared.job.get() = Some(Job { work, seats });
         }
         shared.gate.fetch_add(NEXT_JOB | OPEN, SeqCst);
-        for (worker, asleep) in self.workers.iter().zip(&shared.asleep[1..seats]) {
-            if asleep.load(SeqCst) && asleep.swap(false, SeqCst) {
-                worker.thread().unpark();
-            }
-        }
+        self.wake(seats);
 
         let outcome = catch_unwind(AssertUnwindSafe(|| work(0, Chunks::shared(homes, 0))));
 
@@ -121,6 +135,15 @@ impl Drop for Crew {
     }
 }
 
+/// Keeps a pool's workers from sleeping while it lives.
+pub struct Warm(Arc<Shared>);
+
+impl Drop for Warm {
+    fn drop(&mut self) {
+        self.0.warm.fetch_sub(1, SeqCst);
+    }
+}
+
 impl Shared {
     fn serve(&self, seat: usize) {
         let mut seen = 0;
@@ -128,7 +151,7 @@ impl Shared {
             let is_news = || self.gate.load(SeqCst) / NEXT_JOB != seen;
             while !poll(STAY_AWAKE, is_news) {
                 self.asleep[seat].store(true, SeqCst);
-                if !is_news() {
+                if !is_news() && self.warm.load(SeqCst) == 0 {
                     thread::park();
                 }
                 self.asleep[seat].store(false, Relaxed);

@@ -24,6 +24,7 @@ use std::sync::Mutex;
 
 pub use chunks::Chunks;
 use crew::Crew;
+pub use crew::Warm;
 pub use pieces::{piece, pieces};
 
 /// The most threads that a pool has, whatever it is asked for.
@@ -56,12 +57,23 @@ impl Pool {
         self.share(threads.min(self.threads).min(chunks), chunks, &work);
     }
 
+    /// Starts the workers, and keeps them awake. `None` if there are none, or a job has them at this moment.
+    pub fn keep_warm(&self) -> Option<Warm> {
+        let mut guard = self.crew.try_lock().ok().filter(|_| self.threads > 1)?;
+        Some(self.muster(&mut guard).keep_warm())
+    }
+
+    /// The workers of this process, started if need be.
+    fn muster<'a>(&self, crew: &'a mut Option<Crew>) -> &'a mut Crew {
+        crew.take_if(|crew| crew.is_inherited());
+        crew.get_or_insert_with(|| Crew::start(self.threads))
+    }
+
     fn share(&self, seats: usize, chunks: usize, work: &crew::Work<'_>) {
         if seats > 1
             && let Ok(mut guard) = self.crew.try_lock()
         {
-            guard.take_if(|crew| crew.is_inherited());
-            let outcome = guard.get_or_insert_with(|| Crew::start(self.threads)).run(seats, chunks, work);
+            let outcome = self.muster(&mut guard).run(seats, chunks, work);
             drop(guard);
             return outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         }

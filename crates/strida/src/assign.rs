@@ -7,6 +7,7 @@ use strida_core::op::{ElementOp, HasSpec, Op};
 use strida_core::{Access, Array, Context, Layout, Operand, Output, Pin, Result, Spec, Storage, apply_into, error};
 
 use crate::arg::{Held, Term};
+use crate::compile::Recorder;
 use crate::tensor::Data;
 use crate::{Arg, AsArg, Tensor, defer};
 
@@ -41,6 +42,7 @@ impl Tensor {
             *self = self.copy()?;
             target = self.layout.slice(indices)?;
         }
+        self.data.join_trace(value.tensor())?;
         let writer = self.data.sole_writer(Some(&value)).expect("a copy has one owner");
         writer.write(Spec { dtype: self.dtype, layout: &target }, value.term())
     }
@@ -52,7 +54,8 @@ impl Tensor {
         value: Term<'_>,
         layout: Layout,
     ) -> Result<Tensor> {
-        let dtype = value.spec().dtype;
+        let trace = value.tensor().and_then(|tensor| tensor.data.recorder());
+        let (context, dtype) = (trace.as_ref().unwrap_or(context), value.spec().dtype);
         let spec = Spec { dtype, layout: &layout };
         // SAFETY: nothing else has seen the storage, and the packed layout covers all of it.
         let storage = unsafe {
@@ -98,6 +101,15 @@ impl Data {
         }
         self.finish_readers(Some(&value))?;
         Ok(value)
+    }
+
+    /// Makes this data part of the trace of any of `operands`, since a write from them is about to be recorded.
+    #[inline]
+    pub(crate) fn join_trace<'a>(&mut self, operands: impl IntoIterator<Item = &'a Tensor>) -> Result<()> {
+        if let Some(trace) = operands.into_iter().find_map(|tensor| tensor.data.recorder()) {
+            *self = Data::Stored(Recorder::of(&trace).adopt(&trace, self.storage()?)?);
+        }
+        Ok(())
     }
 
     /// Runs the deferred work that stands between this handle and a [`sole_writer`](Self::sole_writer).
@@ -161,7 +173,7 @@ fn overlap(a: (&Storage, Spec<'_>), b: (&Storage, Spec<'_>)) -> bool {
 /// # Safety
 ///
 /// Nothing else uses the output meanwhile, and `value` does not overlap it.
-unsafe fn copy_into(output: Output<'_>, value: Term<'_>) -> Result<()> {
+pub(crate) unsafe fn copy_into(output: Output<'_>, value: Term<'_>) -> Result<()> {
     let (context, copy) = (output.storage().context(), Op::Element(ElementOp::Cast(output.spec().dtype)));
     // SAFETY: the caller's conditions are passed on.
     let run = |op: &Op<'_>, inputs: &[Operand<'_>]| unsafe { apply_into(context, op, inputs, &[output]) };

@@ -10,10 +10,10 @@ use crate::{
 };
 
 macro_rules! forward {
-    ($(fn $name:ident $(<$T:ident: $Bound:ident>)? ($($argument:ident: $type:ty),*) -> $Output:ty;)*) => {$(
+    ($(fn $name:ident $(<$($T:ident: $Bound:ident),+>)? ($($argument:ident: $type:ty),*) -> $Output:ty;)*) => {$(
         #[doc = concat!("[`Tensor::", stringify!($name), "`], unless there is an error already.")]
         #[inline]
-        fn $name $(<$T: $Bound>)? (self, $($argument: $type),*) -> Result<$Output> {
+        fn $name $(<$($T: $Bound),+>)? (self, $($argument: $type),*) -> Result<$Output> {
             self.into_result()?.$name($($argument),*)
         }
     )*};
@@ -123,6 +123,8 @@ pub trait TensorResult: Sized {
         fn unsqueeze(axis: isize) -> Tensor;
         fn broadcast_to(shape: impl AsRef<[usize]>) -> Tensor;
         fn broadcast_in_dim(shape: impl AsRef<[usize]>, axes: impl AsRef<[isize]>) -> Tensor;
+
+        fn map_elements<X: Element, R: Element>(function: impl Fn(X) -> R + Send + Sync + 'static) -> Tensor;
 
         fn eval() -> Tensor;
         fn item<T: Element>() -> T;

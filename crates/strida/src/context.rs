@@ -1,31 +1,144 @@
-//! The contexts that tensors run in.
+//! The contexts that tensors live and run in.
 
+use std::cell::RefCell;
+use std::fmt;
+use std::ops::Deref;
 use std::sync::LazyLock;
 
-use strida_core::Context;
+use strida_core::{Backend, MemoryUse, Result};
 use strida_cpu::{Cpu, CpuOptions, Isa};
 
-/// The context that new tensors are made in: the CPU, with the default [`CpuOptions`].
-#[inline]
-pub fn default_context() -> &'static Context {
-    static BACKEND: LazyLock<Cpu> = LazyLock::new(|| Cpu::new(CpuOptions::default()));
-    static CONTEXT: LazyLock<Context> = LazyLock::new(|| Context::permanent(&*BACKEND));
-    &CONTEXT
+use crate::Tensor;
+
+thread_local! {
+    /// The context of the innermost scope.
+    static SCOPE: RefCell<Option<Context>> = const { RefCell::new(None) };
 }
 
-/// A CPU context with threads and a memory pool of its own. An operation runs in its first operand's context.
+/// A device, with a budget of threads and a pool of memory. Clones share them.
+///
+/// An operation runs in its first operand's context. A new tensor is made in the [current](Self::current) one, which
+/// needs no set-up.
 ///
 /// ```
-/// use strida::{CpuOptions, prelude::*};
+/// use strida::{Context, CpuOptions, ErrorKind, prelude::*};
 ///
-/// let serial = strida::cpu(CpuOptions { threads: 1, ..CpuOptions::default() });
-/// let x = Tensor::ones([1000, 1000], DType::F32)?.to_context(&serial)?;
-/// assert_eq!(x.exp()?.context(), &serial);
-/// assert_eq!(serial.memory_use().live >> 20, 4);
+/// let small = Context::cpu(CpuOptions { threads: 1, memory_limit: Some(1 << 20), ..CpuOptions::default() });
+/// let x = small.scope(|| Tensor::ones([256, 256], DType::F32))?;
+/// assert_eq!(small.memory_use().live, 256 << 10);
+///
+/// assert_eq!(x.tile([2, 2]).unwrap_err().kind(), ErrorKind::Memory);
+/// assert_eq!(x.exp().eval()?.context(), &small);
 /// # Ok::<(), strida::Error>(())
 /// ```
-pub fn cpu(options: CpuOptions) -> Context {
-    Context::new(Cpu::new(options))
+#[derive(Clone, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Context(strida_core::Context);
+
+/// The CPU with the default [`CpuOptions`], which the whole process shares.
+impl Default for Context {
+    #[inline]
+    fn default() -> Context {
+        static BACKEND: LazyLock<Cpu> = LazyLock::new(Cpu::shared);
+        Context(strida_core::Context::permanent(&*BACKEND))
+    }
+}
+
+impl Context {
+    /// A CPU context with threads and memory of its own. They are released with its last clone and its last tensor.
+    pub fn cpu(options: CpuOptions) -> Context {
+        Context::new(Cpu::new(options))
+    }
+
+    /// A context over any device. The crate `strida-core` says what a backend must do.
+    pub fn new(backend: impl Backend) -> Context {
+        Context(strida_core::Context::new(backend))
+    }
+
+    /// The context of this thread's innermost [`scope`](Self::scope), or else the default one.
+    #[inline]
+    pub fn current() -> Context {
+        SCOPE.try_with(|scope| scope.borrow().clone()).ok().flatten().unwrap_or_default()
+    }
+
+    /// Runs `code` with this as the current context, and with its workers awake throughout.
+    ///
+    /// Outside a scope they sleep after half a millisecond without work, and waking them takes tens of microseconds.
+    /// Inside one they keep their cores busy.
+    pub fn scope<T>(&self, code: impl FnOnce() -> T) -> T {
+        struct Restore(Option<Context>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                SCOPE.replace(self.0.take());
+            }
+        }
+        let _guards = (self.0.keep_warm(), Restore(SCOPE.replace(Some(self.clone()))));
+        code()
+    }
+
+    /// The name of the device, such as `cpu`.
+    pub fn device(&self) -> &str {
+        self.0.device()
+    }
+
+    /// The most threads that one operation runs on, the caller's included.
+    pub fn threads(&self) -> usize {
+        self.0.threads()
+    }
+
+    /// The values of `tensor` in this context. If they are here already, nothing is copied.
+    pub fn upload(&self, tensor: &Tensor) -> Result<Tensor> {
+        tensor.to_context(self)
+    }
+
+    /// The values of `tensor`, computed, in the default context: on the host, and outside any memory limit.
+    pub fn download(&self, tensor: &Tensor) -> Result<Tensor> {
+        tensor.to_context(&Context::default())?.eval()
+    }
+
+    /// Hands back the memory of `tensor` for reuse, as dropping it does, and tells whether any came back. None does
+    /// while a clone or a view lives, or if the memory is not this context's.
+    pub fn reclaim(&self, tensor: Tensor) -> bool {
+        let last = tensor.view(strida_core::Layout::SCALAR);
+        drop(tensor);
+        last.context() == self && !last.is_pending() && last.can_mut()
+    }
+
+    /// The bytes that are live, pooled, and were live at the peak.
+    ///
+    /// Memory that a tensor borrows or takes over, such as a `Vec`, is not counted. Nor, in the default context, are
+    /// allocations under 32 KiB.
+    pub fn memory_use(&self) -> MemoryUse {
+        self.0.memory_use()
+    }
+
+    /// Returns pooled memory to its source, and restarts the peak from what is live.
+    pub fn release_memory(&self) {
+        self.0.release_memory();
+    }
+
+    #[inline(always)]
+    #[expect(unsafe_code, reason = "a reference cannot be wrapped otherwise")]
+    pub(crate) fn wrapping(context: &strida_core::Context) -> &Context {
+        // SAFETY: the wrapper is transparent.
+        unsafe { &*std::ptr::from_ref(context).cast() }
+    }
+}
+
+#[doc(hidden)]
+impl Deref for Context {
+    type Target = strida_core::Context;
+
+    #[inline(always)]
+    fn deref(&self) -> &strida_core::Context {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
 }
 
 /// The instruction set that CPU kernels use: `avx512`, `avx2`, `neon` or `portable`.

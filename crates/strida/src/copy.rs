@@ -1,10 +1,10 @@
 //! Copies of a tensor: packed, in memory of their own, or in another context.
 
 use strida_core::layout::elementwise_layout;
-use strida_core::{Contents, Context, Error, Layout, Result};
+use strida_core::{Contents, Error, Layout, Result};
 
-use crate::Tensor;
 use crate::arg::Term;
+use crate::{Context, Tensor};
 
 /// # Copies
 ///
@@ -46,14 +46,14 @@ impl Tensor {
             return Ok(self.clone());
         }
         let packed = if self.data.is_covered_by(self.dtype, &self.layout) { self.clone() } else { self.copy()? };
-        let storage = packed.data.storage()?;
+        let storage = packed.readable("to_context")?;
         let upload = |bytes: &[u8]| {
             Tensor::upload("to_context", context, self.dtype, packed.layout.clone(), Contents::Copy(bytes))
         };
         storage.as_bytes().map(upload).unwrap_or_else(|| {
             let mut bytes =
                 bytemuck::try_zeroed_vec(storage.size()).map_err(|()| Error::out_of_memory(storage.size()))?;
-            self.context().download(storage, 0, &mut bytes)?;
+            storage.context().download(storage, 0, &mut bytes)?;
             upload(&bytes)
         })
     }

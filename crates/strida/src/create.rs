@@ -1,13 +1,13 @@
-//! New tensors, in the default context.
+//! New tensors, in the current context.
 
 use strida_core::layout::Order;
 use strida_core::op::Op;
 use strida_core::{
-    Array, Constant, Contents, Context, DType, Element, Kind, Layout, Nested, Result, Scalar, Spec, Storage, error,
+    Array, Constant, Contents, DType, Element, Kind, Layout, Nested, Result, Scalar, Spec, Storage, error,
 };
 
 use crate::arg::Term;
-use crate::{Tensor, default_context};
+use crate::{Context, Tensor};
 
 /// # Creation
 ///
@@ -36,7 +36,7 @@ impl Tensor {
     /// Takes over `values`, which are in `order`, without a copy.
     pub fn from_vec_in<T: Element>(values: Vec<T>, shape: impl AsRef<[usize]>, order: Order) -> Result<Tensor> {
         let layout = filled_layout("from_vec", T::DTYPE, shape.as_ref(), order, size_of_val(&values[..]))?;
-        Ok(Array { dtype: T::DTYPE, layout, storage: Storage::from_vec(default_context(), values)? }.into())
+        Ok(Array { dtype: T::DTYPE, layout, storage: Storage::from_vec(&Context::current(), values)? }.into())
     }
 
     /// A copy of `values`, which are in row-major order.
@@ -47,7 +47,7 @@ impl Tensor {
     /// A copy of `bytes`, which hold elements in row-major and native byte order. Any byte but zero is a true bool.
     pub fn from_bytes(bytes: &[u8], dtype: DType, shape: impl AsRef<[usize]>) -> Result<Tensor> {
         let layout = filled_layout("from_bytes", dtype, shape.as_ref(), Order::RowMajor, bytes.len())?;
-        Tensor::upload("from_bytes", default_context(), dtype, layout, Contents::Copy(bytes))
+        Tensor::upload("from_bytes", &Context::current(), dtype, layout, Contents::Copy(bytes))
     }
 
     /// Like [`from_bytes`](Self::from_bytes), but borrows the bytes of `owner`, such as a static slice or a mapped
@@ -57,29 +57,29 @@ impl Tensor {
         dtype: DType,
         shape: impl AsRef<[usize]>,
     ) -> Result<Tensor> {
-        let storage = Storage::from_owner(default_context(), owner)?;
+        let storage = Storage::from_owner(&Context::current(), owner)?;
         let layout = filled_layout("from_owner", dtype, shape.as_ref(), Order::RowMajor, storage.size())?;
         Tensor::aligned("from_owner", dtype, layout, storage)
     }
 
     /// Zeros.
     pub fn zeros(shape: impl AsRef<[usize]>, dtype: DType) -> Result<Tensor> {
-        Tensor::zeroed("zeros", default_context(), shape.as_ref(), dtype)
+        Tensor::zeroed("zeros", &Context::current(), shape.as_ref(), dtype)
     }
 
     /// A tensor to be written over. Its elements are zeros, since safe code never sees uninitialised memory.
     pub fn empty(shape: impl AsRef<[usize]>, dtype: DType) -> Result<Tensor> {
-        Tensor::zeroed("empty", default_context(), shape.as_ref(), dtype)
+        Tensor::zeroed("empty", &Context::current(), shape.as_ref(), dtype)
     }
 
     /// Ones.
     pub fn ones(shape: impl AsRef<[usize]>, dtype: DType) -> Result<Tensor> {
-        Tensor::filled("ones", default_context(), shape.as_ref(), 1.into(), dtype)
+        Tensor::filled("ones", &Context::current(), shape.as_ref(), 1.into(), dtype)
     }
 
     /// `value` everywhere.
     pub fn full(shape: impl AsRef<[usize]>, value: impl Into<Scalar>, dtype: DType) -> Result<Tensor> {
-        Tensor::filled("full", default_context(), shape.as_ref(), value.into(), dtype)
+        Tensor::filled("full", &Context::current(), shape.as_ref(), value.into(), dtype)
     }
 
     /// The identity matrix of `size` rows.
@@ -89,7 +89,7 @@ impl Tensor {
 
     /// A matrix of zeros, with ones on the diagonal that is `shift` places above the main one.
     pub fn shifted_eye([rows, columns]: [usize; 2], shift: isize, dtype: DType) -> Result<Tensor> {
-        let matrix = Tensor::zeroed("eye", default_context(), &[rows, columns], dtype)?;
+        let matrix = Tensor::zeroed("eye", &Context::current(), &[rows, columns], dtype)?;
         let (row, column) = (shift.min(0).unsigned_abs().min(rows), shift.max(0).unsigned_abs().min(columns));
         let len = (rows - row).min(columns - column);
         let diagonal = Layout::new("eye", &[len], &[columns as isize + 1], row * columns + column)?;
@@ -132,7 +132,7 @@ impl Tensor {
         layout: Layout,
         contents: Contents<'_>,
     ) -> Result<Tensor> {
-        match context.upload(context, contents) {
+        match (**context).upload(context, contents) {
             Ok(storage) => Ok(Array { dtype, layout, storage }.into()),
             Err(error) => Err(error.during(operation).with([Spec { dtype, layout: &layout }])),
         }
@@ -142,7 +142,7 @@ impl Tensor {
     pub(crate) fn aligned(operation: &'static str, dtype: DType, layout: Layout, storage: Storage) -> Result<Tensor> {
         match storage.as_bytes() {
             Some(bytes) if !bytes.as_ptr().addr().is_multiple_of(dtype.align()) => {
-                Tensor::upload(operation, storage.context(), dtype, layout, Contents::Copy(bytes))
+                Tensor::upload(operation, Context::wrapping(storage.context()), dtype, layout, Contents::Copy(bytes))
             }
             _ => Ok(Array { dtype, layout, storage }.into()),
         }
@@ -198,5 +198,5 @@ fn arange(bounds: [Scalar; 3], dtype: DType) -> Result<Tensor> {
         len: len.try_into().unwrap_or(usize::MAX),
         dtype,
     });
-    strida_core::apply(default_context(), &op, &[])
+    strida_core::apply(&Context::current(), &op, &[])
 }

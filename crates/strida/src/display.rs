@@ -51,6 +51,9 @@ impl Tensor {
         if self.is_empty() {
             return Ok(format!("{prefix}[]"));
         }
+        if self.is_traced() {
+            return Ok(format!("{prefix}<traced {}>", self.spec()));
+        }
         if let (0, None, "") = (self.rank(), precision, prefix)
             && let Scalar::Float(value) = self.to_scalar()?
         {

@@ -6,7 +6,7 @@ use std::any::Any;
 
 use strida_core::{Access, DType, Layout, Result, Storage};
 
-use crate::{Tensor, default_context};
+use crate::{Context, Tensor};
 
 impl Tensor {
     /// Views foreign memory, whose element at index zero is at `first`. Dropping `release` hands the memory back, which
@@ -43,14 +43,14 @@ impl Tensor {
         const NAME: &str = "from_foreign";
         let layout = Layout::spanning(NAME, shape, strides)?;
         if layout.is_empty() {
-            return Tensor::zeroed(NAME, default_context(), shape, dtype);
+            return Tensor::zeroed(NAME, &Context::current(), shape, dtype);
         }
         if first.is_null() {
             return Err(strida_core::error!(Value, NAME, "the pointer is null"));
         }
         let (lowest, size) = (first.wrapping_sub(layout.offset() * dtype.size()), layout.end() * dtype.size());
         // SAFETY: these are the bytes that the caller vouches for.
-        let storage = unsafe { Storage::from_raw(default_context(), lowest, size, access, release) }?;
+        let storage = unsafe { Storage::from_raw(&Context::current(), lowest, size, access, release) }?;
         Tensor::aligned(NAME, dtype, layout, storage)
     }
 }

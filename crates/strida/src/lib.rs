@@ -18,6 +18,7 @@
 //! - Bad input gives an [`Error`], never a panic. Operators return a [`Result`] and take one on either side, and
 //!   [`TensorResult`] puts the methods on one too, so a line of mathematics needs a single `?`.
 //! - A [`Buffer`] is shared mutable memory, for programs and bindings that need views to write through.
+//! - [`compile`] and [`prepare`] trace a function once and replay it, and a [`Context`] owns threads and memory.
 
 #![deny(unsafe_code)]
 
@@ -25,6 +26,8 @@ mod arg;
 mod assign;
 mod buffer;
 mod chain;
+mod closure;
+mod compile;
 mod context;
 mod contract;
 mod copy;
@@ -45,6 +48,7 @@ mod ndarray;
 pub mod nn;
 mod operators;
 mod order;
+mod profile;
 pub mod quantized;
 pub mod random;
 mod read;
@@ -54,24 +58,28 @@ mod tensor;
 mod view;
 
 pub use arg::{Arg, AsArg};
-pub use buffer::{Buffer, Export};
+pub use buffer::{Buffer, Export, Guard};
 pub use chain::TensorResult;
-pub use context::{cpu, default_context, instruction_set};
+pub use compile::{
+    Bindings, Compiled, Kernel, Operands, Size, TensorType, Tensors, compile, prepare, prepare_symbolic, traces,
+};
+pub use context::{Context, instruction_set};
 pub use contract::{DotAxes, Einsum, Label, Path, einsum};
 pub use defer::eval;
 pub use elementwise::{binary, select};
 pub use index::{GatherConfig, ScatterConfig, Selector, Update};
 pub use join::{concat, stack};
 pub use order::*;
+pub use profile::{Profile, ProfileEntry, Profiler, profile};
 pub use reduce::{Axes, keepdims};
 pub use scan::*;
 pub use strida_core::layout::{Index, Order, Pieces};
 pub use strida_core::op::{BinaryOp, Combine, Padding, UnaryOp};
 pub use strida_core::{
-    Access, Complex, Context, DType, Element, Error, ErrorKind, Kind, Layout, MemoryUse, Nested, Result, Scalar, bf16,
-    c64, c128, f16, s, with_dtype,
+    Access, Complex, DType, Element, Error, ErrorKind, Kind, Layout, MemoryUse, Nested, Result, Scalar, bf16, c64,
+    c128, f16, s, with_dtype,
 };
-pub use strida_cpu::CpuOptions;
+pub use strida_cpu::{Allocator, CpuOptions};
 pub use tensor::Tensor;
 pub use view::Length;
 

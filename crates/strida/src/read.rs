@@ -1,9 +1,10 @@
 //! Reading elements. Each read may have to run deferred work, so each returns a `Result`.
 
 use strida_core::layout::Order;
-use strida_core::{Constant, DType, Element, Error, Result, Scalar, error};
+use strida_core::{Constant, DType, Element, Error, Result, Scalar, Storage, error};
 
 use crate::Tensor;
+use crate::compile::Recorder;
 
 /// # Reading
 ///
@@ -68,17 +69,12 @@ impl Tensor {
     pub fn iter<T: Element>(&self) -> Result<impl ExactSizeIterator<Item = T>> {
         self.expect_dtype("iter", T::DTYPE)?;
         let bytes = self.host_bytes("iter")?;
-        Ok(self.layout.positions().map(|position| {
-            let element =
-                bytemuck::checked::try_pod_read_unaligned(&bytes[position * size_of::<T>()..][..size_of::<T>()]);
-            // Only a bool has bit patterns that Rust refuses, and those mean true.
-            element.unwrap_or_else(|_| T::from_scalar(true.into()))
-        }))
+        Ok(self.layout.positions().map(|position| T::from_bytes(&bytes[position * size_of::<T>()..])))
     }
 
     /// The element at `position` in the storage.
     pub(crate) fn scalar_at(&self, position: usize) -> Result<Scalar> {
-        let (storage, size, mut bytes) = (self.data.storage()?, self.dtype.size(), [0; 16]);
+        let (storage, size, mut bytes) = (self.readable("item")?, self.dtype.size(), [0; 16]);
         storage.context().download(storage, position * size, &mut bytes[..size])?;
         Ok(Constant::from_bytes(self.dtype, &bytes).value())
     }
@@ -92,8 +88,17 @@ impl Tensor {
         })
     }
 
-    fn host_bytes(&self, operation: &'static str) -> Result<&[u8]> {
-        let bytes = self.data.storage()?.as_bytes();
+    /// The storage, computed, for `operation` to look at its values.
+    #[inline]
+    pub(crate) fn readable(&self, operation: &'static str) -> Result<&Storage> {
+        match self.data.recorder() {
+            None => self.data.storage(),
+            Some(trace) => Err(Recorder::of(&trace).refuse_read(operation).with([self.spec()])),
+        }
+    }
+
+    pub(crate) fn host_bytes(&self, operation: &'static str) -> Result<&[u8]> {
+        let bytes = self.readable(operation)?.as_bytes();
         bytes.ok_or_else(|| error!(Device, operation, "the tensor is on {}, not the host", self.context().device()))
     }
 

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use strida_core::op::Op;
-use strida_core::{Access, Array, Context, DType, Layout, Operand, Result, Spec, Storage};
+use strida_core::{Access, Array, DType, Layout, Operand, Result, Spec, Storage, trace};
 
+use crate::Context;
 use crate::defer::Node;
 
 /// An array of any dtype and rank: a strided view of shared storage.
@@ -78,9 +79,15 @@ impl Data {
     #[inline]
     pub(crate) fn context(&self) -> &Context {
         match self {
-            Data::Stored(storage) => storage.context(),
-            Data::Deferred(node) => node.context(),
+            Data::Stored(storage) => Context::wrapping(storage.context().home()),
+            Data::Deferred(node) => Context::wrapping(node.context()),
         }
+    }
+
+    /// The trace that records the operations on these values, if one does.
+    #[inline]
+    pub(crate) fn recorder(&self) -> Option<strida_core::Context> {
+        self.stored().and_then(trace::recorder)
     }
 
     /// The bytes that the storage has, or will have.
@@ -169,6 +176,12 @@ impl Tensor {
     /// Whether the values have yet to be computed. Only the time and memory that a later call takes depend on this.
     pub fn is_pending(&self) -> bool {
         self.data.pending().is_some()
+    }
+
+    /// Whether the tensor stands for values that a [compiled](crate::compile) or prepared function will be given. Such
+    /// a tensor has a dtype and a layout, and cannot be read.
+    pub fn is_traced(&self) -> bool {
+        self.data.recorder().is_some()
     }
 
     /// Computes the values now, if they are pending. No result ever depends on this; a benchmark's honesty does.

@@ -236,6 +236,14 @@ impl Layout {
             && (self.spilled.is_none() || self.shape() == other.shape())
     }
 
+    /// Whether both have the same shape, and differ at most in where their elements start.
+    #[inline]
+    pub fn same_arrangement(&self, other: &Layout) -> bool {
+        self.same_shape(other)
+            && ((self.is_contiguous() && other.is_contiguous())
+                || self.axes().zip(other.strides()).all(|((len, ours), &theirs)| len == 1 || ours == theirs))
+    }
+
     /// Whether the elements are adjacent, in row-major order.
     #[inline]
     pub fn is_contiguous(&self) -> bool {
@@ -316,10 +324,7 @@ impl Layout {
 impl PartialEq for Layout {
     #[inline]
     fn eq(&self, other: &Layout) -> bool {
-        self.same_shape(other)
-            && self.offset == other.offset
-            && ((self.is_contiguous() && other.is_contiguous())
-                || self.axes().zip(other.strides()).all(|((len, ours), &theirs)| len == 1 || ours == theirs))
+        self.offset == other.offset && self.same_arrangement(other)
     }
 }
 

@@ -96,6 +96,17 @@ impl Layout {
         Layout::assemble(&shape, self.strides(), offset)
     }
 
+    /// The same arrangement, with its lowest element at the position `start`.
+    ///
+    /// # Panics
+    ///
+    /// Its highest would be beyond [`MAX_LEN`](super::MAX_LEN).
+    pub fn starting_at(&self, start: usize) -> Layout {
+        let (before, span) = (self.offset - self.start(), self.end() - self.start());
+        assert!(start <= super::MAX_LEN - span, "the layout leaves its storage");
+        Layout { offset: if self.is_empty() { 0 } else { start + before }, ..self.clone() }
+    }
+
     /// Any view of storage that has `available` elements, with `offset` counted from this layout's first element.
     pub fn as_strided(&self, shape: &[usize], strides: &[isize], offset: isize, available: usize) -> Result<Layout> {
         let start = self.offset.checked_add_signed(offset).unwrap_or(usize::MAX);

@@ -5,11 +5,13 @@
 
 mod arange;
 mod attention;
+mod closure;
 mod contract;
 pub(crate) mod element;
 mod index;
 mod matmul;
 mod movement;
+mod owned;
 mod product;
 mod program;
 mod reduce;
@@ -27,15 +29,17 @@ use std::hash::{Hash, Hasher};
 
 pub use arange::Arange;
 pub use attention::Attention;
+pub use closure::Closure;
 pub use contract::Contract;
 pub use index::{Addressing, Bounds, Combine, Gather, Nonzero, Scatter};
 pub use movement::{Concat, Pad, Padding};
+pub use owned::OwnedOp;
 pub use product::{Epilogue, Pack, Product};
 pub use program::{Program, Step, Value};
 pub use reduce::{Reduce, Reduction};
 pub use strida_element::op::{BinaryOp, Domain, ElementOp, UnaryOp, Yield};
 
-use crate::{DType, Layout, Operand, Result, Spec, error};
+use crate::{DType, Layout, Operand, Output, Result, Spec, error};
 
 /// An operation and its configuration.
 ///
@@ -46,6 +50,8 @@ pub enum Op<'a> {
     Element(ElementOp),
     /// Several elementwise steps in one pass.
     Fused(&'a Program),
+    /// A user's function of each element.
+    Closure(&'a Closure),
     /// A reduction over some axes.
     Reduce(Reduce<'a>),
     /// A running reduction along one axis.
@@ -140,12 +146,20 @@ impl HasSpec for Operand<'_> {
     }
 }
 
+impl HasSpec for Output<'_> {
+    #[inline]
+    fn spec(&self) -> Spec<'_> {
+        Output::spec(self)
+    }
+}
+
 impl Op<'_> {
     #[inline(always)]
     fn rule(&self) -> &dyn Rule {
         match self {
             Op::Element(op) => op,
             Op::Fused(program) => *program,
+            Op::Closure(closure) => *closure,
             Op::Reduce(reduce) => reduce,
             Op::Scan(scan) => scan,
             Op::Matmul => &matmul::Matmul,
@@ -172,6 +186,18 @@ impl Op<'_> {
     /// The name that errors give.
     pub fn name(&self) -> &'static str {
         self.rule().name()
+    }
+
+    /// The names of the operations that this one does, of which fusion makes several.
+    pub fn operations(&self) -> Vec<&'static str> {
+        match *self {
+            Op::Fused(program) => program.operations().collect(),
+            Op::Reduce(Reduce { producer: Some(program), .. }) => program.operations().chain([self.name()]).collect(),
+            Op::Product(Product { epilogue: Some(Epilogue { program, .. }), .. }) => {
+                [self.name()].into_iter().chain(program.operations()).collect()
+            }
+            _ => vec![self.name()],
+        }
     }
 
     /// The number of results.

@@ -70,6 +70,11 @@ impl Program {
         &self.steps
     }
 
+    /// The name of each operation.
+    pub(super) fn operations(&self) -> impl Iterator<Item = &'static str> {
+        self.steps.iter().filter_map(|(step, _)| if let Step::Apply(op, _) = step { Some(op.name()) } else { None })
+    }
+
     /// Each result, with its layout.
     pub fn results(&self) -> &[(Value, Layout)] {
         &self.results
@@ -105,7 +110,7 @@ impl Program {
 impl Rule for Program {
     /// The name of the last operation.
     fn name(&self) -> &'static str {
-        if let Some((Step::Apply(op, _), _)) = self.steps.last() { op.name() } else { "copy" }
+        self.operations().last().unwrap_or("copy")
     }
 
     fn results(&self) -> usize {

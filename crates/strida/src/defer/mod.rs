@@ -14,12 +14,12 @@ pub(crate) use graph::absorb;
 pub(crate) use node::Node;
 use smallvec::SmallVec;
 use strida_core::op::{ElementOp, Inferred, Op};
-use strida_core::{Context, DType, Layout, Result};
+use strida_core::{DType, Layout, Result};
 
 use self::node::Footprint;
 use crate::arg::{Held, Term};
 use crate::tensor::Data;
-use crate::{Tensor, default_context};
+use crate::{Context, Tensor};
 
 /// The most operations in an expression, a shared one counted at each use. This bounds recursion and recomputation.
 const MAX_OPERATIONS: usize = 64;
@@ -50,7 +50,8 @@ pub(crate) fn step<const N: usize>(op: ElementOp, terms: &[Term<'_>; N]) -> Resu
             first.get_or_insert(tensor);
         }
     }
-    let context = first.map_or_else(|| default_context(), Tensor::context);
+    let mut current = None;
+    let context = first.map_or_else(|| &*current.insert(Context::current()), Tensor::context);
     if most_elements >= context.fusion_threshold()
         && let Some(deferred) = defer(context, op, terms)?
     {
@@ -69,8 +70,8 @@ fn defer(context: &Context, op: ElementOp, terms: &[Term<'_>]) -> Result<Option<
     let Inferred { dtype, layout } = Op::Element(op).infer(terms, 0)?;
     let tensors = || terms.iter().filter_map(|term| term.tensor());
     let is_elsewhere = |tensor: &Tensor| tensor.context() != context && tensor.context().device() != context.device();
-    // Operands on another device are an error, which running reports.
-    if layout.len() < context.fusion_threshold() || tensors().any(is_elsewhere) {
+    // Operands on another device are an error, which running reports. A trace is fused later, as a whole.
+    if layout.len() < context.fusion_threshold() || tensors().any(|tensor| is_elsewhere(tensor) || tensor.is_traced()) {
         return Ok(None);
     }
     let largest = tensors().map(|tensor| bytes(tensor.dtype, &tensor.layout)).fold(bytes(dtype, &layout), usize::max);

@@ -37,7 +37,7 @@ pub(crate) struct Indexing {
     name: &'static str,
     addressing: Addressing,
     /// Of `i64`, and computed.
-    indices: SmallVec<[Tensor; 2]>,
+    pub(crate) indices: SmallVec<[Tensor; 2]>,
 }
 
 impl Indexing {

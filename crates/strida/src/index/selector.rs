@@ -86,7 +86,7 @@ impl Tensor {
         let emptied = Tensor::zeroed(NAME, self.context(), &[0], self.dtype)?;
         let buffer = Buffer::adopt(std::mem::replace(self, emptied));
         let written = buffer.write_at(selectors, value);
-        *self = buffer.read();
+        *self = buffer.read()?;
         written
     }
 }

@@ -15,7 +15,7 @@ use strida_core::{Access, Array, DType, Layout, Storage};
 use strida_threads::{Pool, default_threads};
 
 use super::fault::{Outcome, damage, fault};
-use crate::{Tensor, default_context};
+use crate::{Context, Tensor};
 
 /// The bytes in one read. Fewer cost more system calls; more would leave the cache before they are swapped or summed.
 const READ_SIZE: usize = 256 << 10;
@@ -79,8 +79,9 @@ impl Region {
     ///
     /// The caller writes each byte before anything can read it.
     unsafe fn allocate(&self) -> Outcome<Storage> {
+        let context = Context::current();
         // SAFETY: the caller's condition is passed on.
-        Ok(unsafe { default_context().allocate(default_context(), self.size() as usize) }?)
+        Ok(unsafe { context.allocate(&context, self.size() as usize) }?)
     }
 
     fn fill(&self, piece: &mut [u8], reader: &mut dyn Read) -> Outcome<()> {
@@ -164,7 +165,7 @@ impl Source {
         // SAFETY: the mapping keeps the bytes valid. As read-only memory, nothing is deferred over them, so no result
         // reads the file after the caller has dropped its tensors.
         let storage = unsafe {
-            Storage::from_raw(default_context(), bytes.as_ptr(), bytes.len(), Access::ReadOnly, Arc::clone(mapping))
+            Storage::from_raw(&Context::current(), bytes.as_ptr(), bytes.len(), Access::ReadOnly, Arc::clone(mapping))
         }?;
         Ok(Some(region.over(storage)))
     }

@@ -45,7 +45,7 @@ pub fn expm(a: &Tensor) -> Result<Tensor> {
             Some(first_halvings) => (halvings + first_halvings)?,
             None => halvings,
         };
-        scheme.square(scheme.taylor_less_one(&powers)?, &squarings)
+        scheme.square(&scheme.taylor_less_one(&powers)?, &squarings)
     })
 }
 
@@ -99,7 +99,12 @@ impl Scheme {
     }
 
     /// The identity plus `less_one`, with each matrix squared as often as `counts` says.
-    fn square(self, less_one: Tensor, counts: &Tensor) -> Result<Tensor> {
+    fn square(self, less_one: &Tensor, counts: &Tensor) -> Result<Tensor> {
+        let square = move |[less_one, counts]: [&Tensor; 2]| self.square_by_values(less_one.clone(), counts);
+        Tensor::with_values([less_one, counts], less_one.dtype, less_one.shape(), square)
+    }
+
+    fn square_by_values(self, less_one: Tensor, counts: &Tensor) -> Result<Tensor> {
         let (fewest, most) = peek::extremes(counts)?;
         let (fewest, most, n) = (fewest as usize, most as usize, less_one.side()?);
         // A matrix joins in when as many squarings are left as it needs.

@@ -39,9 +39,9 @@ impl Tolerance<'_> {
                 Err(error!(DType, "tolerance", "expected real tolerances"))
             }
             Tolerance::PerMatrix(fractions) => {
-                let (fractions, (least, _)) = (fractions.cast(s.dtype), peek::extremes(fractions)?);
-                Tolerance::check(least)?;
-                largest * fractions.broadcast_to(batch).unsqueeze(-1)
+                let refusal = || error!(Value, "tolerance", "expected tolerances that are neither negative nor NaN");
+                fractions.greater_equal(0).logical_not()?.refuse_any(refusal)?;
+                largest * fractions.cast(s.dtype).broadcast_to(batch).unsqueeze(-1)
             }
         })
     }

@@ -1,8 +1,7 @@
 //! The only place where linear algebra reads values back to decide what to run.
 //!
-//! [`is_within`] guards shortcuts: a caller gives the same results if it always answers no, so a trace, which has no
-//! values, may do that. [`extremes`] gives what nothing else can: the squarings of `expm`, the rank that a cutoff
-//! leaves, and whether tolerances are valid.
+//! [`is_within`] guards shortcuts: a caller gives the same results if it always answers no, as it does in a trace.
+//! [`extremes`] gives what nothing else can: the squarings of `expm`, and the rank that a cutoff leaves.
 
 use strida_core::Result;
 
@@ -13,6 +12,9 @@ const FEW: usize = 16;
 
 /// Whether every element of the real `x` is known to be from `low` to `high`. NaN is not.
 pub(super) fn is_within(x: &Tensor, low: f64, high: f64) -> Result<bool> {
+    if x.is_traced() {
+        return Ok(false);
+    }
     let (least, most) = extremes(x)?;
     Ok(low <= least && most <= high)
 }

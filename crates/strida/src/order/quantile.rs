@@ -72,7 +72,6 @@ impl Tensor {
     fn quantiles(&self, name: &'static str, q: Arg<'_>, axes: &Axes, method: Interpolation) -> Result<Tensor> {
         let over = self.over(name, axes)?;
         let compute = || {
-            let (fractions, mut shape) = fractions(q)?;
             // The order of the reduced elements does not matter, and their order in memory is likeliest to merge.
             let mut order: PerAxis<usize> = (0..self.rank()).filter(|&axis| !over.axes.contains(axis)).collect();
             let mut rows: PerAxis<usize> = order.iter().map(|&axis| self.shape()[axis]).collect();
@@ -80,15 +79,35 @@ impl Tensor {
             rows.push(over.axes.count(self.shape()));
             let rows = self.permute(order.iter().map(|&axis| axis as isize).collect::<PerAxis<_>>()).reshape(rows)?;
 
+            let (quantiles, mut shape) = match q {
+                Arg::Tensor(q) if q.dtype.kind() != Kind::Complex => {
+                    let dtype = if method.blends() { self.dtype.inexact() } else { self.dtype };
+                    let shape = [&[q.len()], &rows.shape()[..rows.rank() - 1]].concat();
+                    let pick = move |[rows, q]: [&Tensor; 2]| rows.row_quantiles(&q.cast(DType::F64).to_vec()?, method);
+                    let quantiles = if q.is_traced() {
+                        Tensor::with_values([&rows, q], dtype, &shape, pick)
+                    } else {
+                        pick([&rows, q])
+                    };
+                    (quantiles.contiguous(), PerAxis::from_slice(q.shape()))
+                }
+                Arg::Scalar(q) if q.kind() != Kind::Complex => {
+                    (rows.row_quantiles(&[q.to_f64()], method), PerAxis::new())
+                }
+                _ => return Err(error!(DType, name, "expected q to be real")),
+            };
             let kept = self.shape().iter().enumerate().filter(|&(axis, _)| over.keepdims || !over.axes.contains(axis));
             shape.extend(kept.map(|(axis, &len)| if over.axes.contains(axis) { 1 } else { len }));
-            rows.row_quantiles(&fractions, method).reshape(shape)
+            quantiles.reshape(shape)
         };
         compute().map_err(|error| error.during(name).with([self.spec()]))
     }
 
     /// The quantiles along the last axis, with one for each fraction along the first.
     fn row_quantiles(&self, fractions: &[f64], method: Interpolation) -> Result<Tensor> {
+        if let Some(fraction) = fractions.iter().find(|fraction| !(0.0..=1.0).contains(*fraction)) {
+            return Err(error!(Value, "quantile", "expected q to be from 0 to 1, not {fraction}"));
+        }
         let (count, last, is_inexact) = (fractions.len(), self.rank() - 1, self.dtype.kind() >= Kind::Float);
         let dtype = if method.blends() { self.dtype.inexact() } else { self.dtype };
         let Some(top) = self.shape()[last].checked_sub(1) else {
@@ -143,18 +162,5 @@ impl Tensor {
         shape[0] = values.len();
         let (layout, bytes) = (Layout::contiguous("quantile", &shape)?, bytemuck::cast_slice(values));
         Tensor::upload("quantile", self.context(), T::DTYPE, layout, Contents::Copy(bytes))
-    }
-}
-
-/// The values of `q`, checked, and its shape.
-fn fractions(q: Arg<'_>) -> Result<(Vec<f64>, PerAxis<usize>)> {
-    let (fractions, shape) = match q {
-        Arg::Scalar(q) if q.kind() != Kind::Complex => (vec![q.to_f64()], PerAxis::new()),
-        Arg::Tensor(q) if q.dtype.kind() != Kind::Complex => (q.cast(DType::F64).to_vec()?, q.shape().into()),
-        _ => return Err(error!(DType, "quantile", "expected q to be real")),
-    };
-    match fractions.iter().find(|fraction| !(0.0..=1.0).contains(*fraction)) {
-        Some(fraction) => Err(error!(Value, "quantile", "expected q to be from 0 to 1, not {fraction}")),
-        None => Ok((fractions, shape)),
     }
 }

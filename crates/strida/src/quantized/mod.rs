@@ -24,11 +24,11 @@ use std::fmt;
 use strida_core::op::Op;
 pub use strida_core::op::quantized::Format;
 use strida_core::op::quantized::{Blocked, Packing, Quantized, has_dense_rows};
-use strida_core::{Context, DType, PerAxis, Result, error};
+use strida_core::{DType, PerAxis, Result, error};
 
 pub use self::parts::Parts;
 pub use self::scheme::{ScaleType, Scheme};
-use crate::{Tensor, TensorResult};
+use crate::{Context, Tensor, TensorResult};
 
 /// A quantised tensor. It acts as a tensor of `f32`, in which each element is its code times its block's scale.
 ///

@@ -67,9 +67,9 @@ pub(super) fn given(scales: &Tensor, kind: ScaleType) -> Result<Tensor> {
     let rounded = round_up(scales, kind)?;
     let is_wrong =
         scales.less_equal(0).logical_or(rounded.equal(0)).logical_or(rounded.isnan().not_equal(scales.isnan()));
-    if is_wrong.any(..).item()? {
-        return Err(error!(Value, "quantize", "expected scales that are positive and finite").with([scales.spec()]));
-    }
+    is_wrong?.refuse_any(|| {
+        error!(Value, "quantize", "expected scales that are positive and finite").with([scales.spec()])
+    })?;
     Ok(rounded)
 }
 
@@ -77,10 +77,10 @@ pub(super) fn given(scales: &Tensor, kind: ScaleType) -> Result<Tensor> {
 pub(super) fn exact(operation: &'static str, scales: &Tensor, kind: ScaleType) -> Result<Tensor> {
     require_floats(operation, scales)?;
     let is_wrong = round_up(scales, kind).not_equal(scales).logical_or(scales.less(0));
-    if is_wrong.logical_and(scales.isnan().logical_not()).any(..).item()? {
+    is_wrong.logical_and(scales.isnan().logical_not())?.refuse_any(|| {
         let problem = error!(Value, operation, "expected scales that are finite values of {kind}, and not negative");
-        return Err(problem.with([scales.spec()]));
-    }
+        problem.with([scales.spec()])
+    })?;
     scales.cast(DType::F32)
 }
 

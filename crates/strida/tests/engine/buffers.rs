@@ -10,7 +10,7 @@ fn buffer<N: strida::Nested>(values: N) -> Buffer {
 }
 
 fn listed(buffer: &Buffer) -> Vec<i32> {
-    buffer.read().to_vec().unwrap()
+    buffer.read().unwrap().to_vec().unwrap()
 }
 
 fn address(tensor: &Tensor) -> *const u8 {
@@ -58,16 +58,16 @@ fn static_bytes_are_borrowed_until_written() {
 #[test]
 fn overlapping_operands_are_read_first() {
     let a = buffer([[1, 2], [3, 4]]);
-    a.write(a.read() + a.read().transpose()).unwrap();
+    a.write(a.read().unwrap() + a.read().unwrap().transpose()).unwrap();
     assert_eq!(listed(&a), [2, 5, 5, 8]);
 
     for len in [3, 100_000] {
         let x = Buffer::new(Tensor::arange(1, len + 1, 1, DType::I32).unwrap()).unwrap();
         let (head, tail) = (x.slice(s![..-1]).unwrap(), x.slice(s![1..]).unwrap());
-        tail.write(head.read()).unwrap();
+        tail.write(head.read().unwrap()).unwrap();
         assert_eq!(listed(&x), [1].into_iter().chain(1..len).collect::<Vec<_>>());
-        tail.write(head.read() * 0).unwrap();
-        assert_eq!(x.read().sum(..).item::<i64>().unwrap(), 1);
+        tail.write(head.read().unwrap() * 0).unwrap();
+        assert_eq!(x.read().unwrap().sum(..).item::<i64>().unwrap(), 1);
     }
 }
 
@@ -87,10 +87,10 @@ fn updates_of_any_part_read_their_operand_first_and_stay_in_place() {
         {
             let (x, mut expected) = (Buffer::new(counting.copy().unwrap()).unwrap(), counting.clone());
             expected.slice_assign(target, strida::binary(op, counting.slice(target), counting.slice(source))).unwrap();
-            let start = address(&x.read());
-            x.slice(target).unwrap().update(op, x.slice(source).unwrap().read()).unwrap();
+            let start = address(&x.read().unwrap());
+            x.slice(target).unwrap().update(op, x.slice(source).unwrap().read().unwrap()).unwrap();
             assert_eq!(listed(&x), expected.to_vec::<i32>().unwrap(), "{op:?} {target:?}");
-            assert!(target == s![.., ..] || address(&x.read()) == start);
+            assert!(target == s![.., ..] || address(&x.read().unwrap()) == start);
         }
     }
 }
@@ -112,7 +112,7 @@ fn an_update_may_narrow_but_keeps_kind_and_shape() {
 fn a_write_copies_a_borrowed_value() {
     let x = buffer([0u8, 0]);
     x.write(Tensor::from_owner([1, 2], DType::U8, [2])).unwrap();
-    assert_eq!((x.read().is_borrowed(), x.read().to_vec::<u8>().unwrap()), (false, vec![1, 2]));
+    assert_eq!((x.read().unwrap().is_borrowed(), x.read().unwrap().to_vec::<u8>().unwrap()), (false, vec![1, 2]));
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn writes_survive_exports_that_come_and_go() {
         scope.spawn(|| {
             for _ in 0..50_000 {
                 // SAFETY: neither the pointer nor the snapshot is used.
-                let (export, snapshot) = (unsafe { x.export() }, x.read());
+                let (export, snapshot) = (unsafe { x.export() }, x.read().unwrap());
                 drop((export, snapshot));
             }
         });
@@ -135,9 +135,9 @@ fn writes_survive_exports_that_come_and_go() {
 fn views_write_through_and_snapshots_do_not_change() {
     let x = Buffer::new(Tensor::zeros([1000, 1000], DType::I32).unwrap()).unwrap();
     let corner = x.view(|layout| layout.transpose().slice(&s![-1, ..2])).unwrap();
-    let (snapshot, pending, version) = (x.read(), (x.read() + 1).unwrap(), x.version());
+    let (snapshot, pending, version) = (x.read().unwrap(), (x.read().unwrap() + 1).unwrap(), x.version());
     corner.write(Tensor::new([5, 6])).unwrap();
-    x.write(x.read() * 2).unwrap();
+    x.write(x.read().unwrap() * 2).unwrap();
     assert_eq!((listed(&corner), x.version() - version), (vec![10, 12], 2));
     assert_eq!([snapshot, pending].map(|x| x.max(..).item::<i32>().unwrap()), [0, 1]);
 }
@@ -153,18 +153,18 @@ fn a_view_that_repeats_elements_is_not_written() {
 #[test]
 fn exported_memory_stays_put_and_is_read_at_the_call() {
     let x = Buffer::new(Tensor::zeros([100_000], DType::I32).unwrap()).unwrap();
-    let before = x.read();
+    let before = x.read().unwrap();
     // SAFETY: the pointer is used only between operations.
     let export = unsafe { x.export() }.unwrap();
-    let (during, copy) = ((x.read() + 1).unwrap(), Buffer::new(x.read()).unwrap());
-    let outer = (x.read().slice(s![..200, NewAxis]).unwrap() + x.read().slice(s![..200])).unwrap();
+    let (during, copy) = ((x.read().unwrap() + 1).unwrap(), Buffer::new(x.read().unwrap()).unwrap());
+    let outer = (x.read().unwrap().slice(s![..200, NewAxis]).unwrap() + x.read().unwrap().slice(s![..200])).unwrap();
     // SAFETY: as above.
     unsafe { export.as_ptr().cast::<i32>().write(7) };
-    x.write(x.read() + 1).unwrap();
+    x.write(x.read().unwrap() + 1).unwrap();
 
     // SAFETY: as above.
     assert_eq!(unsafe { export.as_ptr().cast::<[i32; 2]>().read() }, [8, 1]);
-    assert_eq!([before, during, copy.read(), outer].map(|x| x.max(..).item::<i32>().unwrap()), [0, 1, 0, 0]);
+    assert_eq!([before, during, copy.read().unwrap(), outer].map(|x| x.max(..).item::<i32>().unwrap()), [0, 1, 0, 0]);
 }
 
 #[test]
@@ -181,4 +181,61 @@ fn foreign_memory_is_written_through_a_buffer_and_released_once() {
     assert_eq!(Arc::strong_count(&release), 2);
     drop(tail);
     assert_eq!((Arc::strong_count(&release), values), (1, vec![1, 1, 2, 3]));
+}
+
+#[test]
+fn an_acquired_buffer_makes_other_threads_wait_and_spares_snapshots() {
+    let buffer = Buffer::new(Tensor::zeros([2, 20_000], DType::I32).unwrap()).unwrap();
+    let (row, before, pending) =
+        (buffer.slice(s![1]).unwrap(), buffer.read().unwrap(), (buffer.read().unwrap() + 1).unwrap());
+    let mut guard = row.acquire().unwrap();
+    for outcome in [buffer.write(1), buffer.free(), buffer.acquire().map(drop), buffer.read().map(drop)] {
+        assert!(outcome.unwrap_err().to_string().contains("this thread has acquired the buffer"));
+    }
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(|| buffer.read().sum(1).to_vec::<i64>().unwrap());
+        assert!(guard.elements::<f32>().is_err());
+        guard.elements::<i32>().unwrap().fill(2);
+        guard.release();
+        assert_eq!(reader.join().unwrap(), [0, 40_000]);
+    });
+    assert_eq!([before, pending].map(|x| x.max(..).item::<i32>().unwrap()), [0, 1]);
+    assert!(buffer.slice(s![.., 0]).unwrap().acquire().is_err());
+}
+
+#[test]
+fn every_use_of_a_freed_buffer_is_an_error() {
+    let context = crate::draw::with_threads(1);
+    let other = Buffer::new(Tensor::new([1, 2]).unwrap()).unwrap();
+    let buffer = other.to_context(&context).unwrap();
+    let (view, snapshot) = (buffer.slice(s![..;-1]).unwrap(), buffer.read().unwrap());
+    view.free().unwrap();
+    let outcomes = [
+        buffer.read().map(drop),
+        buffer.write(0),
+        view.update(BinaryOp::Add, 1),
+        buffer.write_at(at![Tensor::new([0]).unwrap()], 0),
+        buffer.acquire().map(drop),
+        buffer.copy_to(&other),
+        other.copy_to(&buffer),
+        buffer.copy_to_bytes(&mut [0; 8]),
+        buffer.to_context(&context).map(drop),
+        buffer.free(),
+    ];
+    for outcome in outcomes {
+        assert!(outcome.unwrap_err().to_string().contains("the buffer has been freed"));
+    }
+    assert_eq!(snapshot.to_vec::<i32>().unwrap(), [1, 2]);
+    drop(snapshot);
+    assert_eq!(context.memory_use().live, 0);
+}
+
+#[test]
+fn copies_between_buffers_read_first_and_check_their_targets() {
+    let buffer = Buffer::new(Tensor::new([1u8, 2, 3, 4]).unwrap()).unwrap();
+    buffer.slice(s![..3]).unwrap().copy_to(&buffer.as_strided(&[3], &[-1], 3).unwrap()).unwrap();
+    let mut bytes = [0; 4];
+    buffer.slice(s![..;-1]).unwrap().copy_to_bytes(&mut bytes).unwrap();
+    assert_eq!(bytes, [1, 2, 3, 1]);
+    assert!(buffer.copy_to_bytes(&mut [0; 3]).is_err() && buffer.slice(s![..1]).unwrap().copy_to(&buffer).is_err());
 }

@@ -208,7 +208,7 @@ fn networks_match_the_loop_in_the_chosen_order_and_in_any_given_one() {
         let case = network(rng, count, labels, if seed % 20 == 0 { &[0, 2, 3] } else { &[1, 2, 3, 4] });
         let dtypes = [DType::I8, DType::U64, DType::F64, DType::C128, DType::F32, DType::F16];
         let dtype = pick(rng, &dtypes[..if count > 4 { 4 } else { 6 }]);
-        let operands = case.draw(rng, dtype, strida::default_context());
+        let operands = case.draw(rng, dtype, &strida::Context::default());
         let tensors = Vec::from_iter(&operands);
         case.check(&operands, case.einsum().run(&tensors));
 
@@ -313,7 +313,7 @@ fn the_paired_products_order_their_axes_as_stablehlo_does() {
         operands: vec![vec![2, 0, 4, 1, 5], vec![5, 1, 3, 4, 0]],
         result: vec![1, 0, 2, 3],
     };
-    let x = case.draw(&mut Rng::with_seed(0), DType::I32, strida::default_context());
+    let x = case.draw(&mut Rng::with_seed(0), DType::I32, &strida::Context::default());
     case.check(&x, x[0].dot_general(&x[1], DotAxes { contract: [&[-1, 2], &[0, 3]], batch: [&[3, 1], &[1, -1]] }));
     let case = Case { result: vec![2, 3], ..case };
     case.check(&x, x[0].tensordot(&x[1], [1, 2, 3, 4], [4, 3, 1, 0]));

@@ -100,7 +100,7 @@ fn results_that_bypass_the_cache_are_whole() {
 
 #[test]
 fn work_that_is_used_again_is_stored() {
-    let x = ramp(&[MILLION], DType::F32, strida::default_context());
+    let x = ramp(&[MILLION], DType::F32, &strida::Context::default());
     let waves = x.sin().unwrap();
     let first = waves.sum(..).item::<f32>().unwrap();
     assert!(waves.is_pending());
@@ -153,7 +153,8 @@ fn different_views_of_a_node_do_not_multiply_the_work() {
 
 #[test]
 fn changing_shapes_leave_a_bounded_pool() {
-    let context = strida::cpu(strida::CpuOptions { threads: 1, pool_limit: 2 * MILLION });
+    let context =
+        strida::Context::cpu(strida::CpuOptions { threads: 1, pool_limit: 2 * MILLION, ..Default::default() });
     let x = ramp(&[200_000], DType::F32, &context);
     for len in (10_000..200_000).step_by(997) {
         x.slice(s![..len]).add(1).eval().unwrap();

@@ -4,10 +4,10 @@ use fastrand::Rng;
 use strida::prelude::*;
 use strida::{Context, CpuOptions, Element, Index, Kind, MemoryUse, Result, Scalar, c128, with_dtype};
 use strida_core::op::Op;
-use strida_core::{Backend, Contents, Plan, Spec, Storage};
+use strida_core::{Backend, Contents, Context as Core, Operand, Output, Place, Plan, Source, Spec, Storage};
 use strida_cpu::Cpu;
 
-/// The CPU with another fusion threshold. It leaves `execute` alone, so everything runs through prepared plans.
+/// The CPU with another fusion threshold. It runs everything through prepared plans.
 struct Tuned(Cpu, usize);
 
 // SAFETY: every call goes to the CPU backend.
@@ -18,11 +18,14 @@ unsafe impl Backend for Tuned {
     fn fusion_threshold(&self) -> usize {
         self.1
     }
-    unsafe fn allocate(&self, context: &Context, bytes: usize) -> Result<Storage> {
+    unsafe fn allocate(&self, context: &Core, bytes: usize) -> Result<Storage> {
         // SAFETY: the caller's conditions are passed on, and the bytes are ours to spoil.
         unsafe { self.0.allocate(context, bytes).inspect(|storage| storage.as_ptr().write_bytes(0xa5, bytes)) }
     }
-    fn upload(&self, context: &Context, contents: Contents<'_>) -> Result<Storage> {
+    fn freed(&self, bytes: usize) {
+        self.0.freed(bytes);
+    }
+    fn upload(&self, context: &Core, contents: Contents<'_>) -> Result<Storage> {
         self.0.upload(context, contents)
     }
     fn download(&self, storage: &Storage, offset: usize, into: &mut [u8]) -> Result<()> {
@@ -34,6 +37,20 @@ unsafe impl Backend for Tuned {
     fn plan(&self, op: &Op<'_>, inputs: &[Spec<'_>], outputs: &[Spec<'_>]) -> Result<Box<dyn Plan>> {
         self.0.plan(op, inputs, outputs)
     }
+    unsafe fn execute(
+        &self,
+        context: &Core,
+        op: &Op<'_>,
+        inputs: &[Operand<'_>],
+        outputs: &[Output<'_>],
+    ) -> Result<()> {
+        let written = outputs.iter().map(|output| (output.spec(), Source::Stored(output.storage())));
+        let operands = inputs.iter().map(|input| (input.spec(), input.source())).chain(written);
+        let (specs, places): (Vec<_>, Vec<_>) = operands.map(|(spec, source)| (spec, Place::of(spec, source))).unzip();
+        let plan = self.plan(op, &specs[..inputs.len()], &specs[inputs.len()..])?;
+        // SAFETY: a plan writes its scratch before reading it, and the caller vouches for the rest.
+        unsafe { plan.run(&places, Some(&self.allocate(context, plan.scratch_bytes())?)) }
+    }
     fn memory_use(&self) -> MemoryUse {
         self.0.memory_use()
     }
@@ -43,7 +60,7 @@ unsafe impl Backend for Tuned {
 }
 
 pub(crate) fn with_threads(threads: usize) -> Context {
-    strida::cpu(CpuOptions { threads, ..CpuOptions::default() })
+    Context::cpu(CpuOptions { threads, ..CpuOptions::default() })
 }
 
 pub(crate) fn fusing_from(threshold: usize, threads: usize) -> Context {

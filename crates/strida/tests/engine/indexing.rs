@@ -352,16 +352,16 @@ fn nonzero_lists_coordinates_in_row_major_order() {
 #[test]
 fn a_write_by_index_reads_first_and_fails_whole() {
     let x = Buffer::new(Tensor::new([2i64, 0, 1]).unwrap()).unwrap();
-    x.write_at(at![x.read()], x.read()).unwrap();
-    assert_eq!(x.read().to_vec::<i64>().unwrap(), [0, 1, 2]);
+    x.write_at(at![x.read().unwrap()], x.read().unwrap()).unwrap();
+    assert_eq!(x.read().unwrap().to_vec::<i64>().unwrap(), [0, 1, 2]);
 
     let mut places = vec![0i64; 5000];
     places[4999] = 3;
     let error = x.write_at(at![Tensor::from_vec(places, [5000]).unwrap()], 9).unwrap_err();
     assert_eq!(error.to_string(), "index: index 3 is out of range for axis 0: i64[3]");
-    assert_eq!(x.read().to_vec::<i64>().unwrap(), [0, 1, 2]);
+    assert_eq!(x.read().unwrap().to_vec::<i64>().unwrap(), [0, 1, 2]);
 
-    let mut owned = x.read().copy().unwrap();
+    let mut owned = x.read().unwrap().copy().unwrap();
     let (before, address) = (owned.clone(), |x: &Tensor| x.as_slice::<i64>().unwrap().as_ptr());
     owned.index_assign(at![Tensor::new([true, false, true]).unwrap()], 7).unwrap();
     let place = address(&owned);

@@ -1,6 +1,11 @@
 //! Tests of the public API, in one binary so that they link once.
 
+mod allocations;
 mod buffers;
+mod catalogue;
+mod closures;
+mod compiled;
+mod contexts;
 mod contractions;
 mod creation;
 mod deferral;
@@ -18,6 +23,7 @@ mod naive;
 mod ndarray;
 mod nn;
 mod order;
+mod prepared;
 mod printing;
 mod programs;
 mod quantized;

@@ -373,3 +373,10 @@ fn pairwise(values: &[c128]) -> c128 {
         _ => pairwise(&values[..values.len() / 2]) + pairwise(&values[values.len() / 2..]),
     }
 }
+
+/// Panics unless both have the same dtype, shape and bits, the payloads of NaN aside.
+pub(crate) fn assert_identical(got: &Tensor, expected: &Tensor, what: &str) {
+    assert_eq!((got.dtype(), got.shape()), (expected.dtype(), expected.shape()), "{what}");
+    let pairs = elements(got).into_iter().zip(elements(expected));
+    assert_eq!(pairs.enumerate().find(|&(_, (a, b))| !identical(a, b)), None, "{what}, {:?}", got.dtype());
+}

@@ -5,7 +5,7 @@ use ndarray::{
     ArcArray, Array, Array2, Array3, ArrayD, ArrayViewD, Ix1, Ix2, IxDyn, ShapeBuilder, arr0, array, s as nd,
 };
 use strida::prelude::*;
-use strida::{ErrorKind, default_context};
+use strida::{Context, ErrorKind};
 
 use crate::draw;
 
@@ -91,7 +91,7 @@ fn any_tensor_is_viewed_in_place_or_moved_out() {
     let rng = &mut Rng::with_seed(4);
     for _ in 0..200 {
         let shape = draw::shape(rng, 300);
-        let x = draw::view(rng, &shape, DType::I32, default_context());
+        let x = draw::view(rng, &shape, DType::I32, &Context::default());
         let view = x.as_ndarray::<i32, IxDyn>().unwrap();
         assert!(x.is_empty() || view.strides() == x.layout().strides());
         assert_same(&x, view.view());

@@ -3,10 +3,10 @@
 
 use fastrand::Rng;
 use strida::prelude::*;
-use strida::{BinaryOp, Context, Index, Kind, Scalar, UnaryOp};
+use strida::{BinaryOp, Context, Index, Kind, Scalar, Size, TensorType, UnaryOp};
 
 use crate::draw::{self, fusing_from, pick, with_threads};
-use crate::naive::{self, Reduction, assert_matches, elements, identical, spread};
+use crate::naive::{self, Reduction, assert_identical, assert_matches, elements, spread};
 
 const DTYPES: [DType; 12] = {
     use DType::*;
@@ -29,6 +29,8 @@ struct Run<'a> {
     dtype: DType,
     /// The handles that the program holds.
     held: Vec<Tensor>,
+    /// Sees each operand that is drawn, and may put another in its place.
+    supply: &'a mut dyn FnMut(Tensor) -> Tensor,
 }
 
 impl Run<'_> {
@@ -46,7 +48,7 @@ impl Run<'_> {
             0 => x.clone(),
             1..3 if !fitting.is_empty() => self.held[pick(&mut self.rng, &fitting)].clone(),
             3..5 if !fitting.is_empty() => self.held.remove(pick(&mut self.rng, &fitting)),
-            _ => draw::partner(&mut self.rng, x.shape(), self.dtype, self.context),
+            _ => (self.supply)(draw::partner(&mut self.rng, x.shape(), self.dtype, self.context)),
         }
     }
 
@@ -59,13 +61,16 @@ impl Run<'_> {
 
     fn step(&mut self) {
         let x = self.operand();
-        let result = match self.rng.usize(..20) {
+        let result = match self.rng.usize(..24) {
             0..3 => self.unary(&x),
             3..12 => self.binary(&x),
             12 => self.select(&x),
             13 => self.cast(&x),
             14..17 => Some(self.view(&x)),
             17 => return self.assign(x),
+            18 => return self.scatter(x),
+            19..21 => self.product(&x),
+            21 => self.twice(&x),
             _ => return self.reduce(x),
         };
         self.held.push(result.unwrap_or(x));
@@ -112,6 +117,31 @@ impl Run<'_> {
         let result = x.cast(dtype).ok()?;
         self.check("cast", &result, || spread(x, x.shape(), dtype).into_iter().map(|x| (x, 0.0)).collect());
         Some(result)
+    }
+
+    /// The same step twice over, of which a compiler should keep one.
+    fn twice(&mut self, x: &Tensor) -> Option<Tensor> {
+        let before = self.rng.clone();
+        let first = self.unary(x)?;
+        self.rng = before;
+        self.held.insert(0, first);
+        self.unary(x)
+    }
+
+    /// Products and scatters have references of their own, so these two only join in the comparison of bits.
+    fn product(&mut self, x: &Tensor) -> Option<Tensor> {
+        let depth = *x.shape().last().filter(|&&depth| depth <= 300 && x.dtype() != DType::Bool)?;
+        let shape = [depth, if self.rng.bool() { depth } else { self.rng.usize(1..depth + 8) }];
+        x.matmul(&(self.supply)(draw::view(&mut self.rng, &shape, x.dtype(), self.context))).ok()
+    }
+
+    fn scatter(&mut self, mut x: Tensor) {
+        if let Some(&len) = x.shape().first() {
+            let rows = (self.supply)(Tensor::new([0; 3].map(|_| self.rng.i64(..) % len as i64)).unwrap());
+            let value = self.partner(&x.slice(s![0]).unwrap()).real().unwrap_or_else(|_| x.slice(s![-1]).unwrap());
+            x.index_assign(at![rows], value).unwrap();
+        }
+        self.held.push(x);
     }
 
     fn view(&mut self, x: &Tensor) -> Tensor {
@@ -164,11 +194,17 @@ impl Run<'_> {
     }
 }
 
-fn run(seed: u64, most: usize, context: &Context, checks_steps: bool) -> Vec<Tensor> {
+fn run(
+    seed: u64,
+    most: usize,
+    context: &Context,
+    checks_steps: bool,
+    supply: &mut dyn FnMut(Tensor) -> Tensor,
+) -> Vec<Tensor> {
     let mut rng = Rng::with_seed(seed);
     let (shape, dtype) = (draw::shape(&mut rng, most), pick(&mut rng, &DTYPES));
-    let held = vec![draw::view(&mut rng, &shape, dtype, context)];
-    let mut run = Run { rng, seed, context, checks_steps, dtype, held };
+    let held = vec![supply(draw::view(&mut rng, &shape, dtype, context))];
+    let mut run = Run { rng, seed, context, checks_steps, dtype, held, supply };
     for _ in 0..run.rng.usize(1..20) {
         run.step();
     }
@@ -181,19 +217,57 @@ fn compare(seeds: std::ops::Range<u64>, most: usize) {
     let others =
         [("always fused", fusing_from(0, 1)), ("one thread", with_threads(1)), ("three threads", with_threads(3))];
     for seed in seeds {
-        let expected = run(seed, most, &unfused, true);
+        let expected = run(seed, most, &unfused, true, &mut |x| x);
         for (name, context) in &others {
-            for (index, (got, expected)) in run(seed, most, context, false).into_iter().zip(&expected).enumerate() {
-                assert_eq!(
-                    (got.dtype(), got.layout()),
-                    (expected.dtype(), expected.layout()),
-                    "seed {seed}, {name}, value {index}"
-                );
-                let pairs = elements(&got).into_iter().zip(elements(expected));
-                let difference = pairs.enumerate().find(|&(_, (a, b))| !identical(a, b));
-                assert_eq!(difference, None, "seed {seed}, {name}, value {index}, {:?}", got.dtype());
-            }
+            assert_same(&run(seed, most, context, false, &mut |x| x), &expected, &format!("seed {seed}, {name}"));
         }
+
+        // Two operands in three are arguments, and the rest constants. A caller's handles decide whether writes copy.
+        let context = &others[1 + seed as usize % 2].1;
+        let is_argument = |count: &mut u64| {
+            *count += 1;
+            !(*count + seed).is_multiple_of(3)
+        };
+        let (mut drawn, mut count) = (Vec::new(), 0);
+        let expected = run(seed, most, context, false, &mut |x| {
+            drawn.extend(is_argument(&mut count).then(|| x.clone()));
+            x
+        });
+        let program = |arguments: Vec<Tensor>| {
+            let (mut arguments, mut count) = (arguments.into_iter(), 0);
+            let mut supply = |x| if is_argument(&mut count) { arguments.next().unwrap() } else { x };
+            // Dropping a result leaves steps that nothing uses.
+            Ok(run(seed, most, context, false, &mut supply)
+                .into_iter()
+                .step_by(1 + seed as usize % 2)
+                .collect::<Vec<_>>())
+        };
+        let expected: Vec<_> = expected.into_iter().step_by(1 + seed as usize % 2).collect();
+        let (arguments, compiled) = (drawn.iter().collect::<Vec<_>>(), strida::compile(program));
+        for call in ["traced", "replayed"] {
+            assert_same(&compiled.call(&arguments).unwrap(), &expected, &format!("seed {seed}, {call}"));
+        }
+        let kernel = strida::prepare_symbolic(drawn.iter().map(symbolic).collect::<Vec<_>>(), |x, _| program(x));
+        let mut outputs = kernel.run(&arguments).unwrap();
+        assert_same(&outputs, &expected, &format!("seed {seed}, prepared"));
+        outputs.iter_mut().for_each(|output| output.slice_assign([], true).unwrap());
+        kernel.run_into(&arguments, &mut outputs).unwrap();
+        for (got, expected) in outputs.iter().zip(&expected) {
+            assert_identical(got, expected, &format!("seed {seed}, written over"));
+        }
+    }
+}
+
+/// A type that `x` has, in which equal lengths are one variable.
+fn symbolic(x: &Tensor) -> TensorType<Size> {
+    TensorType::symbolic(x.dtype(), x.shape().iter().map(|len| Size::variable(&format!("n{len}"), 0..=usize::MAX)))
+}
+
+fn assert_same(got: &[Tensor], expected: &[Tensor], what: &str) {
+    assert_eq!(got.len(), expected.len(), "{what}");
+    for (index, (got, expected)) in got.iter().zip(expected).enumerate() {
+        assert_eq!(got.layout(), expected.layout(), "{what}, value {index}");
+        assert_identical(got, expected, &format!("{what}, value {index}"));
     }
 }
 

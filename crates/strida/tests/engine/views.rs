@@ -94,7 +94,7 @@ fn reshaping_and_copying_any_view_keeps_its_elements() {
             (draw::shape(&mut rng, if seed % 4 == 0 { 100_000 } else { 2000 }), pick(&mut rng, &DType::ALL));
         let x = draw::view(&mut rng, &shape, dtype, &context);
         rng.shuffle(&mut shape);
-        for result in [x.reshape(&shape), x.contiguous(), x.copy(), x.to_context(strida::default_context())] {
+        for result in [x.reshape(&shape), x.contiguous(), x.copy(), x.to_context(&strida::Context::default())] {
             assert_same(&result.unwrap(), elements(&x), seed);
         }
     }

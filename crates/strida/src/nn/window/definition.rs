@@ -90,7 +90,7 @@ fn overlap(columns: &Tensor, slides: &[Slide], counts: impl Iterator<Item = usiz
         }
         target.slice(&taps)?.update(BinaryOp::Add, columns.slice(&taps)?)?;
     }
-    if is_padded(slides) { image.read().pad(&margins(slides, -1), false) } else { Ok(image.read()) }
+    if is_padded(slides) { image.read()?.pad(&margins(slides, -1), false) } else { Ok(image.read()?) }
 }
 
 /// Divides the `sums` of windows by their elements that lie in the image, or in its padding if that `counts`.

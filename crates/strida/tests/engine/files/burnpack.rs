@@ -3,7 +3,7 @@
 use burn_pack::{Bytes, DType as BurnDType, Reader, Scalar, Tensor as Packed, Writer};
 use burn_std::{BoolStore, QuantScheme, QuantStore, QuantValue, QuantizedBytes, ScaleDtype};
 use fastrand::Rng;
-use strida::default_context;
+use strida::Context;
 use strida::io::{Archive, metadata};
 use strida::prelude::*;
 use strida::quantized::{Format, ScaleType, Scheme};
@@ -37,7 +37,7 @@ fn every_dtype_goes_both_ways_beside_metadata() {
     let mut ours = Archive { metadata: [("producer".into(), "test".into())].into(), ..Archive::default() };
     let mut theirs = Vec::new();
     for (index, (dtype, burn_dtype)) in DType::ALL.into_iter().zip(DTYPES).enumerate() {
-        let x = draw::view(rng, [&[5, 7, 3][..], &[], &[0, 2], &[300]][index % 4], dtype, default_context());
+        let x = draw::view(rng, [&[5, 7, 3][..], &[], &[0, 2], &[300]][index % 4], dtype, &Context::default());
         theirs.push(packed(dtype.name(), burn_dtype, x.shape(), x.contiguous().unwrap().as_bytes().unwrap()));
         ours.tensors.insert(dtype.name().into(), x);
     }

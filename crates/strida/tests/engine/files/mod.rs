@@ -13,7 +13,7 @@ use std::path::Path;
 use fastrand::Rng;
 use strida::io::{Archive, npy, npz};
 use strida::prelude::*;
-use strida::{ErrorKind, Kind, Result, default_context};
+use strida::{Context, ErrorKind, Kind, Result};
 
 use crate::draw;
 
@@ -93,7 +93,7 @@ fn any_view_of_any_dtype_comes_back_or_is_refused() {
         let path = folder.path().join("x").with_extension(extension);
         for dtype in DType::ALL {
             for shape in [vec![], vec![3, 0], draw::shape(rng, 500), draw::shape(rng, 5000)] {
-                let x = draw::view(rng, &shape, dtype, default_context());
+                let x = draw::view(rng, &shape, dtype, &Context::default());
                 if !holds(extension, dtype) {
                     let error = save(&path, &x).unwrap_err();
                     assert!(error.kind() == ErrorKind::DType && error.to_string().contains(dtype.name()), "{error}");

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use strida::io::{Archive, metadata, safetensors};
 use strida::prelude::*;
 use strida::quantized::{Format, ScaleType, Scheme};
-use strida::{ErrorKind, default_context};
+use strida::{Context, ErrorKind};
 
 use super::{EXTENSIONS, archive, load_and_map, read_as};
 use crate::{draw, naive};
@@ -31,7 +31,7 @@ fn every_scheme_comes_back_beside_plain_tensors() {
         let block: Vec<_> = shape.iter().map(|_| draw::pick(rng, &[1, 2, 16, Scheme::WHOLE])).collect();
         let scheme = if rng.bool() { Scheme::per_block(format, block) } else { Scheme::per_tensor(format) };
         let x =
-            draw::view(rng, shape, DType::F32, default_context()).multiply(draw::pick(rng, &[1.0, 1e-39, f64::NAN]));
+            draw::view(rng, shape, DType::F32, &Context::default()).multiply(draw::pick(rng, &[1.0, 1e-39, f64::NAN]));
         let tensor = x.unwrap().quantize(&scheme.with_scale_type(ScaleType::ALL[index % 5])).unwrap();
         saved.quantized.insert(index.to_string(), if rng.bool() { tensor.transpose() } else { tensor });
     }

@@ -1,16 +1,22 @@
 //! Shared mutable memory: a locked cell, and a layout into what it holds.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+mod bytes;
+pub(crate) mod cell;
+
+use std::borrow::Cow;
+use std::sync::Arc;
 
 use strida_core::layout::{Index, resolve_shape};
 use strida_core::op::{ElementOp, Op};
-use strida_core::{Access, DType, Error, ErrorKind, Layout, Pin, Result, Spec, Storage, error};
+use strida_core::{DType, Error, ErrorKind, Layout, Result, Spec, Storage, error, trace};
 
+pub use self::bytes::{Export, Guard};
+use self::cell::Cell;
 use crate::arg::{Held, Term};
 use crate::assign::Writer;
+use crate::compile::Recorder;
 use crate::index::Selection;
-use crate::tensor::Data;
-use crate::{Arg, AsArg, BinaryOp, Selector, Tensor, binary};
+use crate::{Arg, AsArg, BinaryOp, Context, Selector, Tensor, binary};
 
 /// A view of shared mutable memory. A write through one buffer is seen through its clones and its views.
 ///
@@ -21,7 +27,7 @@ use crate::{Arg, AsArg, BinaryOp, Selector, Tensor, binary};
 /// use strida::{Buffer, prelude::*};
 ///
 /// let matrix = Buffer::new(Tensor::new([[1, 2], [3, 4]])?)?;
-/// let (column, before) = (matrix.slice(s![.., 0])?, matrix.read());
+/// let (column, before) = (matrix.slice(s![.., 0])?, matrix.read()?);
 /// column.write(0)?;
 ///
 /// assert_eq!(matrix.read().to_vec::<i32>()?, [0, 2, 0, 4]);
@@ -32,13 +38,7 @@ use crate::{Arg, AsArg, BinaryOp, Selector, Tensor, binary};
 pub struct Buffer {
     dtype: DType,
     layout: Layout,
-    cell: Arc<Mutex<Cell>>,
-}
-
-/// The storage may be exchanged for another, but always of the same size and arrangement, so every layout stays valid.
-struct Cell {
-    data: Data,
-    version: u64,
+    cell: Arc<Cell>,
 }
 
 impl Buffer {
@@ -50,16 +50,27 @@ impl Buffer {
         if tensor.is_whole() { Ok(Buffer::adopt(tensor)) } else { tensor.copy().map(Buffer::adopt) }
     }
 
-    /// A buffer over the very memory and layout of `tensor`. If that is [`Access::Shared`], writes reach its owner.
+    /// A buffer over the very memory and layout of `tensor`. If that is [`Access::Shared`](crate::Access::Shared), writes reach its owner.
     #[inline(always)]
     pub fn adopt(Tensor { dtype, layout, data }: Tensor) -> Buffer {
-        Buffer { dtype, layout, cell: Arc::new(Mutex::new(Cell { data, version: 0 })) }
+        Buffer { dtype, layout, cell: Cell::new(data) }
+    }
+
+    /// A view of `cell`, within whose storage `layout` lies.
+    pub(crate) fn over(cell: Arc<Cell>, dtype: DType, layout: Layout) -> Buffer {
+        Buffer { dtype, layout, cell }
     }
 
     /// The type of the elements.
     #[inline]
     pub fn dtype(&self) -> DType {
         self.dtype
+    }
+
+    /// The length of each axis.
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        self.layout.shape()
     }
 
     /// The shape, strides and offset.
@@ -70,21 +81,59 @@ impl Buffer {
 
     /// A count that every write through any view raises, as does handing the memory out for writing.
     pub fn version(&self) -> u64 {
-        self.lock().version
+        self.cell.version()
     }
 
     /// Whether the values have yet to be computed. See [`Tensor::is_pending`].
     #[inline]
     pub fn is_pending(&self) -> bool {
-        self.lock().data.pending().is_some()
+        self.cell.lock("is_pending").is_ok_and(|mut cell| cell.data().pending().is_some())
     }
 
-    /// The values now.
+    /// The values now, as a tensor. Nothing is copied until the buffer is next written.
     #[inline(always)]
-    pub fn read(&self) -> Tensor {
-        let mut cell = self.lock();
-        cell.data.settle();
-        Tensor { dtype: self.dtype, layout: self.layout.clone(), data: cell.data.clone() }
+    pub fn read(&self) -> Result<Tensor> {
+        let cell = self.cell()?;
+        let mut cell = cell.lock("read")?;
+        cell.data().settle();
+        Ok(Tensor { dtype: self.dtype, layout: self.layout.clone(), data: cell.data().clone() })
+    }
+
+    /// A new buffer in `context`, with the values that this one has now.
+    pub fn to_context(&self, context: &Context) -> Result<Buffer> {
+        Buffer::new(self.read()?.to_context(context)?)
+    }
+
+    /// Copies the values into `target`, which has this dtype and shape and may be in any context.
+    pub fn copy_to(&self, target: &Buffer) -> Result<()> {
+        if target.dtype != self.dtype || target.shape() != self.shape() {
+            let kind = if target.dtype == self.dtype { ErrorKind::Shape } else { ErrorKind::DType };
+            let problem = Error::new(kind, "copy_to", "expected a target of the same dtype and shape");
+            return Err(problem.with_joined(" into ", [self.spec(), target.spec()]));
+        }
+        let (values, theirs) = (self.read()?, target.read()?.context().clone());
+        target.write(if values.context().device() == theirs.device() { values } else { values.to_context(&theirs)? })
+    }
+
+    /// Copies the elements, in row-major order, to fill `bytes`.
+    pub fn copy_to_bytes(&self, bytes: &mut [u8]) -> Result<()> {
+        const NAME: &str = "copy_to_bytes";
+        let size = self.layout.len() * self.dtype.size();
+        if bytes.len() != size {
+            return Err(error!(Shape, NAME, "expected room for {size} bytes, not {}", bytes.len()).with([self.spec()]));
+        }
+        let values = self.read()?.contiguous()?;
+        let storage = values.readable(NAME)?;
+        storage.context().download(storage, values.layout.offset() * self.dtype.size(), bytes)
+    }
+
+    /// Lets go of the memory now. Any later use of this buffer, its clones or its views is an error, and so is a second
+    /// `free`. Tensors that were read from it keep their values, and the memory stays until they are gone.
+    pub fn free(&self) -> Result<()> {
+        if !Arc::ptr_eq(&*self.cell()?, &self.cell) {
+            return Err(error!(Trace, "free", "a traced function cannot free memory that it did not make"));
+        }
+        self.cell.lock("free").map(|cell| drop(cell.free()))
     }
 
     /// Writes `value`, cast and broadcast, over every element. A value that overlaps them is read first.
@@ -101,11 +150,11 @@ impl Buffer {
             && let Arg::Scalar(_) = value.as_arg()?
             && mask.dtype == DType::Bool
             && mask.layout.same_shape(&self.layout)
-            && !self.lock().data.is_volatile()
+            && !self.cell()?.lock("assign")?.data().is_volatile()
         {
             // One vectorised pass rewrites every element, which no one else can tell in memory that is not shared.
             let (term, mask) = (Held::for_target(value.as_arg()?, self.spec())?, mask.eval()?);
-            return self.modify(term, |writer, value| {
+            return self.modify(term, [&mask], |writer, value| {
                 let inputs = [mask.operand()?, value.operand()?, writer.operand(self.spec())];
                 writer.update(self.spec(), &Op::Element(ElementOp::Select), &inputs)
             });
@@ -115,7 +164,9 @@ impl Buffer {
         let (target, term) =
             (self.view(|_| Ok(selection.layout.clone()))?, selection.value(self.dtype, value.as_arg()?)?);
         drop(value);
-        let written = target.modify(term, |writer, value| selection.indexing.assign(writer, target.spec(), value));
+        let indexing = &selection.indexing;
+        let written =
+            target.modify(term, &indexing.indices, |writer, value| indexing.assign(writer, target.spec(), value));
         written.map_err(|error| error.with([self.spec()]))
     }
 
@@ -123,11 +174,11 @@ impl Buffer {
     /// the elements is read first.
     pub fn update(&self, op: BinaryOp, value: impl AsArg) -> Result<()> {
         let operand = value.as_arg()?;
-        if self.updates_in_place(op, operand) {
+        if self.updates_in_place(op, operand)? {
             let term = operand.to_held(self.dtype, op.name())?;
             drop(value);
             let step = Op::Element(ElementOp::Binary(op));
-            return self.modify(term, |writer, value| {
+            return self.modify(term, [], |writer, value| {
                 writer.update(self.spec(), &step, &[writer.operand(self.spec()), value.operand()?])
             });
         }
@@ -153,52 +204,65 @@ impl Buffer {
 
     /// Whether an update is one plain step that is best run now. A large one of the whole buffer is better deferred,
     /// since it then fuses with its neighbours, and still runs in place.
-    fn updates_in_place(&self, op: BinaryOp, value: Arg<'_>) -> bool {
+    fn updates_in_place(&self, op: BinaryOp, value: Arg<'_>) -> Result<bool> {
         use BinaryOp::{Add, BitwiseAnd, BitwiseOr, BitwiseXor, Divide, Multiply, Subtract};
         let keeps_shape_and_dtype = match value {
             Arg::Tensor(tensor) => tensor.dtype == self.dtype && tensor.layout.broadcasts_to(self.layout.shape()),
             Arg::Scalar(scalar) => scalar.promote(self.dtype) == self.dtype,
         };
-        let data = &self.lock().data;
+        let cell = self.cell()?;
+        let mut cell = cell.lock(op.name())?;
+        let data = cell.data();
         let defers = self.layout.len() >= data.context().fusion_threshold()
             && data.is_covered_by(self.dtype, &self.layout)
             && !data.is_volatile();
-        matches!(op, Add | Subtract | Multiply | Divide | BitwiseAnd | BitwiseOr | BitwiseXor)
+        Ok(matches!(op, Add | Subtract | Multiply | Divide | BitwiseAnd | BitwiseOr | BitwiseXor)
             && op.domain().admit(self.dtype) == Some(self.dtype)
             && keeps_shape_and_dtype
-            && !defers
+            && !defers)
     }
 
-    fn assign(&self, value: Held) -> Result<()> {
+    pub(crate) fn assign(&self, value: Held) -> Result<()> {
         if let Some(tensor) = value.tensor().filter(|tensor| tensor.layout == self.layout && !self.layout.may_overlap())
         {
-            let mut cell = self.lock();
+            let cell = self.cell()?;
+            let mut cell = cell.lock("assign")?;
+            let data = cell.data();
             // Python ends `x[i] += y` by assigning the view to itself.
-            if cell.data.stored().is_some_and(|storage| tensor.data.stored() == Some(storage)) {
+            if data.stored().is_some_and(|storage| tensor.data.stored() == Some(storage)) {
                 return Ok(());
             }
             // A value that replaces everything, such as `x + 1` for `x`, is taken as it is, and may stay pending.
             if tensor.is_whole()
                 && !tensor.is_borrowed()
-                && tensor.data.size() == cell.data.size()
-                && tensor.context() == cell.data.context()
-                && !cell.data.stored().is_some_and(Storage::is_shared_mutably)
+                && tensor.data.size() == data.size()
+                && tensor.context() == data.context()
+                && !data.stored().is_some_and(Storage::is_shared_mutably)
             {
-                *cell = Cell { data: tensor.data.clone(), version: cell.version + 1 };
+                cell.replace(tensor.data.clone());
                 return Ok(());
             }
         }
-        self.modify(value, |writer, value| writer.write(self.spec(), value))
+        self.modify(value, [], |writer, value| writer.write(self.spec(), value))
     }
 
-    /// Calls `change` with the right to write the elements, and with a `value` that does not overlap them.
-    fn modify(&self, value: Held, change: impl FnOnce(Writer<'_>, Term<'_>) -> Result<()>) -> Result<()> {
+    /// Calls `change` with the right to write the elements, and with a `value` that does not overlap them. It also reads
+    /// the `others`.
+    pub(crate) fn modify<'a>(
+        &self,
+        value: Held,
+        others: impl IntoIterator<Item = &'a Tensor>,
+        change: impl FnOnce(Writer<'_>, Term<'_>) -> Result<()>,
+    ) -> Result<()> {
         if self.layout.may_overlap() {
             return Err(error!(Value, "assign", "the view repeats elements, so it cannot be written; copy it first")
                 .with([self.spec()]));
         }
-        let mut cell = self.lock();
-        let value = cell.data.prepare_write(self.spec(), value)?;
+        let cell = self.cell()?;
+        let mut cell = cell.lock("assign")?;
+        cell.data().join_trace(value.tensor())?;
+        cell.data().join_trace(others)?;
+        let value = cell.data().prepare_write(self.spec(), value)?;
         cell.writing(self.dtype, Some(&value), |writer| change(writer, value.term()))
     }
 
@@ -206,7 +270,7 @@ impl Buffer {
     #[inline(always)]
     pub fn view(&self, change: impl FnOnce(&Layout) -> Result<Layout>) -> Result<Buffer> {
         let layout = change(&self.layout).map_err(|error| error.with([self.spec()]))?;
-        if layout.end() > self.layout.end() && layout.end() > self.capacity() {
+        if layout.end() > self.layout.end() && layout.end() > self.capacity()? {
             return Err(error!(Shape, "view", "{layout:?} leaves its storage").with([self.spec()]));
         }
         Ok(Buffer { dtype: self.dtype, layout, cell: Arc::clone(&self.cell) })
@@ -225,65 +289,25 @@ impl Buffer {
 
     /// The view that [`Tensor::as_strided`] would give.
     pub fn as_strided(&self, shape: &[usize], strides: &[isize], offset: isize) -> Result<Buffer> {
-        self.view(|layout| layout.as_strided(shape, strides, offset, self.capacity()))
+        self.view(|layout| layout.as_strided(shape, strides, offset, self.capacity()?))
     }
 
-    /// Hands out the address of the elements, which stay there, and stay this buffer's, while the export lives.
-    ///
-    /// Borrowed read-only memory is handed out as it is, for reading only, until the buffer is next written.
-    ///
-    /// # Safety
-    ///
-    /// While a writable export lives, a tensor from [`read`](Self::read) shares the memory and is no snapshot: each
-    /// operation on it sees the values at the time of its call. No write, through the export or the buffer, may happen
-    /// while an operation runs on such a tensor or a slice of one is borrowed.
-    #[expect(unsafe_code, reason = "only the caller can vouch for what is done with a raw pointer")]
-    pub unsafe fn export(&self) -> Result<Export> {
-        let mut cell = self.lock();
-        let mut pin = None;
-        if matches!(cell.data.storage()?.access(), Access::Owned | Access::Shared) {
-            cell.data.settle();
-            cell.data.finish_readers(None)?;
-            // SAFETY: the storage is the cell's alone, or its holders know already that it may change.
-            pin = Some(cell.writing(self.dtype, None, |writer| Ok(unsafe { writer.storage.pin() }))?);
-        }
-        let storage = cell.data.storage()?;
-        if storage.as_bytes().is_none() {
-            return Err(error!(Device, "export", "the buffer is on {}, not the host", storage.context().device()));
-        }
-        Ok(Export { storage: storage.clone(), offset: self.layout.offset() * self.dtype.size(), pin })
-    }
-
-    fn spec(&self) -> Spec<'_> {
+    pub(crate) fn spec(&self) -> Spec<'_> {
         Spec { dtype: self.dtype, layout: &self.layout }
     }
 
     /// The number of elements in the storage.
-    fn capacity(&self) -> usize {
-        self.lock().data.size() / self.dtype.size()
+    fn capacity(&self) -> Result<usize> {
+        Ok(self.cell.lock("view")?.data().size() / self.dtype.size())
     }
 
-    #[inline]
-    fn lock(&self) -> MutexGuard<'_, Cell> {
-        self.cell.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Cell {
-    /// Calls `change` with the right to write. The storage is copied first if it is read-only, or a snapshot shows it.
-    fn writing<T>(
-        &mut self,
-        dtype: DType,
-        value: Option<&Held>,
-        change: impl FnOnce(Writer<'_>) -> Result<T>,
-    ) -> Result<T> {
-        self.version += 1;
-        if let Some(writer) = self.data.sole_writer(value).or_else(|| self.data.shared_writer()) {
-            return change(writer);
+    /// The cell, or what stands in for it while this thread traces a function.
+    #[inline(always)]
+    fn cell(&self) -> Result<Cow<'_, Arc<Cell>>> {
+        match trace::active() {
+            None => Ok(Cow::Borrowed(&self.cell)),
+            Some(trace) => Recorder::of(&trace).stand_in(&trace, &self.cell, self.dtype).map(Cow::Owned),
         }
-        let layout = Layout::contiguous("assign", &[self.data.size() / dtype.size()])?;
-        self.data = Tensor { dtype, layout, data: self.data.clone() }.copy()?.data;
-        change(self.data.sole_writer(value).expect("a copy has one owner"))
     }
 }
 
@@ -297,26 +321,9 @@ impl Tensor {
 
 impl std::fmt::Debug for Buffer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Buffer").field(&self.read()).finish()
-    }
-}
-
-/// Keeps a buffer's memory alive and in place for another library. See [`Buffer::export`].
-pub struct Export {
-    storage: Storage,
-    /// In bytes.
-    offset: usize,
-    pin: Option<Pin>,
-}
-
-impl Export {
-    /// The address of the element at index zero. The buffer's layout gives the others.
-    pub fn as_ptr(&self) -> *mut u8 {
-        self.storage.as_ptr().wrapping_add(self.offset)
-    }
-
-    /// Whether the elements may be written.
-    pub fn is_writable(&self) -> bool {
-        self.pin.is_some()
+        match self.read() {
+            Ok(values) => f.debug_tuple("Buffer").field(&values).finish(),
+            Err(error) => write!(f, "Buffer(<{error}>, {})", self.spec()),
+        }
     }
 }

@@ -1,0 +1,117 @@
+//! A record of the kernels that a thread runs.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::fmt;
+use std::rc::{Rc, Weak};
+use std::time::{Duration, Instant};
+
+use crate::op::{ElementOp, HasSpec, Op};
+use crate::watch::Watch;
+
+/// The runs of one kernel on operands of the same dtypes and shapes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// The operations that the kernel does in one pass, in order.
+    pub operations: Vec<&'static str>,
+    /// The operands and results, such as `f32[8, 4], f32[4] -> f32[8]`.
+    pub signature: String,
+    /// How often it ran.
+    pub calls: usize,
+    /// The time that all its runs took.
+    pub time: Duration,
+    /// The bytes in the operands and results of all its runs. A broadcast element counts once.
+    pub bytes: usize,
+}
+
+/// The kernels that some code ran, in the order of their first runs. It prints as a table.
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    entries: Vec<Entry>,
+    places: HashMap<(Vec<&'static str>, String), usize>,
+}
+
+impl Profile {
+    /// One entry for each distinct kernel.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// The number of times that any kernel ran.
+    pub fn calls(&self) -> usize {
+        self.entries.iter().map(|entry| entry.calls).sum()
+    }
+
+    fn add(&mut self, run: &Entry) {
+        let next = self.entries.len();
+        let place = *self.places.entry((run.operations.clone(), run.signature.clone())).or_insert(next);
+        match self.entries.get_mut(place) {
+            Some(entry) => {
+                entry.calls += run.calls;
+                entry.time += run.time;
+                entry.bytes = entry.bytes.saturating_add(run.bytes);
+            }
+            None => self.entries.push(run.clone()),
+        }
+    }
+}
+
+impl fmt::Display for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:>7} {:>12} {:>14} {:>7}  kernel", "calls", "µs", "bytes", "GB/s")?;
+        for Entry { operations, signature, calls, time, bytes } in &self.entries {
+            let (micros, rate) = (time.as_secs_f64() * 1e6, *bytes as f64 / time.as_nanos().max(1) as f64);
+            write!(f, "\n{calls:>7} {micros:>12.1} {bytes:>14} {rate:>7.1}  {}: {signature}", operations.join(" > "))?;
+        }
+        Ok(())
+    }
+}
+
+thread_local! {
+    static PROFILES: RefCell<Vec<Weak<RefCell<Profile>>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Records the kernels that its thread runs while it lives.
+pub struct Profiler {
+    profile: Rc<RefCell<Profile>>,
+    _watch: Watch,
+}
+
+impl Profiler {
+    /// Starts to record.
+    pub fn start() -> Profiler {
+        let profile = Rc::default();
+        PROFILES.with_borrow_mut(|profiles| {
+            profiles.retain(|other| other.strong_count() > 0);
+            profiles.push(Rc::downgrade(&profile));
+        });
+        Profiler { profile, _watch: Watch::new() }
+    }
+
+    /// Stops, and gives what ran.
+    pub fn finish(self) -> Profile {
+        self.profile.take()
+    }
+}
+
+/// Calls `run`, which runs `op`, and tells this thread's profilers.
+#[cold]
+pub fn measure<T>(op: &Op<'_>, inputs: &[impl HasSpec], outputs: &[impl HasSpec], run: impl FnOnce() -> T) -> T {
+    let listeners = PROFILES.try_with(|profiles| profiles.borrow().iter().filter_map(Weak::upgrade).collect());
+    let listeners: Vec<_> = listeners.unwrap_or_default();
+    if listeners.is_empty() {
+        return run();
+    }
+    let start = Instant::now();
+    let (outcome, time) = (run(), start.elapsed());
+    let specs: Vec<_> = inputs.iter().map(HasSpec::spec).chain(outputs.iter().map(HasSpec::spec)).collect();
+    let names: Vec<_> = specs.iter().map(ToString::to_string).collect();
+    let signature = format!("{} -> {}", names[..inputs.len()].join(", "), names[inputs.len()..].join(", "));
+    let bytes = specs.iter().map(|spec| spec.layout.unbroadcast().len() * spec.dtype.size());
+    let bytes = bytes.fold(0, usize::saturating_add);
+    let is_copy = matches!(op, Op::Element(ElementOp::Cast(dtype)) if *dtype == specs[0].dtype);
+    let entry =
+        Entry { operations: if is_copy { vec!["copy"] } else { op.operations() }, signature, calls: 1, time, bytes };
+    listeners.iter().for_each(|profile| profile.borrow_mut().add(&entry));
+    outcome
+}

@@ -1,0 +1,129 @@
+//! Arrays in nested tuples, lists and dicts.
+
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBool, PyBytes, PyComplex, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
+
+use crate::array::Array;
+use crate::convert;
+use crate::dtype::PyDType;
+use crate::error::{Result, refuse, type_name};
+
+/// The deepest nesting that is followed, which ends the walk of a list that holds itself.
+const MAX_DEPTH: usize = 64;
+
+/// How arrays nest, and what is beside them.
+pub(super) enum Tree {
+    Array,
+    Other(Py<PyAny>),
+    /// With its class, if that is a named tuple's.
+    Tuple(Option<Py<PyAny>>, Vec<Tree>),
+    List(Vec<Tree>),
+    Dict(Vec<(Py<PyAny>, Tree)>),
+}
+
+impl Tree {
+    /// The tree of `object`, whose arrays are added to `arrays`. Other libraries' are converted.
+    #[inline]
+    pub(super) fn of<'py>(
+        object: &Bound<'py, PyAny>,
+        arrays: &mut Vec<Bound<'py, Array>>,
+        depth: usize,
+    ) -> Result<Tree> {
+        if let Ok(array) = object.cast_exact::<Array>() {
+            arrays.push(array.clone());
+            return Ok(Tree::Array);
+        }
+        if depth > MAX_DEPTH {
+            refuse!(Value, "compile", "tuples, lists and dicts are nested more than {MAX_DEPTH} deep");
+        }
+        let (py, mut branch) = (object.py(), |item: &Bound<'py, PyAny>| Tree::of(item, arrays, depth + 1));
+        Ok(if let Ok(tuple) = object.cast_exact::<PyTuple>() {
+            Tree::Tuple(None, tuple.as_slice().iter().map(branch).collect::<Result<_>>()?)
+        } else if let Ok(list) = object.cast_exact::<PyList>() {
+            Tree::List(list.iter().map(|item| branch(&item)).collect::<Result<_>>()?)
+        } else if let Ok(dict) = object.cast_exact::<PyDict>() {
+            Tree::Dict(
+                dict.copy()?.iter().map(|(key, item)| Ok((key.unbind(), branch(&item)?))).collect::<Result<_>>()?,
+            )
+        } else if is_plain(object) {
+            Tree::Other(object.clone().unbind())
+        } else if let Ok(tuple) = object.cast::<PyTuple>()
+            && object.hasattr(intern!(py, "_fields"))?
+        {
+            let items = tuple.as_slice().iter().map(branch).collect::<Result<_>>()?;
+            Tree::Tuple(Some(object.get_type().into_any().unbind()), items)
+        } else if object.hasattr(intern!(py, "__dlpack__"))? {
+            arrays.push(convert::asarray(object, None, None, None)?);
+            Tree::Array
+        } else {
+            Tree::Other(object.clone().unbind())
+        })
+    }
+
+    /// An object like the one that this is the tree of, around the next of `arrays`.
+    pub(super) fn build<'py>(
+        &self,
+        py: Python<'py>,
+        arrays: &mut impl Iterator<Item = Py<Array>>,
+    ) -> Result<Bound<'py, PyAny>> {
+        let mut all = |trees: &[Tree]| trees.iter().map(|tree| tree.build(py, arrays)).collect::<Result<Vec<_>>>();
+        Ok(match self {
+            Tree::Array => arrays.next().expect("there is an array for each leaf").into_bound(py).into_any(),
+            Tree::Other(object) => object.bind(py).clone(),
+            Tree::Tuple(None, items) => PyTuple::new(py, all(items)?)?.into_any(),
+            Tree::Tuple(Some(class), items) => class.bind(py).call_method1(intern!(py, "_make"), (all(items)?,))?,
+            Tree::List(items) => PyList::new(py, all(items)?)?.into_any(),
+            Tree::Dict(items) => {
+                let dict = PyDict::new(py);
+                for (key, tree) in items {
+                    dict.set_item(key, tree.build(py, arrays)?)?;
+                }
+                dict.into_any()
+            }
+        })
+    }
+
+    /// Calls `visit` on this tree and on each within it, parents first.
+    pub(super) fn walk<E>(&self, visit: &mut impl FnMut(&Tree) -> Result<(), E>) -> Result<(), E> {
+        visit(self)?;
+        match self {
+            Tree::Array | Tree::Other(_) => Ok(()),
+            Tree::Tuple(_, items) | Tree::List(items) => items.iter().try_for_each(|tree| tree.walk(visit)),
+            Tree::Dict(items) => items.iter().try_for_each(|(_, tree)| tree.walk(visit)),
+        }
+    }
+
+    /// Refuses a result that holds an object in which traced arrays could hide.
+    pub(super) fn check_result(&self, py: Python<'_>) -> Result<()> {
+        self.walk(&mut |tree| match tree {
+            Tree::Other(object) if !is_plain(object.bind(py)) && !is_number(object.bind(py))? => {
+                let name = type_name(object.bind(py));
+                refuse!(
+                    DType,
+                    "compile",
+                    "expected a result of arrays and plain values in tuples, lists and dicts, not {name}"
+                )
+            }
+            _ => Ok(()),
+        })
+    }
+}
+
+fn is_plain(object: &Bound<'_, PyAny>) -> bool {
+    object.is_none()
+        || object.is_exact_instance_of::<PyFloat>()
+        || object.is_exact_instance_of::<PyInt>()
+        || object.is_exact_instance_of::<PyBool>()
+        || object.is_exact_instance_of::<PyString>()
+        || object.is_exact_instance_of::<PyBytes>()
+        || object.is_exact_instance_of::<PyComplex>()
+        || object.is_exact_instance_of::<PyDType>()
+}
+
+/// Whether `object` is any library's scalar.
+pub(super) fn is_number(object: &Bound<'_, PyAny>) -> PyResult<bool> {
+    static NUMBER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    object.is_instance(NUMBER.import(object.py(), "numbers", "Number")?)
+}

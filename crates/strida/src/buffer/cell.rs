@@ -1,0 +1,147 @@
+//! What a buffer and its views share.
+//!
+//! The storage may be exchanged for another, but always of the same size and arrangement, so every layout stays valid.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, ThreadId};
+
+use strida_core::{DType, Layout, Result, error};
+
+use crate::Tensor;
+use crate::arg::Held;
+use crate::assign::Writer;
+use crate::tensor::Data;
+
+/// The number of [epochs](begin_epoch) so far.
+static EPOCH: AtomicU64 = AtomicU64::new(0);
+
+/// Marks a moment, by which a trace tells the cells that it makes from those that it finds.
+pub(crate) fn begin_epoch() -> u64 {
+    EPOCH.fetch_add(1, Relaxed) + 1
+}
+
+pub(crate) struct Cell {
+    /// The epoch in which it was made.
+    pub(crate) born: u64,
+    state: Mutex<State>,
+    returned: Condvar,
+}
+
+struct State {
+    contents: Contents,
+    version: u64,
+}
+
+enum Contents {
+    Held(Data),
+    /// A guard on this thread has the data.
+    Lent(ThreadId),
+    Freed,
+}
+
+/// A locked cell that holds its data.
+pub(crate) struct Locked<'a>(MutexGuard<'a, State>);
+
+impl Cell {
+    #[inline(always)]
+    pub(crate) fn new(data: Data) -> Arc<Cell> {
+        let state = Mutex::new(State { contents: Contents::Held(data), version: 0 });
+        Arc::new(Cell { born: EPOCH.load(Relaxed), state, returned: Condvar::new() })
+    }
+
+    /// A count that every change raises.
+    #[inline]
+    pub(crate) fn version(&self) -> u64 {
+        self.state().version
+    }
+
+    /// Locks the cell for `operation`, once no other thread has the data.
+    #[inline(always)]
+    pub(crate) fn lock(&self, operation: &'static str) -> Result<Locked<'_>> {
+        let state = self.state();
+        if let Contents::Held(_) = state.contents { Ok(Locked(state)) } else { self.wait(state, operation) }
+    }
+
+    #[cold]
+    fn wait<'a>(&'a self, mut state: MutexGuard<'a, State>, operation: &'static str) -> Result<Locked<'a>> {
+        loop {
+            match state.contents {
+                Contents::Held(_) => return Ok(Locked(state)),
+                Contents::Freed => return Err(error!(Value, operation, "the buffer has been freed")),
+                Contents::Lent(holder) if holder == thread::current().id() => {
+                    return Err(error!(Value, operation, "this thread has acquired the buffer; release it first"));
+                }
+                Contents::Lent(_) => state = self.returned.wait(state).unwrap_or_else(PoisonError::into_inner),
+            }
+        }
+    }
+
+    /// Takes back what [`Locked::lend`] gave.
+    pub(super) fn restore(&self, data: Data) {
+        self.state().contents = Contents::Held(data);
+        self.returned.notify_all();
+    }
+
+    #[inline(always)]
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Locked<'_> {
+    #[inline(always)]
+    pub(crate) fn data(&mut self) -> &mut Data {
+        let Contents::Held(data) = &mut self.0.contents else { unreachable!("a locked cell holds its data") };
+        data
+    }
+
+    pub(crate) fn version(&self) -> u64 {
+        self.0.version
+    }
+
+    /// A snapshot of all the storage, as a vector of `dtype`.
+    pub(crate) fn whole(&mut self, dtype: DType) -> Result<Tensor> {
+        let data = self.data();
+        data.settle();
+        Ok(Tensor { dtype, layout: Layout::contiguous("read", &[data.size() / dtype.size()])?, data: data.clone() })
+    }
+
+    pub(super) fn replace(&mut self, data: Data) {
+        self.exchange(Contents::Held(data));
+    }
+
+    /// Takes the data out, until it is [restored](Cell::restore).
+    pub(super) fn lend(mut self) -> Data {
+        self.exchange(Contents::Lent(thread::current().id()))
+    }
+
+    /// Takes the data out for good.
+    pub(super) fn free(mut self) -> Data {
+        self.exchange(Contents::Freed)
+    }
+
+    fn exchange(&mut self, contents: Contents) -> Data {
+        self.0.version += 1;
+        let Contents::Held(data) = std::mem::replace(&mut self.0.contents, contents) else {
+            unreachable!("a locked cell holds its data")
+        };
+        data
+    }
+
+    /// Calls `change` with the right to write. The storage is copied first if it is read-only, or a snapshot shows it.
+    pub(super) fn writing<T>(
+        &mut self,
+        dtype: DType,
+        value: Option<&Held>,
+        change: impl FnOnce(Writer<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.0.version += 1;
+        let data = &*self.data();
+        if let Some(writer) = data.sole_writer(value).or_else(|| data.shared_writer()) {
+            return change(writer);
+        }
+        *self.data() = self.whole(dtype)?.copy()?.data;
+        change(self.data().sole_writer(value).expect("a copy has one owner"))
+    }
+}

@@ -1,0 +1,206 @@
+//! What `compile` does beyond giving the eager bits, which `programs` checks.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use fastrand::Rng;
+use strida::prelude::*;
+use strida::{Access, BinaryOp, Buffer, Compiled, ErrorKind, Result, compile};
+
+use crate::draw::{self, with_threads};
+use crate::naive::assert_identical;
+
+fn values(x: Result<Tensor>) -> Vec<i32> {
+    x.to_vec().unwrap()
+}
+
+fn matrix(shape: [usize; 2]) -> Tensor {
+    draw::values(&mut Rng::with_seed(shape[0] as u64), &shape, DType::I32).cast(DType::F32).eval().unwrap()
+}
+
+/// The operations of each kernel that a warm call runs.
+fn kernels(function: &Compiled<'_>, arguments: &[&Tensor]) -> Vec<String> {
+    function.call(arguments).unwrap();
+    let (_, profile) = strida::profile(|| function.call(arguments).unwrap());
+    profile.entries().iter().flat_map(|entry| vec![entry.operations.join(" "); entry.calls]).collect()
+}
+
+#[test]
+fn a_function_is_traced_once_for_each_dtype_and_layout() {
+    let traces = AtomicUsize::new(0);
+    let double = compile(|x: Tensor| {
+        traces.fetch_add(1, Relaxed);
+        x * 2
+    });
+    let x = Tensor::new([[1, 2], [3, 4]]).unwrap();
+    let [first, second] = [0, 1].map(|row| x.slice(s![row]).unwrap());
+    for (argument, count) in [(&x, 1), (&x, 1), (&x.transpose(), 2), (&first, 3), (&second, 3), (&x, 3)] {
+        assert_eq!(values(double.call(&[argument])), values(argument * 2));
+        assert_eq!(traces.load(Relaxed), count);
+    }
+    assert_eq!(double.call(&[&x, &x]).unwrap_err().to_string(), "call: the function takes 1 tensors, not 2");
+}
+
+#[test]
+fn repeated_unused_and_constant_steps_do_not_run() {
+    let (x, table) = (matrix([300, 200]), matrix([1, 200]));
+    let function = compile(|x: Tensor| {
+        let _unused = x.sort(0)?;
+        (x.cumulative_sum(0)? * x.cumulative_sum(0) + table.exp().sum(0)?).sum(1)
+    });
+    assert_eq!(kernels(&function, &[&x]), ["cumulative_sum", "multiply add sum"]);
+}
+
+#[test]
+fn steps_that_follow_a_product_join_it_and_weights_are_packed_once() {
+    let context = with_threads(2);
+    let (weights, bias) = (matrix([384, 512]).to_context(&context).unwrap(), matrix([1, 512]));
+    let layer = |x: &Tensor| (x.matmul(&weights) + &bias).gelu();
+    let function = compile(|x: Tensor| layer(&x));
+    let (_, profile) = strida::profile(|| {
+        for rows in [96, 200, 97] {
+            let x = matrix([rows, 384]).to_context(&context).unwrap();
+            assert_eq!(kernels(&function, &[&x]), ["matmul add gelu"]);
+            assert_identical(&function.call(&[&x]).unwrap(), &layer(&x).unwrap(), "a layer");
+        }
+    });
+    assert_eq!(
+        profile.entries().iter().filter(|entry| entry.operations == ["pack"]).map(|entry| entry.calls).sum::<usize>(),
+        1
+    );
+}
+
+#[test]
+fn a_long_function_reuses_its_memory() {
+    let context = with_threads(1);
+    let x = matrix([512, 512]).to_context(&context).unwrap();
+    let function = compile(|x: Tensor| (0..30).try_fold(x, |x, axis| x.cumulative_max(axis % 2)));
+    context.release_memory();
+    drop(function.call(&[&x]).unwrap());
+    let (bytes, usage) = (x.len() * 4, context.memory_use());
+    assert!(usage.peak < 5 * bytes && usage.live == bytes, "{usage:?}");
+}
+
+#[test]
+fn the_cache_is_bounded_and_tracing_stops_when_it_does_not_pay() {
+    let (context, traces) = (with_threads(1), AtomicUsize::new(0));
+    let function = compile(|x: Tensor| {
+        traces.fetch_add(x.is_traced().into(), Relaxed);
+        &x + Tensor::arange(0, x.len(), 1, DType::I32)
+    });
+    context.scope(|| {
+        for len in 1..2000 {
+            assert_eq!(values(function.call(&[&Tensor::ones([len], DType::I32).unwrap()]).slice(s![-1])), [len as i32]);
+        }
+    });
+    assert!((64..80).contains(&traces.load(Relaxed)), "{traces:?}");
+
+    // Each trace of this one keeps 64 MiB of untouched zeros to itself.
+    let function = compile(|x: Tensor| Ok([x, Tensor::zeros([64 << 20], DType::U8)?]));
+    context
+        .scope(|| (0..20).for_each(|len| drop(function.call(&[&Tensor::ones([len], DType::I32).unwrap()]).unwrap())));
+    assert_eq!(context.memory_use().live >> 26, 5);
+}
+
+#[test]
+fn reading_a_traced_value_is_an_error_and_so_is_keeping_one() {
+    let (x, kept) = (Tensor::new([1, 2]).unwrap(), Mutex::new(None));
+    let branch = compile(|x: Tensor| if x.sum(..).greater(0).item()? { Ok(x) } else { -x });
+    let error = branch.call(&[&x]).unwrap_err();
+    assert!(error.kind() == ErrorKind::Trace && error.to_string().contains("branch on them"), "{error}");
+
+    let leak = compile(|x: Tensor| {
+        assert_eq!(x.to_string(), "<traced i32[2]>");
+        *kept.lock().unwrap() = Some(x.clone());
+        Ok(x)
+    });
+    assert_eq!(values(leak.call(&[&x])), [1, 2]);
+    let kept = kept.lock().unwrap().take().unwrap();
+    let other = compile(|x: Tensor| x + &kept);
+    for outcome in [&x + &kept, kept.copy(), kept.sum(..), other.call(&[&x]), kept.to_vec::<i32>().map(|_| x.clone())] {
+        assert!(outcome.unwrap_err().to_string().contains("no values outside its function"));
+    }
+}
+
+#[test]
+fn a_captured_buffer_is_read_afresh_and_retraced_only_once() {
+    let (scale, traces) = (Buffer::new(Tensor::new([1, 2]).unwrap()).unwrap(), AtomicUsize::new(0));
+    let function = compile(|x: Tensor| {
+        traces.fetch_add(1, Relaxed);
+        x * scale.read().square().sum(..).cast(DType::I32)
+    });
+    let x = Tensor::new([1, 10]).unwrap();
+    assert_eq!(values(function.call(&[&x])), [5, 50]);
+    for first in 2..6 {
+        scale.slice(s![0]).unwrap().write(first).unwrap();
+        assert_eq!(values(function.call(&[&x])), [first * first + 4, 10 * first * first + 40]);
+    }
+    scale.acquire().unwrap().fill(0);
+    assert_eq!((values(function.call(&[&x])), traces.load(Relaxed)), (vec![0, 0], 2));
+    scale.free().unwrap();
+    assert_eq!(function.call(&[&x]).unwrap_err().to_string(), "read: the buffer has been freed");
+}
+
+#[test]
+fn a_branch_on_a_captured_buffer_follows_it() {
+    let (flag, x) = (Buffer::new(Tensor::new(true).unwrap()).unwrap(), Tensor::new([3]).unwrap());
+    let function = compile(|x: Tensor| if flag.read().item()? { Ok(x) } else { -x });
+    for state in [true, false, true, true, false] {
+        flag.write(state).unwrap();
+        assert_eq!(values(function.call(&[&x])), [if state { 3 } else { -3 }]);
+    }
+}
+
+#[test]
+fn memory_that_its_owner_writes_is_never_folded() {
+    let mut memory = vec![1, 2];
+    let first = memory.as_mut_ptr();
+    // SAFETY: the vector outlives the tensor, and is written only between calls.
+    let foreign = unsafe { Tensor::from_foreign(first.cast(), DType::I32, &[2], &[1], Access::ReadOnly, ()) }.unwrap();
+    let (function, x) = (compile(|x: Tensor| x + (&foreign * 10)), Tensor::new([0, 1]).unwrap());
+    assert_eq!(values(function.call(&[&x])), [10, 21]);
+    // SAFETY: as above.
+    unsafe { first.write(7) };
+    assert_eq!(values(function.call(&[&x])), [70, 21]);
+    assert_eq!(
+        compile(|x: Tensor| x + foreign.sum(..).item::<i64>()?).call(&[&x]).unwrap_err().kind(),
+        ErrorKind::Trace
+    );
+}
+
+#[test]
+fn writes_to_a_captured_buffer_happen_once_in_each_call_that_succeeds() {
+    let log = Buffer::new(Tensor::zeros([3], DType::I32).unwrap()).unwrap();
+    let function = compile(|x: Tensor| {
+        log.slice(s![0])?.update(BinaryOp::Add, 1)?;
+        log.slice(s![1..])?.update(BinaryOp::Add, strida::binary(BinaryOp::FloorDivide, 12, &x)?)?;
+        log.read()
+    });
+    let x = Tensor::new([2, 3]).unwrap();
+    let results: Vec<_> = (0..4).map(|_| function.call(&[&x])).collect();
+    assert!(function.call(&[&(&x * 0).unwrap()]).is_err());
+    assert_eq!(results.into_iter().map(values).collect::<Vec<_>>(), [1, 2, 3, 4].map(|n| [n, 6 * n, 4 * n]));
+    assert_eq!(values(log.read()), [4, 24, 16]);
+}
+
+#[test]
+fn compiled_functions_and_kernels_nest() {
+    let x = matrix([100, 100]);
+    let inner = compile(|x: Tensor| x.exp());
+    let kernel = strida::prepare(strida::TensorType::of(&x), |x| x + 1.0).unwrap();
+    let outer = compile(|x: Tensor| kernel.run(&[&inner.call(&[&x])?]).sum(0));
+    assert_eq!(kernels(&outer, &[&x]), ["exp add sum"]);
+    assert_identical(&outer.call(&[&x]).unwrap(), &x.exp().add(1.0).sum(0).unwrap(), "nested calls");
+}
+
+#[test]
+fn a_panic_in_the_function_leaves_the_thread_as_it_was() {
+    let (buffer, x) = (Buffer::new(Tensor::new([1]).unwrap()).unwrap(), Tensor::new([5]).unwrap());
+    let function = compile(|x: Tensor| -> Result<Tensor> {
+        buffer.write(x)?;
+        std::panic::resume_unwind(Box::new(()))
+    });
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| function.call(&[&x]))).is_err());
+    buffer.update(BinaryOp::Add, 1).unwrap();
+    assert_eq!(values(buffer.read()), [2]);
+}
