@@ -16,8 +16,8 @@ const NAME: &str = "assign";
 impl Tensor {
     /// Writes `value`, cast and broadcast, over the elements that `indices` select.
     ///
-    /// Nothing else is copied when this tensor is the only owner of its memory (see [`can_mut`](Self::can_mut)).
-    /// Otherwise it first gets memory of its own, so that its clones and views keep their values.
+    /// Nothing else is copied when this tensor is the only owner of its memory, and has no gaps in it (see
+    /// [`can_mut`](Self::can_mut)). Otherwise it first gets memory of its own, and its clones and views keep their values.
     ///
     /// ```
     /// use strida::prelude::*;
@@ -38,13 +38,22 @@ impl Tensor {
 
     fn assign(&mut self, indices: &[Index], mut target: Layout, value: Held) -> Result<()> {
         let value = self.data.prepare_write(Spec { dtype: self.dtype, layout: &target }, value)?;
-        if self.layout.may_overlap() || self.data.sole_writer(Some(&value)).is_none() {
-            *self = self.copy()?;
+        if !self.layout.is_packed() || self.data.sole_writer(Some(&value)).is_none() {
+            *self = self.copy_for_writing()?;
             target = self.layout.slice(indices)?;
         }
         self.data.join_trace(value.tensor())?;
         let writer = self.data.sole_writer(Some(&value)).expect("a copy has one owner");
         writer.write(Spec { dtype: self.dtype, layout: &target }, value.term())
+    }
+
+    /// A copy to write instead of this tensor. It is arranged as a write in place would leave it, since the order of
+    /// later sums must not depend on who else held the memory.
+    pub(crate) fn copy_for_writing(&self) -> Result<Tensor> {
+        match self.layout.is_packed() {
+            true => Tensor::copy_of(NAME, self.context(), Term::Tensor(self), self.layout.starting_at(0)),
+            false => self.copy(),
+        }
     }
 
     /// A new tensor with `layout`, which is packed, that holds `value` broadcast to it.

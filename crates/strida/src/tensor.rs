@@ -164,7 +164,8 @@ impl Tensor {
         self.data.stored().is_some_and(|storage| storage.access() != Access::Owned)
     }
 
-    /// Whether a write would happen in place, because this tensor is the only owner of its memory.
+    /// Whether this tensor is the only owner of its memory. A write then happens in place, unless there are gaps between
+    /// the elements, which the first write closes.
     pub fn can_mut(&self) -> bool {
         let is_sole = match &self.data {
             Data::Stored(storage) => storage.can_mut(),

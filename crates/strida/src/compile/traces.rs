@@ -230,9 +230,8 @@ impl<N> Traces<N> {
                 let storage = recording.storage(Origin::Input(index), layout.end() * dtype.size())?;
                 Ok(Tensor::from(Array { dtype: *dtype, layout: layout.clone(), storage }))
             };
-            // They are cloned, since an eager caller's handles would also decide whether a write copies.
-            let stand_ins = arguments.iter().enumerate().map(stand_in).collect::<Result<Vec<_>>>()?;
-            match trace::within(&recording.0, || function(stand_ins.clone())) {
+            let stand_ins = arguments.iter().enumerate().map(stand_in).collect::<Result<_>>()?;
+            match trace::within(&recording.0, || function(stand_ins)) {
                 // What it read may be a buffer that was made an input. As a constant, that can be read.
                 _ if may_read_fewer && recording.was_read() => {}
                 traced => break (recording, traced?),

@@ -79,8 +79,8 @@ impl Tensor {
     ///
     /// This is in place when the tensor is the only owner of its memory. After an error, no element has changed.
     pub fn index_assign(&mut self, selectors: impl AsRef<[Selector]>, value: impl AsArg) -> Result<()> {
-        if !self.can_mut() {
-            *self = self.copy()?;
+        if !(self.can_mut() && self.layout.is_packed()) {
+            *self = self.copy_for_writing()?;
         }
         // A buffer over the only handle writes in place.
         let emptied = Tensor::zeroed(NAME, self.context(), &[0], self.dtype)?;

@@ -39,7 +39,7 @@ impl Tolerance<'_> {
                 Err(error!(DType, "tolerance", "expected real tolerances"))
             }
             Tolerance::PerMatrix(fractions) => {
-                let refusal = || error!(Value, "tolerance", "expected tolerances that are neither negative nor NaN");
+                let refusal = || error!(Value, "tolerance", "expected tolerances that are not negative, and not NaN");
                 fractions.greater_equal(0).logical_not()?.refuse_any(refusal)?;
                 largest * fractions.cast(s.dtype).broadcast_to(batch).unsqueeze(-1)
             }

@@ -78,10 +78,10 @@ fn the_limit_holds_for_large_small_pooled_and_deferred_memory() {
 fn a_kernel_that_exceeds_the_limit_runs_once_there_is_room() {
     let context = limited(1 << 20);
     let (x, ballast) = (bytes(&context, 1 << 18).unwrap(), bytes(&context, 5 << 17).unwrap());
-    let kernel = context.scope(|| strida::prepare(TensorType::of(&x), |x| x.cumulative_max(0).sum(..))).unwrap();
+    let kernel = context.scope(|| strida::prepare(TensorType::of(&x), |x| x.tile([2]).max(..))).unwrap();
     assert_eq!(kernel.run(&[&x]).unwrap_err().kind(), ErrorKind::Memory);
     drop(ballast);
-    assert_eq!(kernel.run(&[&x]).item::<u64>().unwrap(), 1 << 18);
+    assert_eq!(kernel.run(&[&x]).item::<u8>().unwrap(), 1);
     drop((kernel, x));
     assert_eq!(context.memory_use().live, 0);
 }

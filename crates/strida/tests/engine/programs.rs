@@ -222,14 +222,14 @@ fn compare(seeds: std::ops::Range<u64>, most: usize) {
             assert_same(&run(seed, most, context, false, &mut |x| x), &expected, &format!("seed {seed}, {name}"));
         }
 
-        // Two operands in three are arguments, and the rest constants. A caller's handles decide whether writes copy.
+        // Two operands in three are arguments, and the rest constants.
         let context = &others[1 + seed as usize % 2].1;
         let is_argument = |count: &mut u64| {
             *count += 1;
             !(*count + seed).is_multiple_of(3)
         };
         let (mut drawn, mut count) = (Vec::new(), 0);
-        let expected = run(seed, most, context, false, &mut |x| {
+        run(seed, most, context, false, &mut |x| {
             drawn.extend(is_argument(&mut count).then(|| x.clone()));
             x
         });
@@ -266,7 +266,7 @@ fn symbolic(x: &Tensor) -> TensorType<Size> {
 fn assert_same(got: &[Tensor], expected: &[Tensor], what: &str) {
     assert_eq!(got.len(), expected.len(), "{what}");
     for (index, (got, expected)) in got.iter().zip(expected).enumerate() {
-        assert_eq!(got.layout(), expected.layout(), "{what}, value {index}");
+        assert_eq!(got.layout().starting_at(0), expected.layout().starting_at(0), "{what}, value {index}");
         assert_identical(got, expected, &format!("{what}, value {index}"));
     }
 }
