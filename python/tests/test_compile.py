@@ -1,0 +1,237 @@
+"""`compile` gives what plain code gives, to the bit, and `profile` shows what ran."""
+
+import collections
+import gc
+import threading
+import weakref
+
+import numpy as np
+import pytest
+
+import strida as sd
+
+
+def draw(*shape, seed=0, dtype=np.float32):
+    return sd.asarray(np.random.default_rng(seed).standard_normal(shape).astype(dtype), copy=True)
+
+
+def assert_same(got, expected):
+    got, expected = np.asarray(got), np.asarray(expected)
+    assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
+    assert got.tobytes() == expected.tobytes()
+
+
+def counted(function):
+    """The compiled function, and a list with an entry for each time that the Python code ran."""
+    runs = []
+
+    def wrapper(*args, **kwargs):
+        runs.append(None)
+        return function(*args, **kwargs)
+
+    return sd.compile(wrapper), runs
+
+
+def block(x, w):
+    heads = sd.permute_dims(sd.reshape(sd.nn.layer_norm(x) @ w, (len(x), 4, -1)), (1, 0, 2))
+    mixed = sd.reshape(sd.permute_dims(sd.nn.attention(heads, heads, heads, causal=True), (1, 0, 2)), x.shape)
+    return x + sd.nn.gelu(mixed @ w.T + 1) @ w
+
+
+def stencil(x, w):
+    y = sd.zeros_like(x)
+    y[1:-1] = x[2:] - x[:-2]
+    y[0] += w[0]
+    y[y < 0] = 0
+    y[sd.argmax(x[:3], axis=1) % len(x)] = w[1]
+    y[1:] = y[:-1]
+    return y / sd.max(y)
+
+
+def solver(x, w):
+    a = w @ w.T + sd.eye(len(w), dtype=w.dtype)
+    return sd.linalg.vector_norm(sd.linalg.solve(a, x.T), axis=0) + sd.abs(sd.fft.rfft(x)[:, 1])
+
+
+@pytest.mark.parametrize("function", [block, stencil, solver])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("rows", "width"), [(3, 8), (37, 64), (200, 128)])
+def test_results_have_the_plain_bits(function, dtype, rows, width):
+    w = draw(width, width, dtype=dtype)
+    passed, captured = sd.compile(function), sd.compile(lambda x: function(x, w))
+    for seed in range(3):
+        x = draw(width, rows, seed=seed, dtype=dtype).T if seed == 2 else draw(rows, width, seed=seed, dtype=dtype)
+        assert_same(passed(x, w), function(x, w))
+        assert_same(captured(x), function(x, w))
+
+
+def test_arguments_and_results_nest():
+    Pair = collections.namedtuple("Pair", "low high")
+
+    def function(bounds, table, *, name):
+        return {name: [bounds.low + table["x"][0], None], "pair": Pair(bounds.high * table["scale"], 1.5)}
+
+    compiled, runs = counted(function)
+    for value in (1, 2):
+        bounds = Pair(sd.asarray(value), np.array([value, 0]))
+        result = compiled(bounds, {"x": [sd.asarray(10)], "scale": 3}, name="sum")
+        assert (int(result["sum"][0]), result["sum"][1]) == (10 + value, None)
+        assert (result["pair"].low.tolist(), result["pair"].high) == ([3 * value, 0], 1.5)
+    assert len(runs) == 1
+
+
+def test_plain_values_that_differ_get_their_own_traces():
+    compiled, runs = counted(lambda x, y: x * y)
+    x = sd.asarray([1], dtype=sd.int8)
+    for y in [1, 1.0, True, 0.0, -0.0, 1j, np.float32(0), np.float32(-0.0), float("nan")] * 2:
+        assert_same(compiled(x, y), x * y)
+    assert len(runs) == 9
+
+
+def test_a_value_that_always_changes_ends_the_tracing():
+    traced = []
+    compiled = sd.compile(lambda x, rate: (traced.append("traced" in repr(x)), x * rate)[1])
+    assert [float(compiled(sd.asarray(2.0), step / 4)) for step in range(1000)] == [step / 2 for step in range(1000)]
+    assert 64 <= sum(traced) < 70
+
+
+@pytest.mark.parametrize(
+    "use",
+    [bool, float, int, np.asarray, np.from_dlpack, sd.Array.tolist, sd.nonzero, lambda x: x[x > 0]],
+)
+def test_reading_a_traced_array_is_a_clear_error(use):
+    with pytest.raises(TypeError, match="values are traced"):
+        sd.compile(lambda x: use(x))(sd.ones(()) if use in (float, int) else sd.ones(1))
+
+
+def test_other_mistakes_are_clear_errors():
+    x, kept, loop = sd.ones(2), [], []
+    loop.append(loop)
+    with pytest.raises(TypeError, match="expected a function"):
+        sd.compile(3)
+    with pytest.raises(TypeError, match="hashable values .* not set"):
+        sd.compile(lambda x, y: x)(x, {1})
+    with pytest.raises(TypeError, match="expected a result .* not object"):
+        sd.compile(lambda x: object())(x)
+    with pytest.raises(ValueError, match="nested more than"):
+        sd.compile(lambda x: x)(loop)
+    with pytest.raises(ValueError, match="matmul: inner sizes differ"):
+        sd.compile(lambda x: x @ sd.ones(3))(x)
+    sd.compile(kept.append)(x)
+    with pytest.raises(TypeError, match="no values outside its function"):
+        kept[0] + 1
+
+
+def test_a_captured_array_is_read_afresh():
+    model = {"own": draw(64, 64), "numpy": np.ones(64, np.float32)}
+    model["shared"] = sd.asarray(model["numpy"])
+
+    def function(x):
+        return x @ (model["own"] * 2) + model["numpy"] + sd.exp(model["shared"])
+
+    (compiled, runs), x = counted(function), draw(32, 64)
+    for step in range(5):
+        assert_same(compiled(x), function(x))
+        model["own"][step] += 1
+        model["numpy"][step] = step
+    assert len(runs) == 2
+    np.asarray(model["own"])[...] = 3
+    assert_same(compiled(x), function(x))
+    model["own"] = draw(64, 64, seed=1)
+    assert_same(compiled(x), function(x))
+
+
+OFFSET = 0
+
+
+def test_a_variable_that_is_bound_anew_is_read_afresh(monkeypatch):
+    compiled, history = sd.compile(lambda x: x * scale + OFFSET), []
+    for step in range(3):
+        scale = sd.asarray(step)
+        history.append(scale)
+        assert int(compiled(sd.asarray(5))) == 5 * step
+    monkeypatch.setitem(globals(), "OFFSET", 7)
+    assert int(compiled(sd.asarray(5))) == 17
+
+
+@pytest.mark.parametrize("make", [lambda x: sd.asarray(x, copy=True), sd.asarray])
+@pytest.mark.parametrize("size", [4, 40_000])
+def test_writes_reach_arguments_and_captured_arrays(make, size):
+    def run(wrap):
+        state, a, b = (make(np.arange(size, dtype=np.float32) * scale) for scale in (1, 2, 3))
+
+        def step(x, y):
+            before = x.copy()
+            x[...] = y
+            y[...] = before
+            x += 1
+            state[::2] += x[0]
+            return state + y
+
+        step, results = wrap(step), []
+        for arguments in [(a, b), (a, b), (b[::-1], a), (a, a), (a, a[::-1]), (state, b), (a, b)]:
+            results.append(step(*arguments))
+        return [*results, state, a, b]
+
+    for got, expected in zip(run(sd.compile), run(lambda step: step), strict=True):
+        assert_same(got, expected)
+
+
+def test_results_are_the_callers_own():
+    compiled, x = sd.compile(lambda x: (x, sd.zeros(2), x + 1, x + 1)), sd.zeros(2)
+    for _ in range(2):
+        results = compiled(x)
+        for result in results:
+            result += 5
+        assert [result.tolist() for result in (x, *results)] == [[value] * 2 for value in (0, 5, 5, 6, 6)]
+
+
+def test_a_compiled_method_keeps_its_name_and_can_be_collected():
+    class Layer:
+        def __init__(self, scale):
+            self.scale = sd.asarray(scale)
+            self.bound = sd.compile(self.forward)
+
+        @sd.compile
+        def forward(self, x):
+            """Scales."""
+            return x * self.scale
+
+    assert [int(Layer(scale).bound(sd.asarray(3))) for scale in (1, 2)] == [3, 6]
+    assert int(Layer(4).forward(sd.asarray(3))) == 12
+    assert (Layer.forward.__name__, Layer.forward.__doc__) == ("forward", "Scales.")
+    seen = weakref.ref(Layer)
+    del Layer
+    gc.collect()
+    assert seen() is None
+
+
+def test_threads_share_a_compiled_function():
+    w = draw(128, 128)
+    compiled, agreements = sd.compile(lambda x: block(x, w)), []
+
+    def work(seed):
+        x = draw(100 + seed % 2, 128, seed=seed)
+        agreements.extend(bool(sd.all(compiled(x) == block(x, w))) for _ in range(10))
+
+    threads = [threading.Thread(target=work, args=(seed,)) for seed in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert agreements == [True] * 40
+
+
+@pytest.mark.parametrize("wrap", [sd.compile, lambda function: function])
+def test_a_profile_shows_the_fused_kernels(wrap):
+    x, function = draw(1000, 100), wrap(lambda x: sd.sum(sd.exp(x) * x, axis=1))
+    with sd.profile() as profile:
+        function(x)
+        function(x)
+        with pytest.raises(ValueError, match="has not ended"):
+            _ = profile.entries
+    function(x)
+    [entry] = profile.entries
+    assert entry._replace(seconds=0) == (("exp", "multiply", "sum"), "f32[1000, 100] -> f32[1000]", 2, 0, 808_000)
+    assert entry.seconds > 0
+    assert str(profile).endswith("exp > multiply > sum: f32[1000, 100] -> f32[1000]")
