@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 
 use strida_simd::CACHE_LINE;
 
+use crate::list::List;
 use crate::matrix::padded;
 use crate::scalar::Scalar;
 use crate::view::MatMut;
@@ -60,8 +61,38 @@ impl<'a> Arena<'a> {
         unsafe { MatMut::new(start, [padded::<T>(rows), columns], [1, (lines * T::LINE) as isize]) }
     }
 
+    /// An empty list with room for `capacity` items.
+    pub(crate) fn list<T>(&mut self, capacity: usize) -> List<'a, T> {
+        const { assert!(align_of::<T>() <= CACHE_LINE) };
+        let lines = capacity.saturating_mul(size_of::<T>()).div_ceil(CACHE_LINE);
+        let Some(start) = self.take(lines) else { return List::default() };
+        // SAFETY: these lines are handed out once, and hold that many aligned places, which need not be initialised.
+        List::new(unsafe { std::slice::from_raw_parts_mut(start, capacity) })
+    }
+
+    /// Exactly `len` copies of `value`.
+    pub(crate) fn filled<T: Copy>(&mut self, len: usize, value: T) -> &'a mut [T] {
+        let mut list = self.list(len);
+        if self.start.is_some() {
+            list.extend(std::iter::repeat_n(value, len));
+        }
+        list.into_slice()
+    }
+
+    /// What `make` gives, once for each of `threads`.
+    pub(crate) fn per_thread<T>(&mut self, threads: usize, make: impl Fn(&mut Self) -> T) -> &'a mut [T] {
+        let mut list = self.list(threads);
+        for _ in 0..threads {
+            let item = make(self);
+            if self.start.is_some() {
+                list.push(item);
+            }
+        }
+        list.into_slice()
+    }
+
     /// One matrix for each of `threads`.
-    pub(crate) fn desks<T: Scalar>(&mut self, threads: usize, rows: usize, columns: usize) -> Vec<MatMut<'a, T>> {
-        (0..threads).map(|_| self.matrix(rows, columns)).collect()
+    pub(crate) fn desks<T: Scalar>(&mut self, threads: usize, rows: usize, columns: usize) -> &'a mut [MatMut<'a, T>] {
+        self.per_thread(threads, |arena| arena.matrix(rows, columns))
     }
 }

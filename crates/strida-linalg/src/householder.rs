@@ -145,7 +145,7 @@ impl<T: Scalar> Sequence<'_, T> {
 pub(crate) struct Blocks<'a, T> {
     /// The triangle of each block, side by side.
     pub(crate) triangles: MatMut<'a, T>,
-    pub(crate) desks: Vec<MatMut<'a, T>>,
+    pub(crate) desks: &'a mut [MatMut<'a, T>],
 }
 
 impl<'a, T: Scalar> Blocks<'a, T> {
@@ -180,7 +180,7 @@ impl<'a, T: Scalar> Blocks<'a, T> {
         // The later columns of Q take longer, so threads need more slabs to finish together.
         let most = if expands && team.threads() > 1 { SLAB.min(columns.div_ceil(2 * team.threads())) } else { SLAB };
         let triangles = self.triangles.as_ref();
-        team.each_at(&mut self.desks, slabs(c, team.step(columns, most, 8)), |desk, (first, mut slab)| {
+        team.each_at(self.desks, slabs(c, team.step(columns, most, 8)), |desk, (first, mut slab)| {
             if expands {
                 set_identity(slab.as_mut(), first);
             }

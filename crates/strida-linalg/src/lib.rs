@@ -1,8 +1,8 @@
 //! Decompositions and solves of one matrix of any size.
 //!
-//! A [`Problem`] names its scratch memory, and then runs any number of times on matrices with any strides. Each routine
-//! copies its matrix into padded columns, and works on them with the vector loops of `kernel` and the products of
-//! `strida-gemm`. Generic code is instantiated in this crate alone.
+//! A [`Problem`] names its scratch memory, and then runs any number of times on matrices with any strides, without
+//! allocating. Each routine copies its matrix into padded columns, and works on them with the vector loops of `kernel`
+//! and the products of `strida-gemm`. Generic code is instantiated in this crate alone.
 //!
 //! ```
 //! use strida_element::DType;
@@ -30,6 +30,7 @@ mod eig;
 mod eigh;
 mod householder;
 mod kernel;
+mod list;
 mod lu;
 mod matrix;
 mod problem;

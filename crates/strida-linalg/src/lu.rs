@@ -24,25 +24,24 @@ pub(crate) struct Lu<'a, T> {
     /// U, and L below its diagonal.
     pub(crate) factors: MatMut<'a, T>,
     /// The row that each step exchanged with its own.
-    swaps: Vec<usize>,
+    swaps: &'a mut [usize],
     multipliers: &'a mut [T],
     /// Rows of U, transposed.
-    desks: Vec<MatMut<'a, T>>,
+    desks: &'a mut [MatMut<'a, T>],
 }
 
 impl<'a, T: Scalar> Lu<'a, T> {
     pub(crate) fn new(arena: &mut Arena<'a>, m: usize, n: usize, threads: usize) -> Self {
         let desks = arena.desks(threads, SLAB.min(n), BLOCK.min(m));
-        Lu { factors: arena.matrix(m, n), swaps: Vec::new(), multipliers: arena.vector(m), desks }
+        Lu { factors: arena.matrix(m, n), swaps: arena.filled(m.min(n), 0), multipliers: arena.vector(m), desks }
     }
 
     pub(crate) fn factor(&mut self, a: MatRef<'_, T>, team: Team<'_>) {
         let (m, n) = a.shape();
-        self.swaps = vec![0; m.min(n)];
         if !self.swaps.is_empty() {
             load(self.factors.as_mut(), a, team);
-            let panel = Panel { rows: m, swaps: &mut self.swaps, multipliers: self.multipliers };
-            panel.factor(self.factors.as_mut(), if m.min(n) > SMALL { BLOCK } else { NARROW }, &mut self.desks, team);
+            let panel = Panel { rows: m, swaps: self.swaps, multipliers: self.multipliers };
+            panel.factor(self.factors.as_mut(), if m.min(n) > SMALL { BLOCK } else { NARROW }, self.desks, team);
         }
     }
 

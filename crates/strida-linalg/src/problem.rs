@@ -1,7 +1,7 @@
 //! The crate's interface, which is not generic: what to compute, and where the operands lie.
 
 use strida_element::{DType, c64, c128};
-use strida_threads::Pool;
+use strida_threads::{MAX_THREADS, Pool};
 
 use crate::Refusal;
 use crate::arena::Arena;
@@ -124,7 +124,8 @@ impl Problem {
 
     /// Takes the routine's memory from `arena`, and runs it if there are operands.
     fn start_as<T: Scalar>(&self, arena: &mut Arena<'_>, run: Option<(&Operands<'_>, &Pool)>) -> Result<(), Refusal> {
-        let Problem { rows: m, columns: n, threads, .. } = *self;
+        let Problem { rows: m, columns: n, .. } = *self;
+        let threads = self.threads.min(MAX_THREADS);
         let go = |driver: &mut dyn Driver<T>| {
             let Some((&Operands { a, results, sides }, pool)) = run else { return Ok(()) };
             // SAFETY: the caller of `run` vouches for the matrix.

@@ -55,7 +55,7 @@ impl<'a, T: Scalar> Factors<'a, T> {
             panel.first = end;
             let mut ahead = Some((&mut panel, later_triangles));
             let slabs = team.look_ahead(rest, BLOCK.min(n - end), SLAB).map(|slab| (slab, ahead.take()));
-            team.each_at(&mut blocks.desks, slabs, |desk, (mut slab, ahead)| {
+            team.each_at(blocks.desks, slabs, |desk, (mut slab, ahead)| {
                 q.apply_block(triangles.as_ref().get(.., first..), true, slab.as_mut(), desk.as_mut());
                 if let Some((panel, triangle)) = ahead {
                     panel.factor_block(slab, triangle);

@@ -9,6 +9,7 @@ use strida_threads::pieces;
 
 use crate::Refusal;
 use crate::arena::Arena;
+use crate::list::List;
 use crate::lu::Lu;
 use crate::matrix::{clear, copy, padded, slabs};
 use crate::problem::{Call, Driver, Sides};
@@ -25,7 +26,7 @@ struct Slabs<'a, T> {
     /// The columns in all the sides.
     total: usize,
     /// Each holds a slab's transpose, so that its rows are dense. A single column is held as it is.
-    desks: Vec<MatMut<'a, T>>,
+    desks: &'a mut [MatMut<'a, T>],
 }
 
 impl<'a, T: Scalar> Slabs<'a, T> {
@@ -44,7 +45,7 @@ impl<'a, T: Scalar> Slabs<'a, T> {
     ) {
         let total = self.total;
         let team = if total > T::LINE { team.for_work::<T>((n * n).saturating_mul(total)) } else { team.alone() };
-        team.each_at(&mut self.desks, pieces(0..total, team.step(total, SLAB, T::LINE)), |desk, columns| {
+        team.each_at(self.desks, pieces(0..total, team.step(total, SLAB, T::LINE)), |desk, columns| {
             let mut slab = if total == 1 { desk.as_mut().get(..n, ..) } else { with_dense_rows(desk, columns.len()) };
             // SAFETY: the caller of `Problem::run` vouches for the sides, and no other slab has these columns.
             let parts = || unsafe { parts::<T>(sides, n, columns.clone()) };
@@ -98,17 +99,26 @@ fn check_diagonal<T: Scalar>(a: MatRef<'_, T>) -> Result<(), Refusal> {
     if (0..a.columns()).any(|i| a[(i, i)].is_zero()) { Err(Refusal::Singular) } else { Ok(()) }
 }
 
-/// Factors a matrix that must not be singular. Gives L and U, and the row of the matrix that each of theirs came from.
-fn factor<'a, T: Scalar>(
-    lu: &'a mut Lu<'_, T>,
-    a: MatRef<'_, T>,
-    team: Team<'_>,
-) -> Result<(MatRef<'a, T>, Vec<usize>), Refusal> {
-    lu.factor(a, team);
-    check_diagonal(lu.factors.as_ref())?;
-    let mut order: Vec<_> = (0..a.rows()).collect();
-    lu.permute(|row, other| order.swap(row, other));
-    Ok((lu.factors.as_ref().get(..a.rows(), ..), order))
+/// The factors of a matrix that must not be singular.
+struct Regular<'a, T> {
+    lu: Lu<'a, T>,
+    order: List<'a, usize>,
+}
+
+impl<'a, T: Scalar> Regular<'a, T> {
+    fn new(arena: &mut Arena<'a>, n: usize, threads: usize) -> Self {
+        Regular { lu: Lu::new(arena, n, n, threads), order: arena.list(n) }
+    }
+
+    /// Gives L and U, and the row of the matrix that each of theirs came from.
+    fn factor(&mut self, a: MatRef<'_, T>, team: Team<'_>) -> Result<(MatRef<'_, T>, &[usize]), Refusal> {
+        let Regular { lu, order } = self;
+        lu.factor(a, team);
+        check_diagonal(lu.factors.as_ref())?;
+        order.refill(0..a.rows());
+        lu.permute(|row, other| order.swap(row, other));
+        Ok((lu.factors.as_ref().get(..a.rows(), ..), order))
+    }
 }
 
 pub(crate) struct Triangular<'a, T> {
@@ -134,20 +144,20 @@ impl<T: Scalar> Driver<T> for Triangular<'_, T> {
 }
 
 pub(crate) struct General<'a, T> {
-    lu: Lu<'a, T>,
+    lu: Regular<'a, T>,
     slabs: Slabs<'a, T>,
 }
 
 impl<'a, T: Scalar> General<'a, T> {
     pub(crate) fn new(arena: &mut Arena<'a>, n: usize, sides: usize, threads: usize) -> Self {
-        General { lu: Lu::new(arena, n, n, threads), slabs: Slabs::new(arena, n, sides, threads) }
+        General { lu: Regular::new(arena, n, threads), slabs: Slabs::new(arena, n, sides, threads) }
     }
 }
 
 impl<T: Scalar> Driver<T> for General<'_, T> {
     fn run(&mut self, Call { a, sides, team, .. }: Call<'_, T>) -> Result<(), Refusal> {
-        let (factors, order) = factor(&mut self.lu, a, team)?;
-        self.slabs.solve(a.rows(), (sides, Some(&order)), team, &|mut x| {
+        let (factors, order) = self.lu.factor(a, team)?;
+        self.slabs.solve(a.rows(), (sides, Some(order)), team, &|mut x| {
             Form::UNIT_LOWER.solve(factors, x.as_mut());
             Form::UPPER.solve(factors, x);
         });
@@ -156,20 +166,20 @@ impl<T: Scalar> Driver<T> for General<'_, T> {
 }
 
 pub(crate) struct Inverse<'a, T> {
-    lu: Lu<'a, T>,
+    lu: Regular<'a, T>,
     /// The transpose of `U⁻¹ L⁻¹`, which is the inverse with its columns out of order.
     transpose: MatMut<'a, T>,
 }
 
 impl<'a, T: Scalar> Inverse<'a, T> {
     pub(crate) fn new(arena: &mut Arena<'a>, n: usize, threads: usize) -> Self {
-        Inverse { lu: Lu::new(arena, n, n, threads), transpose: arena.matrix(n, n) }
+        Inverse { lu: Regular::new(arena, n, threads), transpose: arena.matrix(n, n) }
     }
 }
 
 impl<T: Scalar> Driver<T> for Inverse<'_, T> {
     fn run(&mut self, Call { a, mut results, team, .. }: Call<'_, T>) -> Result<(), Refusal> {
-        let (n, (factors, order)) = (a.rows(), factor(&mut self.lu, a, team)?);
+        let (n, (factors, order)) = (a.rows(), self.lu.factor(a, team)?);
         let team = team.for_work::<T>(n * n * n / 2);
         team.each(slabs(self.transpose.as_mut().transpose(), team.step(n, SLAB, T::LINE)), |(first, mut x)| {
             clear(x.as_mut().transpose());

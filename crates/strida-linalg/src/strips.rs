@@ -35,7 +35,7 @@ pub(crate) struct Strips<'a, T> {
     columns: usize,
     /// The Q of each strip, side by side. It has no columns if they are not needed.
     bases: MatMut<'a, T>,
-    desks: Vec<(Factors<'a, T>, Blocks<'a, T>)>,
+    desks: &'a mut [(Factors<'a, T>, Blocks<'a, T>)],
 }
 
 impl<'a, T: Scalar> Strips<'a, T> {
@@ -43,13 +43,13 @@ impl<'a, T: Scalar> Strips<'a, T> {
     pub(crate) fn new(arena: &mut Arena<'a>, m: usize, n: usize, basis: Option<Basis>, threads: usize) -> Self {
         let most = (STRIP_BYTES / size_of::<T>() / n.max(1)).max(n.saturating_mul(SHORTENING));
         if !(1..=MAX_COLUMNS).contains(&n) || m < 2 * most || basis == Some(Basis::Full) {
-            return Strips { head: m, count: 0, height: 0, columns: n, bases: arena.matrix(0, 0), desks: Vec::new() };
+            return Strips { head: m, count: 0, height: 0, columns: n, bases: arena.matrix(0, 0), desks: &mut [] };
         }
         // An even number of strips keeps two threads level.
         let height = (m - n).div_ceil((m - n).div_ceil(most).next_multiple_of(2));
         let count = (m - n).div_ceil(height);
         let bases = arena.matrix(height, if basis.is_some() { count * n } else { 0 });
-        let desks = (0..threads).map(|_| (Factors::new(arena, height, n), Blocks::new(arena, n, 1))).collect();
+        let desks = arena.per_thread(threads, |arena| (Factors::new(arena, height, n), Blocks::new(arena, n, 1)));
         Strips { head: n, count, height, columns: n, bases, desks }
     }
 
@@ -73,7 +73,7 @@ impl<'a, T: Scalar> Strips<'a, T> {
         }
         let (team, mut bases) = (self.share(team), slabs(self.bases.as_mut(), n));
         let places = slabs(short.get(n..rows, ..).transpose(), n).map(|(first, r)| (first / n, r, bases.next()));
-        team.each_at(&mut self.desks, places, |(factors, blocks), (index, r, basis)| {
+        team.each_at(self.desks, places, |(factors, blocks), (index, r, basis)| {
             let strip = tail.get(index * height..tail.rows().min((index + 1) * height), ..);
             load_scaled(factors.a.as_mut(), strip, team.alone());
             let known = factors.factor(blocks, team.alone());
@@ -93,7 +93,7 @@ impl<'a, T: Scalar> Strips<'a, T> {
             return;
         }
         let strips = slabs(tail.transpose(), self.height).map(|(_, strip)| strip.transpose()).enumerate();
-        self.share(team).each_at(&mut self.desks, strips, |(Factors { a: desk, .. }, _), (index, strip)| {
+        self.share(team).each_at(self.desks, strips, |(Factors { a: desk, .. }, _), (index, strip)| {
             let (basis, weights) = (self.bases.as_ref().slab(index * n, n), short.get((index + 1) * n.., ..));
             let rows = strip.rows();
             if n > NARROW {

@@ -82,7 +82,7 @@ impl<T: Scalar> Driver<T> for Svd<'_, T> {
             }
         };
         let (band, [q, p]) = bidiagonal.reduce(inner, team);
-        let mut spectrum = divide.solve(band, team);
+        let spectrum = divide.solve(band, team);
         spectrum.values.iter_mut().for_each(|value| *value /= shrink.wide());
         let (Some([u, v]), Some(left)) = (vectors, spectrum.left) else {
             // SAFETY: the real values are the one result.

@@ -17,6 +17,7 @@ use crate::view::MatMut;
 const GROUP_BYTES: usize = 16 << 10;
 
 pub(crate) struct Bidiagonal<'a, T> {
+    band: Band<'a>,
     /// The reflectors of P. Those of Q replace the matrix.
     right: MatMut<'a, T>,
     taus: [&'a mut [T]; 2],
@@ -31,6 +32,7 @@ impl<'a, T: Scalar> Bidiagonal<'a, T> {
     /// For a matrix with no more columns than rows.
     pub(crate) fn new(arena: &mut Arena<'a>, m: usize, n: usize, threads: usize) -> Self {
         Bidiagonal {
+            band: Band::new(arena, n),
             right: arena.matrix(n, n.saturating_sub(1)),
             taus: [arena.vector(n), arena.vector(n)],
             rows: [arena.vector(n), arena.vector(n)],
@@ -40,9 +42,9 @@ impl<'a, T: Scalar> Bidiagonal<'a, T> {
     }
 
     /// Gives B, Q and P. The working matrix `a` has been normalised.
-    pub(crate) fn reduce<'b>(&'b mut self, mut a: MatMut<'b, T>, team: Team<'_>) -> (Band, [Sequence<'b, T>; 2]) {
-        let Bidiagonal { right, taus: [left_taus, right_taus], rows: [row, next_row], product, partials } = self;
-        let ((m, n), mut band) = (a.shape(), Band::with_capacity(a.columns()));
+    pub(crate) fn reduce<'b>(&'b mut self, mut a: MatMut<'b, T>, team: Team<'_>) -> (Band<'b>, [Sequence<'b, T>; 2]) {
+        let Bidiagonal { band, right, taus: [left_taus, right_taus], rows: [row, next_row], product, partials } = self;
+        let (m, n) = a.shape();
         for k in 0..n {
             let (done, rest) = a.as_mut().split_at_column(k);
             let (mut current, mut rest) = rest.split_at_column(1);
@@ -56,7 +58,7 @@ impl<'a, T: Scalar> Bidiagonal<'a, T> {
             kernel::subtract(current.as_mut(), k, from_column(pending, k));
             let u = current.into_column(0);
             let Head { beta, tau, .. } = Head::reflect(u, k);
-            band.diagonal.push(beta.wide());
+            band.diagonal[k] = beta.wide();
             left_taus[k] = tau;
             if k + 1 == n {
                 break;
@@ -95,7 +97,7 @@ impl<'a, T: Scalar> Bidiagonal<'a, T> {
             std::mem::swap(row, next_row);
             v[n..].fill(T::zero());
             let Head { beta, tau, factor } = Head::reflect(v, k + 1);
-            band.beside.push(beta.wide());
+            band.beside[k] = beta.wide();
             right_taus[k] = tau;
 
             if (beta * beta).is_safe_square() {
@@ -111,6 +113,6 @@ impl<'a, T: Scalar> Bidiagonal<'a, T> {
             product[line_start::<T>(k)..=k].fill(T::zero());
         }
         let q = Sequence { vectors: a.into_ref(), taus: left_taus, first_row: 0 };
-        (band, [q, Sequence { vectors: right.as_ref(), taus: right_taus, first_row: 1 }])
+        (band.as_mut(), [q, Sequence { vectors: right.as_ref(), taus: right_taus, first_row: 1 }])
     }
 }

@@ -21,14 +21,18 @@ use crate::view::MatMut;
 const PASS_WORK: usize = 8;
 
 /// A real matrix with one diagonal beside its main one, or two that are equal.
-pub(crate) struct Band {
-    pub(crate) diagonal: Vec<f64>,
-    pub(crate) beside: Vec<f64>,
+pub(crate) struct Band<'a> {
+    pub(crate) diagonal: &'a mut [f64],
+    pub(crate) beside: &'a mut [f64],
 }
 
-impl Band {
-    fn with_capacity(n: usize) -> Band {
-        Band { diagonal: Vec::with_capacity(n), beside: Vec::with_capacity(n) }
+impl<'a> Band<'a> {
+    fn new(arena: &mut Arena<'a>, n: usize) -> Self {
+        Band { diagonal: arena.filled(n, 0.0), beside: arena.filled(n.saturating_sub(1), 0.0) }
+    }
+
+    fn as_mut(&mut self) -> Band<'_> {
+        Band { diagonal: self.diagonal, beside: self.beside }
     }
 }
 

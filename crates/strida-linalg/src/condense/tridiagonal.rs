@@ -17,6 +17,7 @@ use crate::view::MatMut;
 const MAX_LINE: usize = CACHE_LINE / size_of::<f32>();
 
 pub(crate) struct Tridiagonal<'a, T> {
+    band: Band<'a>,
     taus: &'a mut [T],
     /// The `w` for which `v wᴴ + w vᴴ` is still to be subtracted.
     partner: &'a mut [T],
@@ -25,13 +26,18 @@ pub(crate) struct Tridiagonal<'a, T> {
 
 impl<'a, T: Scalar> Tridiagonal<'a, T> {
     pub(crate) fn new(arena: &mut Arena<'a>, n: usize, threads: usize) -> Self {
-        Tridiagonal { taus: arena.vector(n), partner: arena.vector(n), partials: Partials::new(arena, n, threads) }
+        Tridiagonal {
+            band: Band::new(arena, n),
+            taus: arena.vector(n),
+            partner: arena.vector(n),
+            partials: Partials::new(arena, n, threads),
+        }
     }
 
     /// Gives T and Q, from the lower triangle of the working matrix `a`, which has been normalised.
-    pub(crate) fn reduce<'b>(&'b mut self, mut a: MatMut<'b, T>, team: Team<'_>) -> (Band, Sequence<'b, T>) {
-        let Tridiagonal { taus, partner: w, partials } = self;
-        let (n, mut band) = (a.columns(), Band::with_capacity(a.columns()));
+    pub(crate) fn reduce<'b>(&'b mut self, mut a: MatMut<'b, T>, team: Team<'_>) -> (Band<'b>, Sequence<'b, T>) {
+        let Tridiagonal { band, taus, partner: w, partials } = self;
+        let n = a.columns();
         for j in 0..n {
             (line_start::<T>(j)..j).for_each(|i| a[(i, j)] = a[(j, i)].conj());
         }
@@ -43,12 +49,12 @@ impl<'a, T: Scalar> Tridiagonal<'a, T> {
             let pending = [Outer { column: last, row: w }, Outer { column: w, row: last }];
             kernel::subtract(current.as_mut(), k, from_column(pending, k));
             let (v, next) = (current.into_column(0), k + 1);
-            band.diagonal.push(v[k].re().wide());
+            band.diagonal[k] = v[k].re().wide();
             if next == n {
                 break;
             }
             let Head { beta, tau, .. } = Head::reflect(v, next);
-            band.beside.push(beta.wide());
+            band.beside[k] = beta.wide();
             taus[k] = tau;
 
             // The slabs have equal areas, and end where blocks do.
@@ -69,7 +75,7 @@ impl<'a, T: Scalar> Tridiagonal<'a, T> {
             let overlap = (tau.conj() * kernel::dot(v, w, next)).re();
             kernel::add_scaled(w, T::real(overlap * T::Re::of(-0.5)), v, next);
         }
-        (band, Sequence { vectors: a.into_ref().get(.., ..n.saturating_sub(1)), taus, first_row: 1 })
+        (band.as_mut(), Sequence { vectors: a.into_ref().get(.., ..n.saturating_sub(1)), taus, first_row: 1 })
     }
 }
 

@@ -8,7 +8,9 @@ use std::ops::Range;
 
 use super::secular::{FLOOR, Secular};
 use super::{Kind, Node, sort};
+use crate::arena::Arena;
 use crate::kernel;
+use crate::list::List;
 use crate::matrix::slabs;
 use crate::product;
 use crate::scalar::Real;
@@ -29,25 +31,25 @@ enum Support {
 }
 
 /// The lists that a merge works in. The first two are indexed by column.
-pub(super) struct Merge {
-    weights: Vec<f64>,
-    supports: Vec<Support>,
+pub(super) struct Merge<'a> {
+    weights: List<'a, f64>,
+    supports: List<'a, Support>,
     /// The columns that are not deflated, by ascending pole.
-    kept: Vec<usize>,
+    kept: List<'a, usize>,
     /// The same, by support.
-    grouped: Vec<usize>,
-    secular: Secular,
+    grouped: List<'a, usize>,
+    secular: Secular<'a>,
 }
 
-impl Merge {
-    pub(super) fn new(n: usize) -> Merge {
-        let (weights, supports) = (Vec::with_capacity(n + 1), Vec::with_capacity(n));
+impl<'a> Merge<'a> {
+    /// For blocks of up to `n` columns. No list has more than one item for each.
+    pub(super) fn new(arena: &mut Arena<'a>, n: usize) -> Self {
         Merge {
-            weights,
-            supports,
-            kept: Vec::with_capacity(n),
-            grouped: Vec::with_capacity(n),
-            secular: Secular::new(n),
+            weights: arena.list(n),
+            supports: arena.list(n),
+            kept: arena.list(n),
+            grouped: arena.list(n),
+            secular: Secular::new(arena, n),
         }
     }
 
@@ -75,7 +77,7 @@ impl Merge {
 
         grouped.clear();
         let ends = [Support::Top, Support::Both, Support::Bottom].map(|support| {
-            grouped.extend(kept.iter().filter(|&&j| supports[j] == support));
+            grouped.extend(kept.iter().copied().filter(|&j| supports[j] == support));
             grouped.len()
         });
         let term = |&j: &usize| (node.values[j] * unit, weights[j]);
@@ -131,8 +133,7 @@ impl Merge {
             Kind::Bidiagonal => [corner * unit, beside * unit],
         };
         let rows = node.first_row.map_or([1, 0], |first| [first + half - 1, first + half]);
-        self.weights.clear();
-        self.weights.extend((0..columns).map(|j| {
+        self.weights.refill((0..columns).map(|j| {
             let side = usize::from(j >= half);
             let element = &mut node.right[(rows[side], j)];
             let weight = factors[side] * element.wide();
@@ -141,8 +142,7 @@ impl Merge {
             }
             weight
         }));
-        self.supports.clear();
-        self.supports.extend((0..n).map(|j| if j < half { Support::Top } else { Support::Bottom }));
+        self.supports.refill((0..n).map(|j| if j < half { Support::Top } else { Support::Bottom }));
         if columns > n {
             // The two halves' null vectors combine into one with a weight, and one without.
             let (own, other) = (self.weights[half - 1], self.weights[n]);
@@ -166,11 +166,9 @@ impl Merge {
         // A tridiagonal block's link is the outer product of the weights, so one of them counts times their norm.
         let norm =
             if zero_pole.is_some() { 1.0 } else { weights.iter().map(|weight| weight * weight).sum::<f64>().sqrt() };
-        sorted.clear();
-        sorted.extend((0..n).filter(|&j| Some(j) != zero_pole));
+        sorted.refill((0..n).filter(|&j| Some(j) != zero_pole));
         sort(sorted, node.values);
-        kept.clear();
-        kept.extend(zero_pole);
+        kept.refill(zero_pole);
         for &j in sorted.iter() {
             if weights[j].abs() * norm <= tolerance {
                 weights[j] = 0.0;
@@ -191,7 +189,7 @@ impl Merge {
                     if supports[j] != supports[last] {
                         supports[j] = Support::Both;
                     }
-                    kept.pop();
+                    kept.remove_last();
                 }
             }
             kept.push(j);

@@ -9,10 +9,15 @@ mod leaf;
 mod merge;
 mod secular;
 
+use std::mem::MaybeUninit;
+
+use strida_threads::MAX_THREADS;
+
 use self::leaf::LEAF;
 use self::merge::{Merge, PRODUCT_COLUMNS};
 use crate::arena::Arena;
 use crate::condense::Band;
+use crate::list::List;
 use crate::matrix::{COPY_WORK, set_identity, slabs};
 use crate::scalar::{Real, Scalar};
 use crate::team::Team;
@@ -23,6 +28,9 @@ const SECULAR_WORK: usize = 64;
 
 /// The most columns in a bidiagonal leaf, whose sweeps take twice as long as a tridiagonal one's.
 const SVD_LEAF: usize = 8;
+
+/// The levels of halving that give the largest team a subtree for each thread.
+const MAX_DEPTH: usize = MAX_THREADS.next_power_of_two().ilog2() as usize;
 
 /// Smaller elements of a normalised matrix count as zero. In a block of them, [`secular::FLOOR`] would underflow.
 const NEGLIGIBLE: f64 = 1e-280;
@@ -41,14 +49,16 @@ pub(crate) struct Divide<'a, R> {
     right: MatMut<'a, R>,
     left: Option<MatMut<'a, R>>,
     spare: MatMut<'a, R>,
-    desks: Vec<MatMut<'a, R>>,
+    desks: &'a mut [MatMut<'a, R>],
+    merges: &'a mut [Merge<'a>],
+    order: List<'a, usize>,
 }
 
 /// The values, and perhaps the vectors, in no particular order.
 pub(crate) struct Spectrum<'a, R> {
-    pub(crate) values: Vec<f64>,
+    pub(crate) values: &'a mut [f64],
     /// The indices of the values: ascending for eigenvalues, and descending for singular values.
-    order: Vec<usize>,
+    order: &'a [usize],
     pub(crate) right: MatRef<'a, R>,
     pub(crate) left: Option<MatRef<'a, R>>,
 }
@@ -63,14 +73,16 @@ impl<'a, R: Real> Divide<'a, R> {
             left: (has_vectors && kind == Kind::Bidiagonal).then(|| arena.matrix(n, n)),
             spare: arena.matrix(rows, n),
             desks: arena.desks(threads, n, PRODUCT_COLUMNS.min(n)),
+            merges: arena.per_thread(threads, |arena| Merge::new(arena, n)),
+            order: arena.list(n),
         }
     }
 
-    pub(crate) fn solve(&mut self, band: Band, team: Team<'_>) -> Spectrum<'_, R> {
-        let Band { diagonal: mut values, mut beside } = band;
-        values.iter_mut().chain(&mut beside).filter(|x| x.abs() < NEGLIGIBLE).for_each(|x| *x = 0.0);
-        let Divide { kind, has_vectors, ref mut right, ref mut left, ref mut spare, ref mut desks } = *self;
-        let n = values.len();
+    pub(crate) fn solve<'b>(&'b mut self, band: Band<'b>, team: Team<'_>) -> Spectrum<'b, R> {
+        let Band { diagonal: values, beside } = band;
+        values.iter_mut().chain(&mut *beside).filter(|x| x.abs() < NEGLIGIBLE).for_each(|x| *x = 0.0);
+        let (kind, has_vectors, n) = (self.kind, self.has_vectors, values.len());
+        let Divide { right, left, spare, desks, merges, order, .. } = self;
         let team = team.for_work::<f64>(n * n * SECULAR_WORK);
         if has_vectors {
             let slabs =
@@ -83,24 +95,24 @@ impl<'a, R: Real> Divide<'a, R> {
         let mut root = Node {
             kind,
             first_row: has_vectors.then_some(0),
-            values: &mut values,
-            beside: &beside,
+            values,
+            beside,
             right: right.as_mut(),
             left: left.as_mut().map(MatMut::as_mut),
             spare: spare.as_mut(),
         };
         // Threads first take whole subtrees, and then share each of the merges above them.
-        let mut merges: Vec<_> = desks.iter_mut().map(|_| Merge::new(n)).collect();
-        let (depth, mut subtrees) = (team.threads().next_power_of_two().ilog2(), Vec::new());
-        root.as_mut().collect(depth, &mut subtrees);
-        let mut seats: Vec<_> = merges.iter_mut().zip(desks.iter_mut()).collect();
-        team.each_at(&mut seats, subtrees.into_iter(), |(merge, desk), subtree| {
+        let depth = team.threads().next_power_of_two().ilog2() as usize;
+        let mut room = [const { MaybeUninit::uninit() }; MAX_THREADS];
+        let mut seats = List::new(&mut room);
+        seats.extend(merges.iter_mut().zip(desks.iter_mut()));
+        team.each_at(&mut seats, root.as_mut().subtrees(depth), |(merge, desk), subtree| {
             subtree.solve(merge, desk, team.alone());
         });
         root.conquer(depth, &mut merges[0], desks, team);
 
-        let mut order: Vec<_> = (0..n).collect();
-        sort(&mut order, &values);
+        order.refill(0..n);
+        sort(order, values);
         if kind == Kind::Bidiagonal {
             order.reverse();
         }
@@ -132,9 +144,10 @@ impl<R: Real> Spectrum<'_, R> {
     }
 }
 
-/// Puts indices in the ascending order of their `values`. They mostly come as a few sorted runs.
+/// Puts indices in the ascending order of their `values`, and in their own where those are equal. A stable sort would
+/// allocate.
 fn sort(indices: &mut [usize], values: &[f64]) {
-    indices.sort_by(|&a, &b| values[a].total_cmp(&values[b]));
+    indices.sort_unstable_by(|&a, &b| values[a].total_cmp(&values[b]).then(a.cmp(&b)));
 }
 
 /// A diagonal block of the matrix, with its columns of the vectors. A bidiagonal block that does not reach the end of
@@ -211,7 +224,7 @@ impl<'a, R: Real> Node<'a, R> {
         }
     }
 
-    fn solve(mut self, merge: &mut Merge, desk: &mut MatMut<'_, R>, team: Team<'_>) {
+    fn solve(mut self, merge: &mut Merge<'_>, desk: &mut MatMut<'_, R>, team: Team<'_>) {
         let is_solved = self.values.len() <= usize::from(self.kind == Kind::Tridiagonal);
         if is_solved || (self.is_small() && self.solve_leaf()) {
             return;
@@ -223,17 +236,25 @@ impl<'a, R: Real> Node<'a, R> {
         merge.run(self, std::slice::from_mut(desk), team);
     }
 
-    /// Lists the nodes that lie `depth` levels down, or are small sooner.
-    fn collect(mut self, depth: u32, nodes: &mut Vec<Self>) {
-        if depth == 0 || self.is_small() {
-            return nodes.push(self);
-        }
-        self.unlink();
-        self.split().into_iter().for_each(|half| half.collect(depth - 1, nodes));
+    /// The nodes that lie `depth` levels down, or are small sooner.
+    fn subtrees(self, depth: usize) -> impl Iterator<Item = Self> {
+        // The second halves that are still to be visited, by the levels that are left below them.
+        let mut waiting = [const { None }; MAX_DEPTH + 1];
+        waiting[depth] = Some(self);
+        std::iter::from_fn(move || {
+            let (mut depth, mut node) = (0..=depth).find_map(|depth| Some((depth, waiting[depth].take()?)))?;
+            while depth > 0 && !node.is_small() {
+                node.unlink();
+                let [first, second] = node.split();
+                depth -= 1;
+                (node, waiting[depth]) = (first, Some(second));
+            }
+            Some(node)
+        })
     }
 
-    /// Solves the block, given that those from [`Node::collect`] are solved.
-    fn conquer(mut self, depth: u32, merge: &mut Merge, desks: &mut [MatMut<'_, R>], team: Team<'_>) {
+    /// Solves the block, given that those from [`Node::subtrees`] are solved.
+    fn conquer(mut self, depth: usize, merge: &mut Merge<'_>, desks: &mut [MatMut<'_, R>], team: Team<'_>) {
         if depth > 0 && !self.is_small() {
             for half in self.as_mut().split() {
                 half.conquer(depth - 1, merge, desks, team);

@@ -7,6 +7,8 @@
 
 use strida_simd::{Select, Simd, SimdBase, SimdFloat, SimdMask, dispatch};
 
+use crate::arena::Arena;
+use crate::list::List;
 use crate::scalar::Real;
 use crate::team::Team;
 use crate::view::MatMut;
@@ -26,31 +28,32 @@ const FAR: f64 = 1024.0;
 /// The time that a term of a root takes over all its steps, in multiply-adds.
 const TERM_WORK: usize = 48;
 
-pub(super) struct Secular {
-    equation: Equation,
+pub(super) struct Secular<'a> {
+    equation: Equation<'a>,
     /// Each root's nearer pole.
-    origins: Vec<f64>,
-    offsets: Vec<f64>,
+    origins: List<'a, f64>,
+    offsets: List<'a, f64>,
     /// The poles in the order of the vectors' elements.
-    row_poles: Vec<f64>,
+    row_poles: List<'a, f64>,
     /// Their weights, corrected to suit the roots.
-    row_weights: Vec<f64>,
+    row_weights: List<'a, f64>,
 }
 
-struct Equation {
+struct Equation<'a> {
     is_squared: bool,
     /// The relative precision that is wanted.
     epsilon: f64,
     /// Each pole, and the square of its weight.
-    terms: Vec<[f64; 2]>,
+    terms: List<'a, [f64; 2]>,
 }
 
 type Terms<'a> = &'a mut dyn Iterator<Item = (f64, f64)>;
 
-impl Secular {
-    pub(super) fn new(n: usize) -> Secular {
-        let list = || Vec::with_capacity(n + LANES);
-        let equation = Equation { is_squared: false, epsilon: 0.0, terms: Vec::with_capacity(n) };
+impl<'a> Secular<'a> {
+    /// For up to `n` poles.
+    pub(super) fn new(arena: &mut Arena<'a>, n: usize) -> Self {
+        let equation = Equation { is_squared: false, epsilon: 0.0, terms: arena.list(n) };
+        let mut list = || arena.list(n.saturating_add(LANES));
         Secular { equation, origins: list(), offsets: list(), row_poles: list(), row_weights: list() }
     }
 
@@ -66,12 +69,10 @@ impl Secular {
     ) {
         let Secular { equation, origins, offsets, row_poles, row_weights } = self;
         (equation.is_squared, equation.epsilon) = (is_squared, epsilon);
-        equation.terms.clear();
-        equation.terms.extend(ascending.map(|(pole, weight)| [pole, weight * weight]));
+        equation.terms.refill(ascending.map(|(pole, weight)| [pole, weight * weight]));
         let (equation, count) = (&*equation, equation.terms.len());
         for (list, padding) in [(&mut *origins, 0.0), (offsets, 0.0), (row_poles, FAR), (row_weights, 0.0)] {
-            list.clear();
-            list.resize(count.next_multiple_of(LANES), padding);
+            list.refill(std::iter::repeat_n(padding, count.next_multiple_of(LANES)));
         }
         rows.enumerate().for_each(|(i, term)| (row_poles[i], row_weights[i]) = term);
 
@@ -133,7 +134,7 @@ struct Side<V> {
     slope: V,
 }
 
-impl Equation {
+impl Equation<'_> {
     /// The distance from `origin` to `pole`.
     #[inline(always)]
     fn gap<S: Simd>(&self, pole: S::f64s, origin: S::f64s) -> S::f64s {

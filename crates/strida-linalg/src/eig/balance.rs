@@ -9,6 +9,7 @@ use std::ops::Range;
 use num_traits::{Float, One, Zero};
 
 use crate::Refusal;
+use crate::arena::Arena;
 use crate::kernel;
 use crate::matrix::{largest, load, rescale};
 use crate::scalar::{Real, Scalar};
@@ -22,42 +23,50 @@ const GAIN: f64 = 0.95;
 const MAX_SWEEPS: usize = 100;
 
 /// The matrix is `scale P D B D⁻¹ Pᵀ`, where B is the balanced one.
-pub(super) struct Balance<R> {
+pub(super) struct Balance<'a, R> {
     /// The row of the matrix that each row of B came from.
-    pub(super) order: Vec<usize>,
+    pub(super) order: &'a mut [usize],
     /// The diagonal of D.
-    pub(super) factors: Vec<R>,
+    pub(super) factors: &'a mut [R],
     pub(super) scale: R,
+    /// The nonzeros of each row and column that are off the diagonal, and not yet isolated.
+    nonzeros: [&'a mut [usize]; 2],
 }
 
-impl<R: Real> Balance<R> {
+impl<'a, R: Real> Balance<'a, R> {
+    pub(super) fn new(arena: &mut Arena<'a>, n: usize) -> Self {
+        let nonzeros = [arena.filled(n, 0), arena.filled(n, 0)];
+        Balance { order: arena.filled(n, 0), factors: arena.filled(n, R::one()), scale: R::one(), nonzeros }
+    }
+
     /// Fills the working matrix `b` with the balanced form of `a`, which is only permuted unless it `scales`.
     pub(super) fn load<T: Scalar<Re = R>>(
+        &mut self,
         mut b: MatMut<'_, T>,
         a: MatRef<'_, T>,
         scales: bool,
         team: Team<'_>,
-    ) -> Result<Self, Refusal> {
-        let n = a.rows();
+    ) -> Result<(), Refusal> {
+        let (Balance { order, factors, scale, nonzeros }, n) = (self, a.rows());
         load(b.as_mut(), a, team);
         // Norms must not overflow.
-        let scale = if largest(b.as_ref())? > R::max_value() * R::epsilon() { R::epsilon().recip() } else { R::one() };
-        let (order, coupled) = isolate(b.as_ref());
+        *scale = if largest(b.as_ref())? > R::max_value() * R::epsilon() { R::epsilon().recip() } else { R::one() };
+        let coupled = isolate(b.as_ref(), order, nonzeros);
         if coupled.len() < n {
             for (j, &from) in order.iter().enumerate() {
-                b.column_mut(j).iter_mut().zip(&order).for_each(|(to, &row)| *to = a[(row, from)]);
+                b.column_mut(j).iter_mut().zip(&**order).for_each(|(to, &row)| *to = a[(row, from)]);
             }
         }
         if !scale.is_one() {
             rescale(b.as_mut(), scale.recip());
         }
-        let mut factors = vec![R::one(); n];
+        factors.fill(R::one());
         for _ in 0..if scales { MAX_SWEEPS } else { 0 } {
             if coupled.clone().filter(|&i| even_out(b.as_mut(), i, coupled.clone(), &mut factors[i])).count() == 0 {
                 break;
             }
         }
-        Ok(Balance { order, factors, scale })
+        Ok(())
     }
 
     /// Whether D is too near a multiple of the identity to magnify any error much.
@@ -67,11 +76,15 @@ impl<R: Real> Balance<R> {
     }
 }
 
-/// An order of the rows and columns in which the matrix is upper triangular outside one diagonal block, and that block.
-fn isolate<T: Scalar>(a: MatRef<'_, T>) -> (Vec<usize>, Range<usize>) {
-    let n = a.columns();
-    // The nonzeros of each row and column that are off the diagonal and in the block.
-    let (mut in_row, mut in_column) = (vec![0; n], vec![0; n]);
+/// Finds an `order` of the rows and columns in which the matrix is upper triangular outside one diagonal block, and
+/// gives that block.
+fn isolate<T: Scalar>(
+    a: MatRef<'_, T>,
+    order: &mut [usize],
+    [in_row, in_column]: &mut [&mut [usize]; 2],
+) -> Range<usize> {
+    in_row.fill(0);
+    in_column.fill(0);
     for (j, in_column) in in_column.iter_mut().enumerate() {
         for (i, (in_row, element)) in in_row.iter_mut().zip(a.column(j)).enumerate() {
             let counts = usize::from(i != j && !element.is_zero());
@@ -79,7 +92,8 @@ fn isolate<T: Scalar>(a: MatRef<'_, T>) -> (Vec<usize>, Range<usize>) {
             *in_column += counts;
         }
     }
-    let (mut order, mut block): (Vec<_>, _) = ((0..n).collect(), 0..n);
+    order.iter_mut().zip(0..).for_each(|(place, row)| *place = row);
+    let mut block = 0..a.columns();
     loop {
         let index;
         if let Some(place) = block.clone().rfind(|&place| in_row[order[place]] == 0) {
@@ -89,7 +103,7 @@ fn isolate<T: Scalar>(a: MatRef<'_, T>) -> (Vec<usize>, Range<usize>) {
             (index, block.start) = (order[place], block.start + 1);
             order.swap(place, block.start - 1);
         } else {
-            return (order, block);
+            return block;
         }
         for &other in &order[block.clone()] {
             in_row[other] -= usize::from(!a[(other, index)].is_zero());

@@ -4,6 +4,7 @@
 //! shows eigenvalues that have converged before the subdiagonal does, and the window's others are the shifts of the
 //! next sweep (aggressive early deflation: Braman, Byers and Mathias, 2002).
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use num_traits::{Float, Zero};
@@ -15,6 +16,7 @@ use crate::Refusal;
 use crate::arena::Arena;
 use crate::condense::Hessenberg;
 use crate::householder::Blocks;
+use crate::list::List;
 use crate::matrix::{clear, copy, largest, set_identity};
 use crate::product::{self, conjugated_if};
 use crate::scalar::Scalar;
@@ -46,7 +48,8 @@ impl<T: Scalar> Similarity<'_, '_, T> {
         first: usize,
         mut deflation: Option<&mut Deflation<'_, T>>,
     ) -> Result<(), Refusal> {
-        let (mut end, mut stalls, mut shifts) = (self.n, 0, Vec::new());
+        let mut room = [const { MaybeUninit::uninit() }; MAX_BULGES];
+        let (mut end, mut stalls, mut shifts) = (self.n, 0, List::new(&mut room));
         while end > first + 1 {
             let floor = match stalls {
                 ..RELAXED => tiny(),
@@ -73,7 +76,7 @@ impl<T: Scalar> Similarity<'_, '_, T> {
             }
             if stalls > 0 && stalls % PATIENCE == 0 {
                 let rows = (block.start + 2..end).rev().step_by(2).take(shifts.len().max(1));
-                shifts = rows.map(|row| Block::exceptional(self.h.as_ref(), row, stalls + end - row)).collect();
+                shifts.refill(rows.map(|row| Block::exceptional(self.h.as_ref(), row, stalls + end - row)));
             } else if shifts.is_empty() {
                 shifts.push(Block::at(self.h.as_ref(), end - 2).shifts());
             }
@@ -138,7 +141,7 @@ impl<'a, T: Scalar> Deflation<'a, T> {
         whole: &mut Similarity<'_, '_, T>,
         block: Range<usize>,
         floor: T::Re,
-        shifts: &mut Vec<Block<T>>,
+        shifts: &mut List<'_, Block<T>>,
     ) -> Result<usize, Refusal> {
         let Deflation { window: t, transforms: [v, q, both], hessenberg, blocks } = self;
         let (rows, team) = (window_rows(block.len()), whole.team.alone());
@@ -147,8 +150,8 @@ impl<'a, T: Scalar> Deflation<'a, T> {
         clear(t.as_mut());
         copy(t.as_mut().get(inner.clone(), inner.clone()), whole.h.as_ref().get(window.clone(), window.clone()));
         set_identity(v.as_mut(), 0);
-        let (h, z, log) = (t.as_mut(), Some(v.as_mut()), Vec::with_capacity(rows));
-        Similarity { h, z, n: inner.end, desks: whole.desks, log, team }.iterate(1, None)?;
+        let (h, z) = (t.as_mut(), Some(v.as_mut()));
+        Similarity { h, z, n: inner.end, desks: whole.desks, log: whole.log, team }.iterate(1, None)?;
 
         let spike = |row: usize| link * v[(1, row)].conj();
         let mut kept = rows;
@@ -197,7 +200,7 @@ impl<'a, T: Scalar> Deflation<'a, T> {
 }
 
 /// Pairs up the eigenvalues of a Schur form, from row `last` up to row 1, until there are `most` pairs.
-fn collect_shifts<T: Scalar>(t: MatRef<'_, T>, mut last: usize, most: usize, shifts: &mut Vec<Block<T>>) {
+fn collect_shifts<T: Scalar>(t: MatRef<'_, T>, mut last: usize, most: usize, shifts: &mut List<'_, Block<T>>) {
     let mut single = None;
     while last > 0 && shifts.len() < most {
         if let Some((_, pair)) = Block::around(t, last) {

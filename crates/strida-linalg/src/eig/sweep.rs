@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use super::block::Block;
 use crate::kernel::{Chase, Reflection, reflect_columns};
+use crate::list::List;
 use crate::matrix::{copy, line_start, load, padded, slabs};
 use crate::scalar::Scalar;
 use crate::team::Team;
@@ -26,6 +27,12 @@ pub(super) fn strip_rows<T: Scalar>() -> usize {
     8 * T::LINE
 }
 
+/// The most reflections in a window of a matrix of order `n`. A lone bulge runs down its whole block in one window, and
+/// each bulge of a chain takes a stride.
+pub(super) fn log_len(n: usize, has_chains: bool) -> usize {
+    if has_chains { n.max(MAX_BULGES * STRIDE) } else { n }
+}
+
 /// A Hessenberg matrix that is being transformed, and the product of the transformations. Without that product, only
 /// the diagonal blocks are kept up to date.
 pub(super) struct Similarity<'a, 'b, T> {
@@ -35,7 +42,8 @@ pub(super) struct Similarity<'a, 'b, T> {
     pub(super) n: usize,
     /// A strip for each thread.
     pub(super) desks: &'a mut [MatMut<'b, T>],
-    pub(super) log: Vec<Reflection<T>>,
+    /// The reflections of one window, with room for [`log_len`].
+    pub(super) log: &'a mut List<'b, Reflection<T>>,
     pub(super) team: Team<'a>,
 }
 
@@ -60,7 +68,7 @@ impl<T: Scalar> Similarity<'_, '_, T> {
         let (steps, lag) = (block.len() - 1, 3 * (bulges - 1));
         // One bulge would not repay the copying of strips.
         let stride = if bulges == 1 { steps } else { STRIDE };
-        let mut log = std::mem::take(&mut self.log);
+        let mut log = std::mem::take(self.log);
         for time in (0..steps + lag).step_by(stride) {
             let place = |time: usize, lag: usize| block.start + time.saturating_sub(lag).min(steps);
             let window = place(time, lag)..place(time + stride, 0) + 2;
@@ -83,7 +91,7 @@ impl<T: Scalar> Similarity<'_, '_, T> {
                 copy(strip, desk.as_ref().get(..rows, ..));
             });
         }
-        self.log = log;
+        *self.log = log;
     }
 
     /// Applies a transformation of `window` to its columns above `top`, to its rows from `reach` on, and to `z`. It

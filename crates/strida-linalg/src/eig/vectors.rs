@@ -3,6 +3,8 @@
 //! Rotations first make a real Schur form complex and triangular, so that one substitution serves every case. A vector
 //! is scaled down whenever it grows large, as those of a defective matrix do.
 
+use std::mem::MaybeUninit;
+
 use num_traits::{Float, One, Zero};
 
 use super::Cx;
@@ -10,6 +12,7 @@ use super::balance::Balance;
 use super::block::Block;
 use crate::arena::Arena;
 use crate::kernel::{self, Outer};
+use crate::list::List;
 use crate::matrix::{clear, cut, largest, load, padded, rescale};
 use crate::product;
 use crate::scalar::{Real, Scalar};
@@ -23,7 +26,13 @@ const SLAB: usize = 32;
 pub(super) struct Vectors<'a, T: Scalar> {
     /// The triangular form, without its diagonal. It is reused for the matrix itself, to find the residual.
     triangle: MatMut<'a, Cx<T>>,
-    desks: Vec<Desk<'a, T>>,
+    /// Its diagonal.
+    values: &'a mut [Cx<T>],
+    /// What takes its vectors to those of the Schur form: one for each 2 × 2 block.
+    rotations: List<'a, Rotation<Cx<T>>>,
+    /// Each slab's share of the residual's square.
+    sums: &'a mut [T::Re],
+    desks: &'a mut [Desk<'a, T>],
 }
 
 /// A slab of vectors, in three bases. If `T` is real, a pair's two columns of the last two are one vector's two parts.
@@ -61,13 +70,18 @@ impl<C: Scalar> Rotation<C> {
 
 impl<'a, T: Scalar> Vectors<'a, T> {
     pub(super) fn new(arena: &mut Arena<'a>, n: usize, threads: usize) -> Self {
-        let (triangle, width) = (arena.matrix(n, n), n.min(SLAB + 1));
-        let desk = |_| Desk {
-            triangular: arena.matrix(n, width),
-            schur: arena.matrix(n, width),
-            balanced: arena.matrix(n, width),
-        };
-        Vectors { triangle, desks: (0..threads).map(desk).collect() }
+        let width = n.min(SLAB + 1);
+        Vectors {
+            triangle: arena.matrix(n, n),
+            values: arena.filled(n, Zero::zero()),
+            rotations: arena.list(n.div_ceil(2)),
+            sums: arena.filled(n.div_ceil(SLAB), Zero::zero()),
+            desks: arena.per_thread(threads, |arena| Desk {
+                triangular: arena.matrix(n, width),
+                schur: arena.matrix(n, width),
+                balanced: arena.matrix(n, width),
+            }),
+        }
     }
 
     /// Writes the eigenvectors of the matrix whose balanced form is `z t zᴴ`.
@@ -75,18 +89,21 @@ impl<'a, T: Scalar> Vectors<'a, T> {
         &mut self,
         t: MatRef<'_, T>,
         z: MatRef<'_, T>,
-        balance: &Balance<T::Re>,
+        balance: &Balance<'_, T::Re>,
         result: MatMut<'_, Cx<T>>,
         team: Team<'_>,
     ) {
         let n = result.columns();
-        let (values, rotations) = self.triangulate(t);
+        self.triangulate(t);
+        let (values, rotations) = (&*self.values, &*self.rotations);
         let (triangle, starts_pair) = (self.triangle.as_ref(), |j: usize| j < n && !t[(j + 1, j)].is_zero());
         let slabs = cut(result, |first| first + SLAB + usize::from(starts_pair(first + SLAB - 1)));
-        team.for_work::<T>(n * n * n).each_at(&mut self.desks, slabs, |desk, (first, mut result)| {
+        team.for_work::<T>(n * n * n).each_at(self.desks, slabs, |desk, (first, mut result)| {
             let (width, end) = (result.columns(), first + result.columns());
-            let leads: Vec<_> = (first..end).filter(|&j| j == first || !starts_pair(j - 1)).collect();
-            substitute(triangle, &values, &leads, desk.triangular.as_mut());
+            let mut room = [MaybeUninit::uninit(); SLAB + 1];
+            let mut leads = List::new(&mut room);
+            leads.extend((first..end).filter(|&j| j == first || !starts_pair(j - 1)));
+            substitute(triangle, values, &leads, desk.triangular.as_mut());
             for (index, &j) in leads.iter().enumerate() {
                 let x = &mut desk.triangular.column_mut(index)[..end];
                 rotations.iter().take_while(|rotation| rotation.row <= j).for_each(|rotation| rotation.apply(x));
@@ -105,11 +122,11 @@ impl<'a, T: Scalar> Vectors<'a, T> {
                 z.get(..n, ..end),
                 desk.schur.as_ref().get(..end, ..width),
             );
-            for &j in &leads {
+            for &j in leads.iter() {
                 let (x, place) = (desk.triangular.column_mut(0), j - first);
                 let parts = [0, usize::from(starts_pair(j))].map(|part| desk.balanced.as_ref().column(place + part));
                 x[n..].fill(Zero::zero());
-                for (i, (&row, &factor)) in balance.order.iter().zip(&balance.factors).enumerate() {
+                for (i, (&row, &factor)) in balance.order.iter().zip(&*balance.factors).enumerate() {
                     let im = if starts_pair(j) { parts[1][i].re() } else { parts[0][i].im() };
                     x[row] = Cx::<T>::new(parts[0][i].re(), im).scale(factor);
                 }
@@ -141,9 +158,8 @@ impl<'a, T: Scalar> Vectors<'a, T> {
         }
         let unit = largest(scaled.as_ref()).map_or(T::Re::one(), Real::unit_scale);
         rescale(scaled.as_mut(), unit);
-        let mut sums = vec![T::Re::zero(); n.div_ceil(SLAB)];
-        let slabs = (0..n).step_by(SLAB).zip(&mut sums);
-        team.for_work::<Cx<T>>(n * n * n).each_at(&mut self.desks, slabs, |desk, (first, sum)| {
+        let slabs = (0..n).step_by(SLAB).zip(&mut *self.sums);
+        team.for_work::<Cx<T>>(n * n * n).each_at(self.desks, slabs, |desk, (first, sum)| {
             let v = v.slab(first, SLAB.min(n - first));
             let mut error = desk.triangular.as_mut().slab(0, v.columns());
             load(error.as_mut(), v, team.alone());
@@ -151,17 +167,17 @@ impl<'a, T: Scalar> Vectors<'a, T> {
             product::subtract(error.as_mut().get(..n, ..), scaled.as_ref().get(..n, ..), v);
             *sum = squares(error.as_ref());
         });
-        (sums.into_iter().fold(T::Re::zero(), |total, sum| total + sum) / squares(scaled.as_ref())).sqrt()
+        (self.sums.iter().fold(T::Re::zero(), |total, &sum| total + sum) / squares(scaled.as_ref())).sqrt()
     }
 
-    /// Fills the triangle. Gives its diagonal, and the rotations that take its vectors to those of `t`.
-    fn triangulate(&mut self, t: MatRef<'_, T>) -> (Vec<Cx<T>>, Vec<Rotation<Cx<T>>>) {
-        let (triangle, mut rotations) = (&mut self.triangle, Vec::<Rotation<Cx<T>>>::new());
-        let mut values = Vec::with_capacity(triangle.columns());
+    /// Finds the triangle, its diagonal and the rotations from the Schur form `t`.
+    fn triangulate(&mut self, t: MatRef<'_, T>) {
+        let Vectors { triangle, values, rotations, .. } = self;
+        rotations.clear();
         for j in 0..triangle.columns() {
             let to = triangle.column_mut(j);
             to.iter_mut().zip(t.column(j)).for_each(|(to, from)| *to = from.cast());
-            values.push(to[j]);
+            values[j] = to[j];
             if let Some((row, block)) = Block::around(t, j).filter(|&(row, _)| row == j) {
                 let (x, y) = (block.far_offset(), block.c.cast::<Cx<T>>());
                 let unit = (x.size() + y.size()).unit_scale();
@@ -171,7 +187,7 @@ impl<'a, T: Scalar> Vectors<'a, T> {
             }
             rotations.iter().for_each(|rotation| rotation.adjoint().apply(to));
         }
-        for rotation in &rotations {
+        for rotation in rotations.iter() {
             let j = rotation.row;
             for i in 0..=j {
                 (triangle[(i, j)], triangle[(i, j + 1)]) =
@@ -181,7 +197,6 @@ impl<'a, T: Scalar> Vectors<'a, T> {
             values[j + 1] = values[j].conj();
         }
         (0..triangle.columns()).for_each(|j| triangle.column_mut(j)[j..].fill(Zero::zero()));
-        (values, rotations)
     }
 }
 

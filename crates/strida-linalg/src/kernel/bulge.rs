@@ -6,6 +6,7 @@ use strida_simd::{Simd, dispatch};
 
 use super::{Turned, load, store, width};
 use crate::householder::Head;
+use crate::list::List;
 use crate::matrix::{line_start, padded};
 use crate::scalar::{Real, Scalar};
 use crate::view::MatMut;
@@ -102,7 +103,7 @@ pub(crate) struct Chase<T> {
 impl<T: Scalar> Chase<T> {
     /// Applies each reflection to both sides of the working matrix `h`, and adds it to `log`.
     #[inline(never)]
-    pub(crate) fn run(self, h: MatMut<'_, T>, log: &mut Vec<Reflection<T>>) {
+    pub(crate) fn run(self, h: MatMut<'_, T>, log: &mut List<'_, Reflection<T>>) {
         let Chase { block, steps, start, top, reach } = self;
         let (pitch, a) = (h.across() as usize, h.start());
         assert!(h.down() == 1 && h.across() >= 0 && h.rows().is_multiple_of(T::LINE));
