@@ -92,6 +92,8 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/rust.md")]
+#[doc = include_str!("../../../docs/compile.md")]
+#[doc = include_str!("../../../docs/contexts.md")]
 #[doc = include_str!("../../../docs/indexing.md")]
 #[doc = include_str!("../../../docs/sorting.md")]
 #[doc = include_str!("../../../docs/scans.md")]

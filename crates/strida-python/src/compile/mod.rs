@@ -4,11 +4,13 @@ mod key;
 mod names;
 mod tree;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::borrow::Borrow;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
+use smallvec::SmallVec;
 use strida::traces::{Traced, Traces};
 use strida::{Buffer, Tensor};
 
@@ -27,7 +29,8 @@ struct Compiled {
     traces: Traces<Tree>,
     /// See [`key::describe`].
     objects: Py<PyDict>,
-    names: Mutex<Arc<Names>>,
+    /// Nothing that is done under this lock runs Python code.
+    names: Mutex<Names>,
 }
 
 /// Makes `function` faster to call again, with the same results to the bit.
@@ -59,37 +62,22 @@ impl Compiled {
         args: &Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> Result<Bound<'py, PyAny>> {
-        let (py, mut arrays, mut key) =
-            (args.py(), Vec::with_capacity(args.len()), Vec::with_capacity(2 * args.len() + 2));
-        let call = Call {
-            args: Tree::of(args, &mut arrays, 0)?,
-            kwargs: kwargs.map(|kwargs| Tree::of(kwargs, &mut arrays, 0)).transpose()?,
-        };
+        let py = args.py();
+        if !self.names().hold(py) {
+            self.traces.clear();
+        }
+        // A call of arrays alone, as most are, has an empty key and needs no tree.
+        let is_flat = kwargs.is_none() && args.as_slice().iter().all(|arg| arg.is_exact_instance_of::<Array>());
+        if is_flat {
+            let arrays = args.as_slice().iter().filter_map(|arg| arg.cast_exact::<Array>().ok());
+            return self.call(py, &[], arrays, || Call::of(args, None, &mut Vec::new()));
+        }
+        let (mut arrays, mut key) = (Vec::new(), Vec::new());
+        let call = Call::of(args, kwargs, &mut arrays)?;
         for tree in [&call.args].into_iter().chain(&call.kwargs) {
             key::describe(tree, self.objects.bind(py), &mut key)?;
         }
-        // Looking a name up may run Python code, which must not happen under the lock.
-        let names = Arc::clone(&self.names());
-        if !names.hold(py) {
-            self.traces.clear();
-        }
-        let tensors: Vec<_> = arrays.iter().map(|array| array.get().read()).collect();
-        let arguments: Vec<_> = tensors.iter().collect();
-        let Some(trace) = self.traces.select(&key, &arguments, |traced| self.trace(py, &call, traced))? else {
-            drop(tensors);
-            return call.make(self.function.bind(py), arrays.into_iter().map(Bound::unbind));
-        };
-        let work = Work(trace.work()).max(Work::reading_all(&tensors));
-        let mut results = work.run(py, || self.traces.run(&trace, &arguments))?;
-        // Snapshots would make the writes copy.
-        drop(tensors);
-        let updates = results.drain(results.len() - trace.updated().len()..);
-        for (&index, value) in trace.updated().iter().zip(updates) {
-            let array = arrays[index].get();
-            array.change(py, value, |value| array.write(value))?;
-        }
-        let results = results.into_iter().map(|tensor| tuple::array(py, tensor)).collect::<Result<Vec<_>>>()?;
-        trace.notes().build(py, &mut results.into_iter())
+        self.call(py, &key, arrays.iter(), || Ok(&call))
     }
 
     /// Makes a compiled function in a class a method.
@@ -115,6 +103,43 @@ impl Compiled {
 }
 
 impl Compiled {
+    /// Replays, traces or simply makes the `call` on `arrays` that `key` describes.
+    #[inline(always)]
+    fn call<'a, 'py: 'a, C: Borrow<Call>>(
+        &self,
+        py: Python<'py>,
+        key: &[u64],
+        arrays: impl Iterator<Item = &'a Bound<'py, Array>> + Clone,
+        call: impl Fn() -> Result<C>,
+    ) -> Result<Bound<'py, PyAny>> {
+        let mut tensors = SmallVec::<[_; 8]>::new();
+        arrays.clone().for_each(|array| tensors.push(array.get().read()));
+        let arguments: SmallVec<[_; 8]> = tensors.iter().collect();
+        let trace = self.traces.select(key, &arguments, |traced| self.trace(py, call()?.borrow(), traced))?;
+        let work = Work::reading_all(&tensors);
+        // Snapshots are dropped before any write, which they would turn into a copy.
+        let Some(trace) = trace else {
+            drop(arguments);
+            drop(tensors);
+            return call()?.borrow().make(self.function.bind(py), arrays.map(|array| array.clone().unbind()));
+        };
+        let work = work.max(Work(trace.work()));
+        if let (Tree::Array, []) = (trace.notes(), trace.updated()) {
+            return Ok(Array::compute(py, work, || self.traces.run(&trace, &arguments))?.into_bound(py).into_any());
+        }
+        let mut results: Vec<_> = work.run(py, || self.traces.run(&trace, &arguments))?;
+        drop(arguments);
+        drop(tensors);
+        let (arrays, updates) = (arrays.collect::<SmallVec<[_; 8]>>(), results.len() - trace.updated().len());
+        for (&index, value) in trace.updated().iter().zip(results.drain(updates..)) {
+            let array = arrays[index].get();
+            array.change(py, value, |value| array.write(value))?;
+        }
+        let results =
+            results.into_iter().map(|tensor| tuple::array(py, tensor)).collect::<Result<SmallVec<[_; 8]>>>()?;
+        trace.notes().build(py, &mut results.into_iter())
+    }
+
     /// Makes `call` with arrays over the `traced` tensors.
     fn trace(&self, py: Python<'_>, call: &Call, traced: Vec<Tensor>) -> Result<Traced<Tree>> {
         let buffers: Vec<_> = traced.into_iter().map(Buffer::adopt).collect();
@@ -124,13 +149,13 @@ impl Compiled {
         notes.check_result(py)?;
 
         let names = Names::of(self.function.bind(py))?;
-        let _before = std::mem::replace(&mut *self.names(), Arc::new(names));
+        let _before = std::mem::replace(&mut *self.names(), names);
         let written = buffers.iter().enumerate().filter(|(_, buffer)| buffer.version() > 0);
         let updates = written.map(|(index, buffer)| Ok((index, buffer.read()?))).collect::<Result<_>>()?;
         Ok(Traced { outputs: outputs.iter().map(|array| array.get().read()).collect(), updates, notes })
     }
 
-    fn names(&self) -> MutexGuard<'_, Arc<Names>> {
+    fn names(&self) -> MutexGuard<'_, Names> {
         self.names.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -142,6 +167,18 @@ struct Call {
 }
 
 impl Call {
+    /// Adds the arrays to `arrays`.
+    fn of<'py>(
+        args: &Bound<'py, PyTuple>,
+        kwargs: Option<&Bound<'py, PyDict>>,
+        arrays: &mut Vec<Bound<'py, Array>>,
+    ) -> Result<Call> {
+        Ok(Call {
+            args: Tree::of(args, arrays, 0)?,
+            kwargs: kwargs.map(|kwargs| Tree::of(kwargs, arrays, 0)).transpose()?,
+        })
+    }
+
     fn make<'py>(
         &self,
         function: &Bound<'py, PyAny>,

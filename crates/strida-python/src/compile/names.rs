@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{PyCode, PyDict, PyFunction};
-use pyo3::{PyTraverseError, PyVisit, intern};
+use pyo3::{PyTraverseError, PyVisit, ffi};
 
 /// Where a variable is.
 enum Variable {
@@ -18,7 +18,8 @@ impl Variable {
     fn value<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyAny>> {
         match self {
             Variable::Global(globals, name) => globals.bind(py).get_item(name).ok().flatten(),
-            Variable::Enclosed(cell) => cell.bind(py).getattr(intern!(py, "cell_contents")).ok(),
+            // SAFETY: a closure holds cells, and this gives a new reference, or null without an error for an empty one.
+            Variable::Enclosed(cell) => unsafe { Bound::from_owned_ptr_or_opt(py, ffi::PyCell_Get(cell.as_ptr())) },
         }
     }
 }

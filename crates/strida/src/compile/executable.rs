@@ -10,10 +10,14 @@ use strida_core::{
 
 use super::memory::{self, Home, Workspaces};
 use super::tape::{Action, Read, Step, Tape, View};
+use super::types::{Tensors, gather};
 use crate::Tensor;
 use crate::arg::Term;
 use crate::assign::copy_into;
 use crate::tensor::Data;
+
+/// The most operands of a step that are listed without an allocation.
+const MAX_INLINE: usize = 72;
 
 /// What an input must be like.
 #[derive(PartialEq)]
@@ -32,17 +36,31 @@ impl Input {
     /// Whether `tensor` is like this. A traced one is not.
     #[inline(always)]
     pub(super) fn suits(&self, tensor: &Tensor) -> bool {
-        let context = tensor.data.stored().map_or(&**tensor.context(), Storage::context);
+        let context = match &tensor.data {
+            Data::Stored(storage) => storage.context(),
+            Data::Deferred(node) => node.context(),
+        };
         tensor.dtype == self.dtype && tensor.layout.same_arrangement(&self.layout) && *context == self.context
     }
 }
 
-/// Where an operand of an instruction is.
+/// Where an operand of an instruction is. Each variant that has storage ends with the byte of the element at index zero.
 enum Address {
-    /// In this entry of a run's table, which lists the inputs, the results and the registers; and at this byte.
-    Table(usize, usize),
-    Stored(Storage, usize),
+    /// Counted from the input's own element at index zero.
+    Input(usize, isize),
+    Result(usize, usize),
+    Register(usize, usize),
+    Constant(Storage, usize),
     Scalar(Constant),
+}
+
+/// What the addresses of one run refer to. `result` gives the storage of each.
+struct Frame<'a, F> {
+    /// They have been computed.
+    inputs: &'a [&'a Tensor],
+    result: F,
+    /// The registers, and then the scratch.
+    working: &'a [Storage],
 }
 
 struct Instruction {
@@ -68,18 +86,19 @@ pub(super) struct Executable {
     pub(super) work: usize,
 }
 
-type Table<'a> = SmallVec<[Place<'a>; 16]>;
-
 impl Executable {
     pub(super) fn new(mut tape: Tape, context: &Context, inputs: Vec<Input>) -> Result<Executable> {
         let homes = memory::assign(&tape);
         let address = |view: &View| {
             let offset = view.layout.offset() * view.dtype.size();
             match homes.of_values[view.value].clone().expect("a value that is used has a home") {
-                Home::Input(index) => Address::Table(index, offset),
-                Home::Result(index) => Address::Table(inputs.len() + index, offset),
-                Home::Register(index) => Address::Table(inputs.len() + homes.results.len() + index, offset),
-                Home::Constant(storage) => Address::Stored(storage, offset),
+                Home::Input(index) => {
+                    let Input { dtype, layout, .. } = &inputs[index];
+                    Address::Input(index, offset as isize - (layout.offset() * dtype.size()) as isize)
+                }
+                Home::Result(index) => Address::Result(index, offset),
+                Home::Register(index) => Address::Register(index, offset),
+                Home::Constant(storage) => Address::Constant(storage, offset),
             }
         };
         let (mut instructions, mut work) = (Vec::new(), 0usize);
@@ -127,103 +146,129 @@ impl Executable {
     pub(super) fn own_bytes(&self) -> usize {
         let addresses = self.instructions.iter().flat_map(|instruction| &instruction.operands);
         let mut constants: Vec<_> = (addresses.chain(self.outputs.iter().map(|(address, _)| address)))
-            .filter_map(|address| if let Address::Stored(storage, _) = address { Some(storage) } else { None })
+            .filter_map(|address| if let Address::Constant(storage, _) = address { Some(storage) } else { None })
             .collect();
         constants.sort_unstable_by_key(|storage| storage.id());
         let own = constants.chunk_by(|a, b| a == b).filter(|uses| uses.len() == uses[0].handles());
         own.map(|uses| uses[0].size()).sum()
     }
 
-    /// The outputs for `inputs`, which [suit](Input::suits) this.
-    pub(super) fn run(&self, inputs: &[&Tensor], workspaces: &Workspaces) -> Result<Vec<Tensor>> {
+    /// The outputs for `inputs`, which [suit](Input::suits) this. There are as many as `R` has room for.
+    #[inline(always)]
+    pub(super) fn run<R: Tensors>(&self, inputs: &[&Tensor], workspaces: &Workspaces) -> Result<R> {
         let mut results = SmallVec::<[_; 4]>::new();
         for &bytes in &self.sizes[self.working..] {
             // SAFETY: a step writes all of each result, and they are dropped unseen if one fails.
             results.push(unsafe { self.context.allocate(&self.context, bytes) }?);
         }
-        workspaces.lend(&self.context, &self.sizes[..self.working], |working| {
-            // SAFETY: nothing else has seen the results.
-            let table = unsafe { self.execute(inputs, results.iter(), working) }?;
-            Ok(self.outputs.iter().map(|(address, view)| tensor(address.resolve(&table), view.spec())).collect())
-        })
+        let result = |index: usize| &results[index];
+        // SAFETY: nothing else has seen the results.
+        workspaces
+            .lend(&self.context, &self.sizes[..self.working], |set| unsafe { self.execute(inputs, result, set) })?;
+        if self.has_plain_outputs {
+            let whole =
+                |(storage, Spec { dtype, layout }): (_, Spec<'_>)| Array { dtype, layout: layout.clone(), storage };
+            return gather(results.into_iter().zip(self.outputs()).map(whole).map(Tensor::from));
+        }
+        let frame = Frame { inputs, result, working: &[] };
+        gather(self.outputs.iter().map(|(address, view)| tensor(frame.resolve(address), view.spec())))
     }
 
-    /// Like [`run`](Self::run), but writes over `outputs`, which have the dtypes and shapes of its own.
+    /// Whether a run can write its results straight into `outputs`.
     #[inline(always)]
-    pub(super) fn run_into(&self, inputs: &[&Tensor], outputs: &mut [Tensor], workspaces: &Workspaces) -> Result<()> {
+    fn fits(&self, outputs: &[Tensor]) -> bool {
         // A result may hold other dtypes of the same size on the way, and none is aligned to more than eight bytes.
         let is_direct = |(output, spec): (&Tensor, Spec<'_>)| {
-            matches!(&output.data, Data::Stored(storage) if storage.can_mut()
+            matches!(&output.data, Data::Stored(storage) if output.spec() == spec
+                && storage.can_mut()
                 && *storage.context() == self.context
-                && storage.as_ptr().addr().is_multiple_of(8)
-                && output.layout == *spec.layout)
+                && storage.as_ptr().addr().is_multiple_of(8))
         };
-        if !(self.has_plain_outputs && outputs.iter().zip(self.outputs()).all(is_direct)) {
-            return self.run_and_copy(inputs, outputs, workspaces);
-        }
-        workspaces.lend(&self.context, &self.sizes[..self.working], |working| {
-            // SAFETY: each output is the only handle of its storage, and is borrowed mutably.
-            unsafe { self.execute(inputs, outputs.iter().filter_map(|output| output.data.stored()), working) }.map(drop)
-        })
+        self.has_plain_outputs
+            && outputs.len() == self.outputs.len()
+            && outputs.iter().zip(self.outputs()).all(is_direct)
     }
 
-    #[inline(never)]
-    fn run_and_copy(&self, inputs: &[&Tensor], outputs: &mut [Tensor], workspaces: &Workspaces) -> Result<()> {
+    /// Like [`run`](Self::run), into `outputs`. If they do not [fit](Self::fits), it does nothing and gives `None`.
+    #[inline(always)]
+    pub(super) fn run_into(
+        &self,
+        inputs: &[&Tensor],
+        outputs: &mut [Tensor],
+        workspaces: &Workspaces,
+    ) -> Option<Result<()>> {
+        let result = |index: usize| outputs[index].data.stored().expect("an output that fits is stored");
+        // SAFETY: each output is the only handle of its storage, and is borrowed mutably.
+        let run = |set: &[Storage]| unsafe { self.execute(inputs, result, set) };
+        self.fits(outputs).then(|| workspaces.lend(&self.context, &self.sizes[..self.working], run))
+    }
+
+    /// Runs into working memory, and copies from there to any `outputs` of the right dtypes and shapes.
+    pub(super) fn run_and_copy(
+        &self,
+        inputs: &[&Tensor],
+        outputs: &mut [Tensor],
+        workspaces: &Workspaces,
+    ) -> Result<()> {
         workspaces.lend(&self.context, &self.sizes, |set| {
-            let (working, results) = set.split_at(self.working);
+            let frame = Frame { inputs, result: |index| &set[self.working + index], working: set };
             // SAFETY: the results are this run's alone.
-            let table = unsafe { self.execute(inputs, results[..self.sizes.len() - self.working].iter(), working) }?;
+            unsafe { self.execute(inputs, frame.result, set) }?;
             outputs.iter_mut().zip(&self.outputs).try_for_each(|(output, (address, view))| {
-                output.slice_assign([], tensor(address.resolve(&table), view.spec()))
+                output.slice_assign([], tensor(frame.resolve(address), view.spec()))
             })
         })
     }
 
-    /// Runs every instruction, and gives the table that their addresses refer to.
+    /// Runs every instruction.
     ///
     /// # Safety
     ///
-    /// `results` and `working` have their sizes in this context, are writable, and nothing else uses them meanwhile.
+    /// The results and `working` have their sizes in this context, are writable, and nothing else uses them meanwhile.
     #[inline(always)]
     unsafe fn execute<'a>(
-        &'a self,
-        inputs: &[&'a Tensor],
-        results: impl Iterator<Item = &'a Storage>,
-        working: &'a [Storage],
-    ) -> Result<Table<'a>> {
-        let mut table = Table::new();
-        for (tensor, input) in inputs.iter().zip(&self.inputs) {
-            let offset = (tensor.layout.offset() - input.layout.offset()) * input.dtype.size();
-            table.push(Place { source: Source::Stored(tensor.data.storage()?), offset });
+        &self,
+        inputs: &[&Tensor],
+        result: impl Fn(usize) -> &'a Storage,
+        working: &[Storage],
+    ) -> Result<()> {
+        if inputs.iter().any(|input| input.is_pending()) {
+            crate::eval(inputs)?;
         }
-        let working = &working[..self.working];
-        results.chain(working).for_each(|storage| table.push(Place { source: Source::Stored(storage), offset: 0 }));
-
-        let (mut places, is_watched) = (SmallVec::<[_; 32]>::new(), is_watched());
+        let frame = Frame { inputs, result: |index| result(index), working: &working[..self.working] };
+        let (scratch, is_watched, place) = (frame.working.last(), is_watched(), |address| frame.resolve(address));
         for instruction in &self.instructions {
-            places.clear();
-            instruction.operands.iter().for_each(|address| places.push(address.resolve(&table)));
             // SAFETY: the inputs suit the plans, and every other home is as large as what it holds. A step writes only
             // results and registers, and only over values that no later step needs.
             unsafe {
-                match &instruction.plan {
-                    Some(plan) if !is_watched => plan.run(&places, working.last()),
-                    _ => instruction.run_slowly(&places, working.last()),
+                match (instruction.plan.as_ref().filter(|_| !is_watched), &instruction.operands[..]) {
+                    (Some(plan), [x, y]) => plan.run(&[place(x), place(y)], scratch),
+                    (Some(plan), [x, y, z]) => plan.run(&[place(x), place(y), place(z)], scratch),
+                    (_, all) => instruction.run(&all.iter().map(place).collect::<SmallVec<[_; MAX_INLINE]>>(), scratch),
                 }
             }?;
         }
-        Ok(table)
+        Ok(())
     }
 }
 
-impl Address {
+impl<'a, F: Fn(usize) -> &'a Storage> Frame<'a, F> {
     #[inline(always)]
-    fn resolve<'a>(&'a self, table: &[Place<'a>]) -> Place<'a> {
-        match self {
-            &Address::Table(entry, offset) => Place { offset: table[entry].offset + offset, ..table[entry] },
-            Address::Stored(storage, offset) => Place { source: Source::Stored(storage), offset: *offset },
-            Address::Scalar(constant) => Place { source: Source::Constant(constant), offset: 0 },
-        }
+    fn resolve(&self, address: &'a Address) -> Place<'a> {
+        let (storage, offset) = match *address {
+            Address::Input(index, distance) => {
+                let Tensor { dtype, layout, data } = self.inputs[index];
+                (
+                    data.stored().expect("it was computed"),
+                    (layout.offset() * dtype.size()).wrapping_add_signed(distance),
+                )
+            }
+            Address::Result(index, offset) => ((self.result)(index), offset),
+            Address::Register(index, offset) => (&self.working[index], offset),
+            Address::Constant(ref storage, offset) => (storage, offset),
+            Address::Scalar(ref constant) => return Place { source: Source::Constant(constant), offset: 0 },
+        };
+        Place { source: Source::Stored(storage), offset }
     }
 }
 
@@ -232,13 +277,14 @@ impl Instruction {
     ///
     /// As for [`Plan::run`].
     #[inline(never)]
-    unsafe fn run_slowly(&self, places: &[Place<'_>], scratch: Option<&Storage>) -> Result<()> {
+    unsafe fn run(&self, places: &[Place<'_>], scratch: Option<&Storage>) -> Result<()> {
         let Step { action, reads, writes } = &self.step;
         match action {
             Action::Apply(op) => {
                 let plan = self.plan.as_ref().expect("an operation is planned");
                 // SAFETY: the caller's conditions are passed on.
-                profile::measure(&op.get(), reads, writes, || unsafe { plan.run(places, scratch) })
+                let run = || unsafe { plan.run(places, scratch) };
+                if is_watched() { profile::measure(&op.get(), reads, writes, run) } else { run() }
             }
             Action::Refuse(error) if tensor(places[0], reads[0].spec()).item()? => Err(error.clone()),
             Action::Refuse(_) => Ok(()),

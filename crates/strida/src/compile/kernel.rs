@@ -130,16 +130,22 @@ impl<'f, R: Tensors> Kernel<'f, R> {
     /// The types of the results. A symbolic kernel has them once it is [bound](Self::bind).
     pub fn outputs(&self) -> Result<Vec<TensorType>> {
         let trace = self.planned.clone().map_or_else(|| self.shared.plan(&self.bindings, &self.key), Ok)?;
-        let outputs = trace.executable.outputs().take(trace.executable.outputs().len() - trace.captures.written());
+        let outputs = trace.executable.outputs().take(trace.results());
         Ok(outputs.map(|spec| TensorType::new(spec.dtype, spec.layout.shape())).collect())
     }
 
     /// The results for `operands`, as new tensors.
+    #[inline]
     pub fn run(&self, operands: &[&Tensor]) -> Result<R> {
-        gather(match self.ready(operands) {
-            Some(trace) => trace.executable.run(operands, &self.shared.traces.workspaces)?,
-            None => self.shared.run(self.select(operands)?, &self.bindings, operands)?,
-        })
+        match self.ready(operands) {
+            Some(trace) => trace.executable.run(operands, &self.shared.traces.workspaces),
+            None => self.select_and_run(operands),
+        }
+    }
+
+    #[inline(never)]
+    fn select_and_run(&self, operands: &[&Tensor]) -> Result<R> {
+        self.shared.run(self.select(operands)?, &self.bindings, operands)
     }
 
     /// Writes the results for `operands` over `outputs`, which must have their dtypes and shapes.
@@ -149,18 +155,22 @@ impl<'f, R: Tensors> Kernel<'f, R> {
     /// After an error that depends on values, the outputs may be partly written.
     #[inline]
     pub fn run_into(&self, operands: &[&Tensor], outputs: &mut R) -> Result<()> {
-        match self.ready(operands) {
-            Some(trace) => self.shared.run_into(trace, operands, outputs.as_mut_list()),
-            None => self.select_and_run_into(operands, outputs.as_mut_list()),
-        }
+        let (outputs, workspaces) = (outputs.as_mut_list(), &self.shared.traces.workspaces);
+        let direct = self.ready(operands).and_then(|trace| trace.executable.run_into(operands, outputs, workspaces));
+        direct.unwrap_or_else(|| self.select_and_run_into(operands, outputs))
     }
 
     #[inline(never)]
     fn select_and_run_into(&self, operands: &[&Tensor], outputs: &mut [Tensor]) -> Result<()> {
         match self.select(operands)? {
-            Some(trace) if trace.captures.is_empty() => self.shared.run_into(&trace, operands, outputs),
+            Some(trace) if trace.captures.is_empty() => {
+                let (executable, workspaces) = (&trace.executable, &self.shared.traces.workspaces);
+                check_outputs(executable.outputs(), outputs)?;
+                let direct = executable.run_into(operands, outputs, workspaces);
+                direct.unwrap_or_else(|| executable.run_and_copy(operands, outputs, workspaces))
+            }
             trace => {
-                let results = self.shared.run(trace, &self.bindings, operands)?;
+                let results: Vec<_> = self.shared.run(trace, &self.bindings, operands)?;
                 check_outputs(results.iter().map(Tensor::spec), outputs)?;
                 outputs.iter_mut().zip(results).try_for_each(|(output, result)| output.slice_assign([], result))
             }
@@ -236,21 +246,16 @@ impl Shared<'_> {
     }
 
     /// Runs `trace`, or else calls the function.
-    fn run(&self, trace: Option<Arc<Trace<()>>>, known: &Bindings, operands: &[&Tensor]) -> Result<Vec<Tensor>> {
+    fn run<R: Tensors>(&self, trace: Option<Arc<Trace<()>>>, known: &Bindings, operands: &[&Tensor]) -> Result<R> {
         match trace {
             Some(trace) => self.traces.run(&trace, operands),
-            None => (self.function)(operands.iter().copied().cloned().collect(), &self.check(known, operands)?),
+            None => {
+                gather((self.function)(operands.iter().copied().cloned().collect(), &self.check(known, operands)?)?)
+            }
         }
-    }
-
-    /// Runs `trace`, which captures no buffer.
-    fn run_into(&self, trace: &Trace<()>, operands: &[&Tensor], outputs: &mut [Tensor]) -> Result<()> {
-        check_outputs(trace.executable.outputs(), outputs)?;
-        trace.executable.run_into(operands, outputs, &self.traces.workspaces)
     }
 }
 
-#[inline(always)]
 fn check_outputs<'a>(results: impl ExactSizeIterator<Item = Spec<'a>>, outputs: &[Tensor]) -> Result<()> {
     if results.len() != outputs.len() {
         return Err(error!(Value, NAME, "the kernel has {} results, not {}", results.len(), outputs.len()));

@@ -65,7 +65,7 @@ impl<R: Tensors> Compiled<'_, R> {
     pub fn call(&self, arguments: &[&Tensor]) -> Result<R> {
         let record = |arguments| (self.function)(arguments).map(|results| Traced::of(results.into_list()));
         match self.traces.select(&[], arguments, record)? {
-            Some(trace) => types::gather(self.traces.run(&trace, arguments)?),
+            Some(trace) => self.traces.run(&trace, arguments),
             None => (self.function)(arguments.iter().copied().cloned().collect()),
         }
     }

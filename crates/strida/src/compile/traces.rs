@@ -11,6 +11,7 @@ use super::memory::Workspaces;
 use super::products::{self, PackedWeights};
 use super::recorder::Recording;
 use super::tape::Origin;
+use super::types::{Tensors, gather};
 use super::{fuse, simplify};
 use crate::buffer::cell::Cell;
 use crate::{Context, Tensor};
@@ -50,6 +51,8 @@ pub struct Trace<N> {
     pub(super) executable: Executable,
     pub(super) captures: Captures,
     updated: Vec<usize>,
+    /// Whether it writes an argument or a capture.
+    writes: bool,
     own_bytes: usize,
     notes: N,
 }
@@ -58,6 +61,11 @@ impl<N> Trace<N> {
     /// The function's [notes](Traced::notes).
     pub fn notes(&self) -> &N {
         &self.notes
+    }
+
+    /// The number of tensors that a run gives.
+    pub fn results(&self) -> usize {
+        self.executable.outputs().len() - self.captures.written()
     }
 
     /// The indices of the arguments that the function [writes](Traced::updates).
@@ -78,9 +86,6 @@ impl<N> Trace<N> {
 
     /// Whether the function writes memory that it also sees under another name, which a trace takes to be distinct.
     fn writes_an_alias(&self, arguments: &[&Tensor]) -> Result<bool> {
-        if self.updated.is_empty() && self.captures.written() == 0 {
-            return Ok(false);
-        }
         let given =
             arguments.iter().enumerate().map(|(index, &tensor)| Ok((tensor.clone(), self.updated.contains(&index))));
         let (mut spans, mut alive) = (Vec::new(), Vec::new());
@@ -165,7 +170,7 @@ impl<N> Traces<N> {
             found => found,
         };
         Ok(match found {
-            Some(trace) if !trace.writes_an_alias(arguments)? => Some(trace),
+            Some(trace) if !(trace.writes && trace.writes_an_alias(arguments)?) => Some(trace),
             _ => None,
         })
     }
@@ -174,8 +179,10 @@ impl<N> Traces<N> {
         let found = {
             let mut table = self.table();
             table.credit = (table.credit + 1).min(BURST * CALLS_PER_TRACE);
-            let place = table.traces.iter().rposition(|trace| suits(trace) && trace.key == key)?;
-            table.traces[place..].rotate_left(1);
+            let place = table.traces.iter().rposition(|trace| suits(trace) && trace.key.iter().eq(key))?;
+            if place + 1 < table.traces.len() {
+                table.traces[place..].rotate_left(1);
+            }
             table.traces.last().cloned()
         };
         found.filter(|trace| trace.captures.hold()).or_else(|| {
@@ -267,6 +274,7 @@ impl<N> Traces<N> {
         Ok(Trace {
             key: key.to_vec(),
             arguments,
+            writes: updated.len() + captures.written() > 0,
             own_bytes: executable.own_bytes(),
             executable,
             captures,
@@ -295,24 +303,29 @@ impl<N> Traces<N> {
     /// # Panics
     ///
     /// The arguments are not like those that it was selected for.
-    pub fn run(&self, trace: &Trace<N>, arguments: &[&Tensor]) -> Result<Vec<Tensor>> {
+    #[inline]
+    pub fn run<R: Tensors>(&self, trace: &Trace<N>, arguments: &[&Tensor]) -> Result<R> {
         assert!(trace.suits(arguments), "a trace runs on the arguments that it was selected for");
         if trace.captures.is_empty() && trace.updated.is_empty() {
             return trace.executable.run(arguments, &self.workspaces);
         }
+        gather(self.run_with_effects(trace, arguments)?)
+    }
+
+    #[inline(never)]
+    fn run_with_effects(&self, trace: &Trace<N>, arguments: &[&Tensor]) -> Result<Vec<Tensor>> {
         let captured = trace.captures.inputs()?;
         let inputs: SmallVec<[_; 16]> = arguments.iter().copied().chain(&captured).collect();
-        let mut outputs = trace.executable.run(&inputs, &self.workspaces)?;
+        let mut outputs: Vec<_> = trace.executable.run(&inputs, &self.workspaces)?;
         // Snapshots would make the writes copy.
         drop(inputs);
         drop(captured);
-        let written = trace.captures.written();
-        if written + trace.updated.len() > 0 {
+        if trace.writes {
             for output in outputs.iter_mut().filter(|output| output.data.is_volatile()) {
                 *output = output.copy()?;
             }
         }
-        trace.captures.write(outputs.drain(outputs.len() - written..))?;
+        trace.captures.write(outputs.drain(trace.results()..))?;
         Ok(outputs)
     }
 

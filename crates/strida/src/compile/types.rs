@@ -49,8 +49,11 @@ impl<L: fmt::Debug> fmt::Debug for TensorType<L> {
 
 /// What a traced function takes or returns: a tensor, an array of them, or a vector of them.
 pub trait Tensors: Sized {
-    /// The group of `tensors`, or else the number that it has room for.
-    fn from_list(tensors: Vec<Tensor>) -> Result<Self, usize>;
+    /// The number of tensors, unless it can be any.
+    const COUNT: Option<usize>;
+
+    /// The group of `tensors`, of which there are the right number.
+    fn from_list(tensors: impl Iterator<Item = Tensor>) -> Self;
 
     /// The tensors, in order.
     fn into_list(self) -> Vec<Tensor>;
@@ -60,8 +63,11 @@ pub trait Tensors: Sized {
 }
 
 impl Tensors for Tensor {
-    fn from_list(tensors: Vec<Tensor>) -> Result<Tensor, usize> {
-        Tensors::from_list(tensors).map(|[only]: [Tensor; 1]| only)
+    const COUNT: Option<usize> = Some(1);
+
+    #[inline(always)]
+    fn from_list(mut tensors: impl Iterator<Item = Tensor>) -> Tensor {
+        tensors.next().expect("the tensors were counted")
     }
 
     fn into_list(self) -> Vec<Tensor> {
@@ -75,8 +81,11 @@ impl Tensors for Tensor {
 }
 
 impl<const N: usize> Tensors for [Tensor; N] {
-    fn from_list(tensors: Vec<Tensor>) -> Result<Self, usize> {
-        tensors.try_into().map_err(|_| N)
+    const COUNT: Option<usize> = Some(N);
+
+    #[inline(always)]
+    fn from_list(mut tensors: impl Iterator<Item = Tensor>) -> Self {
+        std::array::from_fn(|_| Tensor::from_list(&mut tensors))
     }
 
     fn into_list(self) -> Vec<Tensor> {
@@ -90,8 +99,10 @@ impl<const N: usize> Tensors for [Tensor; N] {
 }
 
 impl Tensors for Vec<Tensor> {
-    fn from_list(tensors: Vec<Tensor>) -> Result<Self, usize> {
-        Ok(tensors)
+    const COUNT: Option<usize> = None;
+
+    fn from_list(tensors: impl Iterator<Item = Tensor>) -> Self {
+        tensors.collect()
     }
 
     fn into_list(self) -> Vec<Tensor> {
@@ -105,9 +116,13 @@ impl Tensors for Vec<Tensor> {
 }
 
 /// `tensors` as a group.
-pub(super) fn gather<T: Tensors>(tensors: Vec<Tensor>) -> Result<T> {
-    let given = tensors.len();
-    T::from_list(tensors).map_err(|count| error!(Value, "call", "the function takes {count} tensors, not {given}"))
+#[inline(always)]
+pub(super) fn gather<T: Tensors>(tensors: impl IntoIterator<Item = Tensor, IntoIter: ExactSizeIterator>) -> Result<T> {
+    let tensors = tensors.into_iter();
+    match T::COUNT.filter(|&count| count != tensors.len()) {
+        None => Ok(T::from_list(tensors)),
+        Some(count) => Err(error!(Value, "call", "the function takes {count} tensors, not {}", tensors.len())),
+    }
 }
 
 /// The types of a kernel's operands: one, an array or a vector. Its function takes tensors grouped alike.
