@@ -8,7 +8,7 @@ use std::ops::Range;
 use strida_element::{DType, c128};
 use strida_threads::{Pool, SharedPtr, piece};
 
-use crate::job::Job;
+use crate::job::{JOINED_COLUMNS, Job};
 use crate::kernel::{Dots, Kernels, Stack, Strip, TINY};
 use crate::layout::{Axis, Batch, Matrix, Panels};
 use crate::plan::{Plan, Shape, even_step, tasks_for, threads_for};
@@ -30,6 +30,18 @@ pub struct Product<'a> {
     pub n: Axis<1>,
     /// The summed axis, with strides in `a` and `b`.
     pub k: Axis<2>,
+}
+
+/// Work on a complete part of a result, given a seat, rows that count through the whole batch, and columns.
+pub type Finish<'a> = dyn Fn(usize, Range<usize>, Range<usize>) + Sync + 'a;
+
+/// How [`Gemm::run_then`] hands over a result.
+#[derive(Clone, Copy, Debug)]
+pub struct Finishing {
+    /// The threads that share it. Every seat is below this.
+    pub seats: usize,
+    /// The usual number of columns in a part.
+    pub columns: usize,
 }
 
 /// A planned [`Product`].
@@ -80,6 +92,14 @@ impl Gemm {
         Gemm { kernels, batch, shape, route }
     }
 
+    /// The same product with the same bits, for a `b` that a [`Packing`](crate::Packing) has rearranged. There is none
+    /// if that would be no faster, which does not depend on `threads`, or if the batch has more than one `b`.
+    pub fn packed(&self, threads: usize) -> Option<Gemm> {
+        let Route::Blocked(plan) = &self.route else { return None };
+        let plan = plan.packed(self.shape, self.batch.len(), self.kernels, threads)?;
+        self.batch.repeats(1).then(|| Gemm { route: Route::Blocked(plan), ..self.clone() })
+    }
+
     /// The scratch memory that [`Gemm::run`] needs. Small products need none.
     pub fn scratch_bytes(&self) -> usize {
         match &self.route {
@@ -94,10 +114,54 @@ impl Gemm {
     ///
     /// `a` and `b` point to the elements at index 0, and are valid for reads at every index. `out` is valid for the
     /// result. All three are aligned for the dtype. `scratch` is aligned to 64 bytes and valid for
-    /// [`Gemm::scratch_bytes`]. Nothing else uses `out` or `scratch`, and neither need be initialised.
+    /// [`Gemm::scratch_bytes`]. Nothing else uses `out` or `scratch`, and neither need be initialised. If the product
+    /// is [packed](Gemm::packed), `b` points to the packed form instead.
     pub unsafe fn run(&self, a: *const u8, b: *const u8, out: *mut u8, scratch: *mut u8, pool: &Pool) {
         // SAFETY: the caller's promise is passed on.
-        unsafe { self.write(a, b, Matrix::dense(out, self.shape.n, self.shape.size), false, scratch, pool) }
+        unsafe { self.write([a, b], Matrix::dense(out, self.shape.n, self.shape.size), false, scratch, pool, None) }
+    }
+
+    /// Like [`Gemm::run`], and calls `finish` on parts that cover the result once. As far as it can, the thread that
+    /// completes a part does so while it is in cache. The product does not touch that part again.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Gemm::run`].
+    pub unsafe fn run_then(
+        &self,
+        a: *const u8,
+        b: *const u8,
+        out: *mut u8,
+        scratch: *mut u8,
+        pool: &Pool,
+        finish: &Finish<'_>,
+    ) {
+        let Shape { m, n, size, .. } = self.shape;
+        // SAFETY: the caller's promise is passed on.
+        unsafe { self.write([a, b], Matrix::dense(out, n, size), false, scratch, pool, Some(finish)) };
+        if self.finishing_plan().is_none() {
+            finish(0, 0..self.batch.len() * m, 0..n);
+        }
+    }
+
+    /// How [`Gemm::run_then`] calls its `finish`.
+    pub fn finishing(&self) -> Finishing {
+        let Some(plan) = self.finishing_plan() else { return Finishing { seats: 1, columns: self.shape.n } };
+        let part = if plan.finishes_blocks() { plan.block } else { plan.task };
+        let (columns, n) = (if plan.transposed { part.rows } else { part.columns }, self.shape.n);
+        // A thread's next task is the neighbour, if tasks count along the output's rows first.
+        let joins = plan.passage.is_some() || (plan.grid[usize::from(plan.transposed)] == 1 && !plan.finishes_blocks());
+        let share = n.div_ceil(plan.threads.div_ceil(plan.tasks.div_ceil(n.div_ceil(columns))));
+        let joined = JOINED_COLUMNS.next_multiple_of(columns).min(share);
+        Finishing { seats: plan.threads, columns: if joins { joined.max(columns) } else { columns } }
+    }
+
+    /// The plan, if its tasks complete their own parts of the result.
+    fn finishing_plan(&self) -> Option<&Plan> {
+        match &self.route {
+            Route::Blocked(plan) if plan.partial_bytes == 0 => Some(plan),
+            _ => None,
+        }
     }
 
     /// The dtype in which products of `dtype` are summed.
@@ -112,11 +176,19 @@ impl Gemm {
     /// As for [`Gemm::run`], with that dtype for `out`.
     pub unsafe fn sum(&self, a: *const u8, b: *const u8, out: *mut u8, add: bool, scratch: *mut u8, pool: &Pool) {
         // SAFETY: the caller's promise is passed on.
-        unsafe { self.write(a, b, Matrix::dense(out, self.shape.n, self.kernels.size), add, scratch, pool) }
+        unsafe { self.write([a, b], Matrix::dense(out, self.shape.n, self.kernels.size), add, scratch, pool, None) }
     }
 
     #[inline(always)]
-    unsafe fn write(&self, a: *const u8, b: *const u8, out: Matrix, add: bool, scratch: *mut u8, pool: &Pool) {
+    unsafe fn write(
+        &self,
+        [a, b]: [*const u8; 2],
+        out: Matrix,
+        add: bool,
+        scratch: *mut u8,
+        pool: &Pool,
+        finish: Option<&Finish<'_>>,
+    ) {
         let Shape { m, n, .. } = self.shape;
         let (a, b) = (Matrix::new(a, self.shape.a), Matrix::new(b, self.shape.b));
         let rows = self.batch.len().saturating_mul(m);
@@ -133,7 +205,7 @@ impl Gemm {
                 }
                 Route::Blocked(ref plan) => scratch::with(plan.scratch_bytes, scratch, |scratch| {
                     let scratch = SharedPtr::new(scratch);
-                    Job { kernels: self.kernels, batch: &self.batch, plan, a, b, out, add, scratch }.run(pool);
+                    Job { kernels: self.kernels, batch: &self.batch, plan, a, b, out, add, scratch, finish }.run(pool);
                 }),
             }
         }

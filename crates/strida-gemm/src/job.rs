@@ -2,15 +2,22 @@
 //!
 //! Tasks are independent: each packs what it needs into its seat's scratch, so a product is one fork and one join.
 
+use std::ops::Range;
+
 use strida_simd::CACHE_LINE;
 use strida_threads::{Pool, SharedPtr, piece, pieces};
 
+use crate::gemm::Finish;
 use crate::kernel::{DOT_ROWS, Dots, Kernels, Strip};
 use crate::layout::{Batch, Matrix, Panels, staggered};
 use crate::plan::{ALIAS_BYTES, Method, Plan, Shape};
 
 /// How many bytes ahead to prefetch along a row. More hide a longer wait, and leave more of a row's start uncovered.
 const ALONG_ROW: usize = 512;
+/// The strips of a block that are finished at once. More share the cost of a call; fewer are in a nearer cache.
+const BAND_STRIPS: usize = 4;
+/// Complete parts are joined up to this width. Wider ones are finished in longer rows, and later.
+pub(crate) const JOINED_COLUMNS: usize = 256;
 
 /// One run of a plan. The matrices are the first of the batch, as they were asked for.
 pub(crate) struct Job<'a> {
@@ -24,13 +31,27 @@ pub(crate) struct Job<'a> {
     /// Whether to add to `out`, which then holds sums.
     pub(crate) add: bool,
     pub(crate) scratch: SharedPtr<u8>,
+    /// Called on each complete part of the result, unless k is split.
+    pub(crate) finish: Option<&'a Finish<'a>>,
+}
+
+/// A task's part of the product at `index` of the batch.
+pub(crate) struct Part {
+    index: usize,
+    split: usize,
+    pub(crate) rows: Range<usize>,
+    pub(crate) columns: Range<usize>,
+    pub(crate) depths: Range<usize>,
 }
 
 /// One thread's scratch memory.
-struct Seat {
-    memory: *mut u8,
-    /// The block of `b` that it holds, with its depth and width.
-    holds: Option<(Matrix, usize, usize)>,
+pub(crate) struct Seat {
+    number: usize,
+    pub(crate) memory: *mut u8,
+    /// The block of `b` that it holds, or of `a` if `b` was packed beforehand, with its rows and columns.
+    pub(crate) holds: Option<(Matrix, usize, usize)>,
+    /// The rows and columns of the output that are complete, and not yet finished.
+    complete: [Range<usize>; 2],
 }
 
 impl Job<'_> {
@@ -39,12 +60,14 @@ impl Job<'_> {
     /// As for [`Gemm::run`](crate::Gemm::run), with all of the plan's scratch.
     pub(crate) unsafe fn run(&self, pool: &Pool) {
         let plan = self.plan;
-        pool.run(plan.threads, plan.tasks.div_ceil(plan.tasks_per_chunk), |seat, chunks| {
-            let mut seat = Seat { memory: self.scratch.get().wrapping_add(seat * plan.seat_bytes), holds: None };
+        pool.run(plan.threads, plan.tasks.div_ceil(plan.tasks_per_chunk), |number, chunks| {
+            let memory = self.scratch.get().wrapping_add(number * plan.seat_bytes);
+            let mut seat = Seat { number, memory, holds: None, complete: [0..0, 0..0] };
             for task in chunks.flat_map(|chunk| piece(chunk, plan.tasks_per_chunk, plan.tasks)) {
                 // SAFETY: seats are distinct, and so are the tasks' parts of the result.
                 unsafe { self.run_task(task, &mut seat) };
             }
+            self.finish(&mut seat, [0..0, 0..0]);
         });
         if plan.partial_bytes > 0 {
             // SAFETY: every task has finished.
@@ -100,45 +123,101 @@ impl Job<'_> {
         }
     }
 
-    unsafe fn run_task(&self, task: usize, seat: &mut Seat) {
-        let Plan { shape, task: size, block, grid: [row_parts, column_parts, splits], .. } = *self.plan;
-        // Rows vary fastest, so that a thread's next task often needs the block of `b` that it holds.
-        let (rows, rest) = (piece(task % row_parts, size.rows, shape.m), task / row_parts);
-        let (columns, rest) = (piece(rest % column_parts, size.columns, shape.n), rest / column_parts);
+    /// What a task computes.
+    fn part(&self, task: usize) -> Part {
+        let Plan { shape, task: size, grid: [row_parts, column_parts, splits], .. } = *self.plan;
+        // A thread's next task often needs the block of `b` that it holds, or with a packed `b` the same rows of `a`.
+        let (place, rest) = (task % (row_parts * column_parts), task / (row_parts * column_parts));
+        let (row, column) = match self.plan.passage {
+            None => (place % row_parts, place / row_parts),
+            Some(_) => (place / column_parts, place % column_parts),
+        };
+        let (rows, columns) = (piece(row, size.rows, shape.m), piece(column, size.columns, shape.n));
         let (split, index) = (rest % splits, rest / splits);
-        let depths = piece(split, size.depth, shape.k);
+        Part { index, split, rows, columns, depths: piece(split, size.depth, shape.k) }
+    }
 
-        let [a, b, out] = self.matrices(index);
-        let (a, b, out) = (a.from(rows.start, 0), b.from(0, columns.start), out.from(rows.start, columns.start));
+    unsafe fn run_task(&self, task: usize, seat: &mut Seat) {
+        let part @ Part { index, split, rows, columns, .. } = &self.part(task);
+        let (is_split, [a, b, out]) = (self.plan.partial_bytes > 0, self.matrices(*index));
+        let (a, out) = (a.from(rows.start, 0), out.from(rows.start, columns.start));
         let c = match self.plan.stage {
             Some(offset) => self.staggered_rows(seat, offset, columns.len()),
-            None if splits > 1 => self.partial(index, split).from(rows.start, columns.start),
+            None if is_split => self.partial(*index, *split).from(rows.start, columns.start),
             None => out,
         };
-        // SAFETY: the blocks lie within the task, and the plan sized the seat's regions for them.
+        // SAFETY: the part lies within the product, and the plan sized the seat's regions for it.
         unsafe {
-            let continues = self.add && split == 0;
-            if continues && c != out {
+            if self.add && *split == 0 && c != out {
                 (self.kernels.copy)(rows.len(), columns.len(), out, Panels::of(c, columns.len()));
             }
-            for depth in pieces(depths.clone(), block.depth) {
-                for rows in pieces(0..rows.len(), block.rows) {
-                    let a = self.block_of_a(a.from(rows.start, depth.start), rows.len(), depth.len(), seat);
-                    for columns in pieces(0..columns.len(), block.columns) {
-                        let b = self.block_of_b(b.from(depth.start, columns.start), depth.len(), columns.len(), seat);
-                        let (c, add) = (c.from(rows.start, columns.start), continues || depth.start > depths.start);
-                        self.multiply([rows.len(), columns.len(), depth.len()], a, b, c, add);
-                    }
-                }
+            match self.plan.passage {
+                Some(passage) => self.sum_panels(part, passage, a, c, seat),
+                None => self.sum_blocks(part, a, b.from(0, columns.start), c, seat),
             }
             if self.plan.stage.is_some() {
                 self.write(rows.len(), columns.len(), c, out);
             }
         }
+        if self.finish.is_some() && !is_split && !self.plan.finishes_blocks() {
+            self.complete(seat, *index, rows.clone(), columns.clone());
+        }
+    }
+
+    /// Sums a task's `part` into `c`. The matrices start at the part's first row and column.
+    unsafe fn sum_blocks(&self, part: &Part, a: Matrix, b: Matrix, c: Matrix, seat: &mut Seat) {
+        let (block, continues) = (self.plan.block, self.add && part.split == 0);
+        let within = |whole: &Range<usize>, own: Range<usize>| whole.start + own.start..whole.start + own.end;
+        // SAFETY: the blocks lie within the task, and the plan sized the seat's regions for them.
+        unsafe {
+            for depth in pieces(part.depths.clone(), block.depth) {
+                let finishes = self.finish.is_some() && depth.end == part.depths.end && self.plan.finishes_blocks();
+                for rows in pieces(0..part.rows.len(), block.rows) {
+                    let a = self.block_of_a(a.from(rows.start, depth.start), rows.len(), depth.len(), seat);
+                    for columns in pieces(0..part.columns.len(), block.columns) {
+                        let b = self.block_of_b(b.from(depth.start, columns.start), depth.len(), columns.len(), seat);
+                        let (c, add) =
+                            (c.from(rows.start, columns.start), continues || depth.start > part.depths.start);
+                        if !finishes {
+                            self.multiply([rows.len(), columns.len(), depth.len()], a, b, c, add);
+                            continue;
+                        }
+                        for band in pieces(0..rows.len(), BAND_STRIPS * self.kernels.strip_rows()) {
+                            let (a, c) = (a.from(band.start, 0), c.from(band.start, 0));
+                            self.multiply([band.len(), columns.len(), depth.len()], a, b, c, add);
+                            let rows = within(&part.rows, within(&rows, band));
+                            self.complete(seat, part.index, rows, within(&part.columns, columns.clone()));
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// Notes that a part of the plan's result at `index` of the batch is complete. Narrow neighbours are joined.
+    fn complete(&self, seat: &mut Seat, index: usize, rows: Range<usize>, columns: Range<usize>) {
+        let Shape { m, n, .. } = self.plan.shape;
+        let (height, rows, columns) = if self.plan.transposed { (n, columns, rows) } else { (m, rows, columns) };
+        let (rows, [old_rows, old]) = (index * height + rows.start..index * height + rows.end, &mut seat.complete);
+        if *old_rows == rows && old.end == columns.start && old.len() < JOINED_COLUMNS {
+            old.end = columns.end;
+        } else {
+            self.finish(seat, [rows, columns]);
+        }
+    }
+
+    /// Hands over the part that is complete, and starts the `next`.
+    fn finish(&self, seat: &mut Seat, next: [Range<usize>; 2]) {
+        let [rows, columns] = std::mem::replace(&mut seat.complete, next);
+        if let Some(finish) = self.finish
+            && !rows.is_empty()
+        {
+            finish(seat.number, rows, columns);
+        }
     }
 
     /// A matrix in a seat's scratch.
-    fn staggered_rows(&self, seat: &Seat, offset: usize, columns: usize) -> Matrix {
+    pub(crate) fn staggered_rows(&self, seat: &Seat, offset: usize, columns: usize) -> Matrix {
         let size = self.kernels.size;
         Matrix::new(seat.memory.wrapping_add(offset), [staggered(columns * size) as isize, size as isize])
     }

@@ -38,6 +38,11 @@ impl<const N: usize> Batch<N> {
         self.0.iter().fold(1, |len, axis| len.saturating_mul(axis.len))
     }
 
+    /// Whether `operand` is one matrix for the whole batch.
+    pub(crate) fn repeats(&self, operand: usize) -> bool {
+        self.0.iter().all(|axis| axis.strides[operand] == 0)
+    }
+
     pub(crate) fn innermost(&self) -> Axis<N> {
         self.0.last().copied().unwrap_or(Axis { len: 1, strides: [0; N] })
     }

@@ -25,11 +25,13 @@ mod gemm;
 mod job;
 mod kernel;
 mod layout;
+mod packed;
 mod plan;
 mod scratch;
 
 pub use attention::{Attention, AttentionProblem};
 pub use block::{Block, Multiplier, Start};
 pub use gate::{Gate, GateLayout};
-pub use gemm::{Gemm, Product};
+pub use gemm::{Finish, Finishing, Gemm, Product};
 pub use layout::Axis;
+pub use packed::Packing;

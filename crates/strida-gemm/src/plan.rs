@@ -7,6 +7,7 @@ use strida_simd::CACHE_LINE;
 
 use crate::kernel::{DOT_ROWS, Kernels};
 use crate::layout::staggered;
+use crate::packed::Passage;
 use crate::scratch::Regions;
 
 /// The size of a block of `b`, which stays in the second-level cache. Larger blocks reread `a` less often, until they
@@ -76,7 +77,7 @@ impl Shape {
     }
 
     /// Whether the outer-product kernel can read `b` where it lies, and find it in the first-level cache.
-    fn b_is_resident(&self) -> bool {
+    pub(crate) fn b_is_resident(&self) -> bool {
         self.b[1] == self.size as isize && self.k.saturating_mul(self.b[0].unsigned_abs()) <= RESIDENT_BYTES
     }
 
@@ -89,7 +90,7 @@ impl Shape {
 
     /// Whether a strip of `a` spreads over few enough pages and cache sets to be read where it lies, given how
     /// many columns would share the cost of packing it.
-    fn a_is_near(&self) -> bool {
+    pub(crate) fn a_is_near(&self) -> bool {
         let pitch = self.a[1].unsigned_abs();
         let is_compact = pitch < 8 * CACHE_LINE && (self.n <= REPACK_REUSE / 2 || self.k <= REPACK_REUSE / 2);
         self.a_runs_along_k() || is_compact || self.k <= 2 * CACHE_WAYS
@@ -172,6 +173,8 @@ pub(crate) struct Extent {
 #[derive(Clone, Debug)]
 pub(crate) struct Plan {
     pub(crate) method: Method,
+    /// Present if `b` was packed beforehand. The method then only gives the order of summation.
+    pub(crate) passage: Option<Passage>,
     /// Whether `shape` is the transpose of what was asked for.
     pub(crate) transposed: bool,
     pub(crate) shape: Shape,
@@ -254,6 +257,7 @@ impl Plan {
         let partial_bytes = if splits > 1 { (m * n * size).next_multiple_of(CACHE_LINE) } else { 0 };
         Plan {
             method,
+            passage: None,
             transposed,
             shape,
             reads_narrow,
@@ -271,6 +275,11 @@ impl Plan {
             partial_bytes,
             scratch_bytes: threads * seat.seat_bytes(threads) + count * splits * partial_bytes,
         }
+    }
+
+    /// Whether the result is finished block by block, because a task's may be too large for the cache.
+    pub(crate) fn finishes_blocks(&self) -> bool {
+        self.method == Method::Blocks && self.passage.is_none() && self.stage.is_none() && self.partial_bytes == 0
     }
 }
 

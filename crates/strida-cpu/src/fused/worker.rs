@@ -20,6 +20,9 @@ const BUFFER_BYTES: usize = 128 << 10;
 /// The bounds on a tile's elements. Within them there are `TILES` or more, so that threads finish together.
 const TILE: Range<usize> = 3072..24576;
 const TILES: usize = 16;
+/// The operands, and the slots in all, that a worker tracks without allocating. More make every worker larger.
+const INLINE_OPERANDS: usize = 16;
+const INLINE_SLOTS: usize = 32;
 
 /// How a tile's rows of one operand are reached.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -117,6 +120,11 @@ impl Pass {
         let cost = graph.cost() + operands.iter().map(traffic).sum::<usize>() * BYTE_COST;
         Pass { tiling, code, operands, inputs: graph.inputs, steps, locals, worker_bytes: scratch.bytes, cost }
     }
+
+    /// Whether making a [`Worker`] allocates.
+    pub(crate) fn allocates(&self) -> bool {
+        self.operands.len() > INLINE_OPERANDS || self.operands.len() + self.locals.len() > INLINE_SLOTS
+    }
 }
 
 /// One thread's state while it runs a pass.
@@ -124,11 +132,11 @@ pub(crate) struct Worker<'a> {
     pass: &'a Pass,
     inputs: &'a [Address],
     scratch: *mut u8,
-    slots: SmallVec<[Place; 24]>,
+    slots: SmallVec<[Place; INLINE_SLOTS]>,
     /// Bytes from one row to the next in each operand's slot.
-    row_steps: SmallVec<[isize; 8]>,
+    row_steps: SmallVec<[isize; INLINE_OPERANDS]>,
     /// The address, rows and span that each input's buffer holds, so that a broadcast one is gathered only once.
-    gathered: SmallVec<[(*mut u8, usize, usize); 8]>,
+    gathered: SmallVec<[(*mut u8, usize, usize); INLINE_OPERANDS]>,
 }
 
 impl<'a> Worker<'a> {

@@ -4,6 +4,7 @@ mod copier;
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
 use strida_core::op::{ElementOp, Program};
 use strida_core::{Result, Spec};
 
@@ -74,7 +75,7 @@ impl Map {
     /// Whether the operands outgrow the cache. Views of one array, as in a stencil, count once.
     fn outgrows_cache<'a>(&self, origins: impl Iterator<Item = &'a Address>) -> bool {
         let at = |origin: &Address, offset| origin.get().addr().wrapping_add_signed(offset);
-        let mut spans: Vec<_> = self
+        let mut spans: SmallVec<[_; 16]> = self
             .spans
             .iter()
             .zip(origins)

@@ -2,11 +2,13 @@
 //!
 //! What is a batch of matrix products as it lies goes to `strida-gemm` whole. What has too little arithmetic for a tile
 //! of registers is a fused product and sum. A small operand on a large one is [`gated`]. The
-//! rest is cut into [`boxes`], each of which is packed and multiplied.
+//! rest is cut into [`boxes`], each of which is packed and multiplied. A [`compiled`] product has the bits of the first
+//! method, with less work.
 
 mod boxes;
 pub(crate) mod compiled;
 mod cut;
+mod epilogue;
 mod gated;
 mod problem;
 mod transfer;
@@ -42,22 +44,38 @@ pub(crate) fn contract(op: Contract<'_>, inputs: &[Spec<'_>], output: Spec<'_>, 
     plan(Problem::of_contraction(op, inputs[A], inputs[B], output.layout), threads)
 }
 
-fn plan(mut problem: Problem, threads: usize) -> Box<dyn Task> {
+fn plan(problem: Problem, threads: usize) -> Box<dyn Task> {
+    match choose(problem, threads) {
+        Choice::Whole(problem) => Box::new(Whole::new(problem, threads)),
+        Choice::Boxes(problem) => Box::new(Boxes::new(problem, threads)),
+        Choice::Planned(task) => task,
+    }
+}
+
+/// A method, and what it is to be applied to. Which one it is does not depend on the number of threads.
+enum Choice {
+    Whole(Problem),
+    Boxes(Problem),
+    /// One that had to be planned to find out whether it applies.
+    Planned(Box<dyn Task>),
+}
+
+fn choose(mut problem: Problem, threads: usize) -> Choice {
     if problem.len(Role::Depth) == 0 {
         problem.summed = Indices::from_slice(&[Index { len: 0, ..Index::UNIT }]);
-        return Box::new(Whole::new(problem, threads));
+        return Choice::Whole(problem);
     }
     if let Some(reducer) = product_and_sum(&problem, threads) {
-        return Box::new(reducer);
+        return Choice::Planned(Box::new(reducer));
     }
     let is_whole = Whole::suits(&problem);
     let is_narrow = || problem.kept.last().is_some_and(|columns| columns.len * problem.dtype.size() < WIDE_BYTES);
     if (!is_whole || is_narrow())
         && let Some(gated) = Gated::plan(&problem, threads)
     {
-        return Box::new(gated);
+        return Choice::Planned(Box::new(gated));
     }
-    if is_whole { Box::new(Whole::new(problem, threads)) } else { Box::new(Boxes::new(problem, threads)) }
+    if is_whole { Choice::Whole(problem) } else { Choice::Boxes(problem) }
 }
 
 /// A problem with one summed axis, whose result ends in the rows and columns of a matrix product.
@@ -65,6 +83,8 @@ struct Whole {
     gemm: Gemm,
     /// Whether the operands change places.
     swaps: bool,
+    /// The length of the product's rows.
+    columns: usize,
 }
 
 impl Whole {
@@ -111,7 +131,7 @@ impl Whole {
         let (batch, k): (PerAxis<_>, _) = (batch.iter().map(both).collect(), problem.summed.first());
         let k = both(k.unwrap_or(&Index::UNIT));
         let product = Product { dtype: problem.dtype, batch: &batch, m: one(m, A), n: one(n, B), k };
-        Whole { gemm: Gemm::new(&product, threads), swaps }
+        Whole { gemm: Gemm::new(&product, threads), swaps, columns: n.len }
     }
 }
 

@@ -12,6 +12,15 @@ use crate::layout::Matrix;
 /// Rows in a tile. The rows left over are summed in another order, so a product may be cut only at multiples of this.
 pub(crate) const DOT_ROWS: usize = 4;
 
+/// The lane that comes at `place` when the sum across a vector of `lanes` floats of `size` bytes is written as a tree.
+///
+/// That sum adds a vector's halves until 16 bytes are left, and then neighbours.
+pub(crate) fn lane_at(place: usize, lanes: usize, size: usize) -> usize {
+    let last = 16 / size;
+    let parts = lanes / last;
+    place / parts + last * (place % parts).reverse_bits().unbounded_shr(usize::BITS - parts.ilog2())
+}
+
 /// A few columns of `c = a b`. How many is part of the kernel.
 #[derive(Clone, Copy)]
 pub(crate) struct Dots {

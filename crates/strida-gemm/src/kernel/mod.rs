@@ -6,6 +6,7 @@ mod dots;
 mod gate;
 mod indexed;
 mod lanes;
+mod leg;
 mod outer;
 mod pack;
 mod softmax;
@@ -18,8 +19,9 @@ use strida_element::DType;
 use strida_simd::{Simd, SimdBase, dispatch};
 use strida_threads::pieces;
 
-pub(crate) use self::dots::{DOT_ROWS, Dots};
+pub(crate) use self::dots::{DOT_ROWS, Dots, lane_at};
 pub(crate) use self::gate::{GateKernels, PLACES, Sweep};
+pub(crate) use self::leg::{End, Leg};
 pub(crate) use self::outer::Strip;
 pub(crate) use self::softmax::{Running, Scores, Softmax};
 pub(crate) use self::tiny::{Stack, TINY};
@@ -28,6 +30,7 @@ use self::{
     dots::dots,
     indexed::indexed,
     lanes::Lane,
+    leg::leg,
     outer::strip,
     pack::{Convert, pack},
 };
@@ -46,10 +49,13 @@ pub(crate) struct Kernels {
     strips: &'static [unsafe fn(&Strip)],
     /// The same, for steps along k that a table gives.
     pub(crate) indexed: &'static [unsafe fn(&Block<'_>)],
+    /// The same, for a panel that was packed beforehand. Only real floats have it.
+    pub(crate) legs: &'static [unsafe fn(&Leg)],
     /// The dot-product kernel for each number of columns, from 1.
     dots: &'static [unsafe fn(&Dots)],
-    /// For a dtype that is converted, the same two for a large operand that is not converted first.
+    /// For a dtype that is converted, the same three for a large operand that is not converted first.
     narrow_strips: &'static [unsafe fn(&Strip)],
+    pub(crate) narrow_legs: &'static [unsafe fn(&Leg)],
     narrow_dots: &'static [unsafe fn(&Dots)],
     pub(crate) stacks: Option<&'static StackKernels>,
     pub(crate) gate: Option<GateKernels>,
@@ -59,6 +65,8 @@ pub(crate) struct Kernels {
     pub(crate) unpack: Pack,
     /// From the type of sums to itself.
     pub(crate) copy: Pack,
+    /// From the dtype to itself.
+    pub(crate) rearrange: Pack,
     /// Adds some bytes of sums to others.
     pub(crate) add: unsafe fn(to: *mut u8, from: *const u8, bytes: usize),
 }
@@ -83,7 +91,9 @@ const fn float<T: Lane + Neg<Output = T>, Bits: Copy + Default>() -> Kernels {
             indexed::<T, 1, 5>,
             indexed::<T, 1, 6>,
         ],
+        legs: &[leg::<T, T, 1>, leg::<T, T, 2>, leg::<T, T, 3>, leg::<T, T, 4>, leg::<T, T, 5>, leg::<T, T, 6>],
         narrow_strips: &[],
+        narrow_legs: &[],
         narrow_dots: &[],
         stacks: Some(const { &stack_kernels::<T>() }),
         gate: Some(GateKernels::of::<T, 1>()),
@@ -91,6 +101,7 @@ const fn float<T: Lane + Neg<Output = T>, Bits: Copy + Default>() -> Kernels {
         pack: pack::<Bits, Bits>,
         unpack: pack::<Bits, Bits>,
         copy: pack::<Bits, Bits>,
+        rearrange: pack::<Bits, Bits>,
         add: add::<T>,
     }
 }
@@ -100,6 +111,7 @@ const fn complex<T: Lane + Neg<Output = T>, Bits: Copy + Default>() -> Kernels {
         size: 2 * size_of::<T>(),
         strips: &[strip::<T, T, 2, 2>, strip::<T, T, 2, 4>, strip::<T, T, 2, 6>],
         indexed: &[indexed::<T, 2, 2>, indexed::<T, 2, 4>, indexed::<T, 2, 6>],
+        legs: &[],
         dots: &[dots::<T, T, 2, 2>],
         stacks: None,
         gate: Some(GateKernels::of::<T, 2>()),
@@ -114,27 +126,42 @@ const fn integer<T: Lane>() -> Kernels {
         strips: &[strip::<T, T, 1, 1>, strip::<T, T, 1, 2>, strip::<T, T, 1, 3>, strip::<T, T, 1, 4>],
         indexed: &[indexed::<T, 1, 1>, indexed::<T, 1, 2>, indexed::<T, 1, 3>, indexed::<T, 1, 4>],
         dots: &[dots::<T, T, 1, 1>],
+        legs: &[],
         narrow_strips: &[],
+        narrow_legs: &[],
         narrow_dots: &[],
         stacks: Some(const { &stack_kernels::<T>() }),
         gate: None,
         pack: pack::<T, T>,
         unpack: pack::<T, T>,
         copy: pack::<T, T>,
+        rearrange: pack::<T, T>,
         add: add::<T>,
     }
 }
 
-/// `wide`'s arithmetic, for the dtype `N` that is converted to its `T`.
-const fn widened<N: Convert<T>, T: Lane + Convert<N>>(wide: Kernels) -> Kernels {
+/// `wide`'s arithmetic, for the dtype `N` that is converted to its `T`. `Bits` is as for [`float`].
+const fn widened<N: Convert<T>, T: Lane + Convert<N>, Bits: Copy + Default>(wide: Kernels) -> Kernels {
     Kernels {
         narrow_strips: &[strip::<N, T, 1, 1>, strip::<N, T, 1, 2>],
         narrow_dots: &[dots::<N, T, 1, 1>],
         pack: pack::<N, T>,
         unpack: pack::<T, N>,
+        rearrange: pack::<Bits, Bits>,
         stacks: None,
         gate: None,
         ..wide
+    }
+}
+
+/// A half float, which has legs for up to four rows. With more, converting a leg once costs less.
+const fn half<N: Convert<f32>>() -> Kernels
+where
+    f32: Convert<N>,
+{
+    Kernels {
+        narrow_legs: &[leg::<N, f32, 1>, leg::<N, f32, 2>, leg::<N, f32, 3>, leg::<N, f32, 4>],
+        ..widened::<N, f32, u16>(float::<f32, u32>())
     }
 }
 
@@ -143,12 +170,12 @@ impl Kernels {
         use DType::*;
         match dtype {
             Bool => panic!("a matrix product needs a numeric dtype"),
-            I8 | U8 => const { &widened::<u8, u32>(integer::<u32>()) },
-            I16 | U16 => const { &widened::<u16, u32>(integer::<u32>()) },
+            I8 | U8 => const { &widened::<u8, u32, u8>(integer::<u32>()) },
+            I16 | U16 => const { &widened::<u16, u32, u16>(integer::<u32>()) },
             I32 | U32 => const { &integer::<u32>() },
             I64 | U64 => const { &integer::<u64>() },
-            F16 => const { &widened::<f16, f32>(float::<f32, u32>()) },
-            BF16 => const { &widened::<bf16, f32>(float::<f32, u32>()) },
+            F16 => const { &half::<f16>() },
+            BF16 => const { &half::<bf16>() },
             F32 => const { &float::<f32, u32>() },
             F64 => const { &float::<f64, u64>() },
             C64 => const { &complex::<f32, u64>() },

@@ -177,7 +177,7 @@ impl<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const VECTORS: usi
 
     /// Writes the sums to `c`, or adds them to it.
     #[inline(always)]
-    pub(super) unsafe fn finish(mut self, add: bool) {
+    pub(super) unsafe fn finish(&mut self, add: bool) {
         if PARTS == 2 {
             for row in 0..ROWS / PARTS {
                 for v in 0..VECTORS {
