@@ -1,11 +1,11 @@
 //! The tensor's methods again, on a `Result` of one.
 
-use strida_core::layout::Index;
+use strida_core::layout::{Index, Order};
 use strida_core::{DType, Element, Result};
 
 use crate::quantized::{QuantizedTensor, Scheme};
 use crate::{
-    AsArg, Axes, Distinct, DotAxes, GatherConfig, Interpolation, Length, Padding, Pieces, Scan, ScatterConfig,
+    AsArg, Axes, Context, Distinct, DotAxes, GatherConfig, Interpolation, Length, Padding, Pieces, Scan, ScatterConfig,
     Selector, Side, Sort, Tensor, Top, Unique, Update,
 };
 
@@ -111,11 +111,14 @@ pub trait TensorResult: Sized {
         fn embed_diagonal(axis_a: isize, axis_b: isize) -> Tensor;
         fn contiguous() -> Tensor;
         fn copy() -> Tensor;
+        fn to_context(context: &Context) -> Tensor;
 
         fn reshape<L: Length>(shape: impl AsRef<[L]>) -> Tensor;
+        fn reshape_in<L: Length>(shape: impl AsRef<[L]>, order: Order) -> Tensor;
         fn slice(indices: impl AsRef<[Index]>) -> Tensor;
         fn permute(axes: impl AsRef<[isize]>) -> Tensor;
         fn swap_axes(a: isize, b: isize) -> Tensor;
+        fn move_axes(from: impl AsRef<[isize]>, to: impl AsRef<[isize]>) -> Tensor;
         fn split(pieces: Pieces<'_>, axis: isize) -> Vec<Tensor>;
         fn unstack(axis: isize) -> Vec<Tensor>;
         fn flip(axes: impl AsRef<[isize]>) -> Tensor;
@@ -129,6 +132,7 @@ pub trait TensorResult: Sized {
         fn eval() -> Tensor;
         fn item<T: Element>() -> T;
         fn to_vec<T: Element>() -> Vec<T>;
+        fn to_vec_in<T: Element>(order: Order) -> Vec<T>;
     }
 }
 
