@@ -47,13 +47,13 @@ impl Plan for Call {
     }
 
     unsafe fn run(&self, places: &[Place<'_>], _: Option<&Storage>) -> Result<()> {
-        let (output, inputs) = places.split_last().expect("there is an output");
-        let operands = [0, 1, 2].map(|place| kernels::Operand {
-            ptr: inputs.get(place).map_or(std::ptr::null(), |&input| address(input).get()),
-            repeats: self.repeats[place],
-        });
+        let (&output, inputs) = places.split_last().expect("there is an output");
+        let mut operands = [kernels::Operand { ptr: std::ptr::null(), repeats: false }; 3];
+        for ((operand, &input), repeats) in operands.iter_mut().zip(inputs).zip(self.repeats) {
+            *operand = kernels::Operand { ptr: address(input).get(), repeats };
+        }
         // SAFETY: each operand is one element, or a dense run as long as the result.
-        unsafe { (self.kernel)(address(*output).get(), operands.as_ptr(), self.len) };
+        unsafe { (self.kernel)(address(output).get(), operands.as_ptr(), self.len) };
         Ok(())
     }
 }

@@ -42,7 +42,7 @@ impl Tensor {
             *self = self.copy_for_writing()?;
             target = self.layout.slice(indices)?;
         }
-        self.data.join_trace(value.tensor())?;
+        value.tensor().into_iter().try_for_each(|value| self.data.join_trace(value))?;
         let writer = self.data.sole_writer(Some(&value)).expect("a copy has one owner");
         writer.write(Spec { dtype: self.dtype, layout: &target }, value.term())
     }
@@ -112,10 +112,10 @@ impl Data {
         Ok(value)
     }
 
-    /// Makes this data part of the trace of any of `operands`, since a write from them is about to be recorded.
+    /// Makes this data part of any trace of `operand`, since a write from that is about to be recorded.
     #[inline]
-    pub(crate) fn join_trace<'a>(&mut self, operands: impl IntoIterator<Item = &'a Tensor>) -> Result<()> {
-        if let Some(trace) = operands.into_iter().find_map(|tensor| tensor.data.recorder()) {
+    pub(crate) fn join_trace(&mut self, operand: &Tensor) -> Result<()> {
+        if let Some(trace) = operand.data.recorder() {
             *self = Data::Stored(Recorder::of(&trace).adopt(&trace, self.storage()?)?);
         }
         Ok(())

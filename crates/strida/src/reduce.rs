@@ -48,6 +48,12 @@ impl<const N: usize> From<[isize; N]> for Axes {
     }
 }
 
+impl From<Vec<isize>> for Axes {
+    fn from(axes: Vec<isize>) -> Axes {
+        Axes::from(&axes[..])
+    }
+}
+
 impl From<isize> for Axes {
     #[inline]
     fn from(axis: isize) -> Axes {

@@ -13,6 +13,12 @@ impl Length for isize {}
 impl Length for i32 {}
 impl Length for i64 {}
 
+/// Lengths that are too large to be signed become ones that no shape can have.
+#[inline]
+pub(crate) fn signed<L: Length>(lengths: &[L]) -> PerAxis<isize> {
+    lengths.iter().map(|&len| len.try_into().unwrap_or(isize::MAX)).collect()
+}
+
 /// # Views
 ///
 /// These copy no elements, except where `reshape` must. Negative axes count from the end.
@@ -40,10 +46,7 @@ impl Tensor {
 
     /// Like [`reshape`](Self::reshape), with the elements read and laid out in `order`.
     pub fn reshape_in<L: Length>(&self, shape: impl AsRef<[L]>, order: Order) -> Result<Tensor> {
-        self.reshaped(
-            &shape.as_ref().iter().map(|&len| len.try_into().unwrap_or(isize::MAX)).collect::<PerAxis<_>>(),
-            order,
-        )
+        self.reshaped(&signed(shape.as_ref()), order)
     }
 
     fn reshaped(&self, request: &[isize], order: Order) -> Result<Tensor> {

@@ -237,11 +237,13 @@ impl Layout {
     }
 
     /// Whether both have the same shape, and differ at most in where their elements start.
-    #[inline]
+    #[inline(always)]
     pub fn same_arrangement(&self, other: &Layout) -> bool {
-        self.same_shape(other)
-            && ((self.is_contiguous() && other.is_contiguous())
-                || self.axes().zip(other.strides()).all(|((len, ours), &theirs)| len == 1 || ours == theirs))
+        self.same_shape(other) && ((self.is_contiguous() && other.is_contiguous()) || self.same_strides(other))
+    }
+
+    fn same_strides(&self, other: &Layout) -> bool {
+        self.axes().zip(other.strides()).all(|((len, ours), &theirs)| len == 1 || ours == theirs)
     }
 
     /// Whether the elements are adjacent, in row-major order.

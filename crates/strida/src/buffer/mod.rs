@@ -16,7 +16,8 @@ use crate::arg::{Held, Term};
 use crate::assign::Writer;
 use crate::compile::Recorder;
 use crate::index::Selection;
-use crate::{Arg, AsArg, BinaryOp, Context, Selector, Tensor, binary};
+use crate::view::signed;
+use crate::{Arg, AsArg, BinaryOp, Context, Length, Selector, Tensor, binary};
 
 /// A view of shared mutable memory. A write through one buffer is seen through its clones and its views.
 ///
@@ -79,6 +80,16 @@ impl Buffer {
         &self.layout
     }
 
+    /// The bytes in all the elements.
+    pub fn byte_len(&self) -> usize {
+        self.layout.len() * self.dtype.size()
+    }
+
+    /// The context that holds the memory.
+    pub fn context(&self) -> Result<Context> {
+        Ok(self.cell.lock("context")?.data().context().clone())
+    }
+
     /// A count that every write through any view raises, as does handing the memory out for writing.
     pub fn version(&self) -> u64 {
         self.cell.version()
@@ -111,14 +122,14 @@ impl Buffer {
             let problem = Error::new(kind, "copy_to", "expected a target of the same dtype and shape");
             return Err(problem.with_joined(" into ", [self.spec(), target.spec()]));
         }
-        let (values, theirs) = (self.read()?, target.read()?.context().clone());
+        let (values, theirs) = (self.read()?, target.context()?);
         target.write(if values.context().device() == theirs.device() { values } else { values.to_context(&theirs)? })
     }
 
     /// Copies the elements, in row-major order, to fill `bytes`.
     pub fn copy_to_bytes(&self, bytes: &mut [u8]) -> Result<()> {
         const NAME: &str = "copy_to_bytes";
-        let size = self.layout.len() * self.dtype.size();
+        let size = self.byte_len();
         if bytes.len() != size {
             return Err(error!(Shape, NAME, "expected room for {size} bytes, not {}", bytes.len()).with([self.spec()]));
         }
@@ -154,7 +165,7 @@ impl Buffer {
         {
             // One vectorised pass rewrites every element, which no one else can tell in memory that is not shared.
             let (term, mask) = (Held::for_target(value.as_arg()?, self.spec())?, mask.eval()?);
-            return self.modify(term, [&mask], |writer, value| {
+            return self.modify(term, std::slice::from_ref(&mask), |writer, value| {
                 let inputs = [mask.operand()?, value.operand()?, writer.operand(self.spec())];
                 writer.update(self.spec(), &Op::Element(ElementOp::Select), &inputs)
             });
@@ -178,7 +189,7 @@ impl Buffer {
             let term = operand.to_held(self.dtype, op.name())?;
             drop(value);
             let step = Op::Element(ElementOp::Binary(op));
-            return self.modify(term, [], |writer, value| {
+            return self.modify(term, &[], |writer, value| {
                 writer.update(self.spec(), &step, &[writer.operand(self.spec()), value.operand()?])
             });
         }
@@ -223,6 +234,7 @@ impl Buffer {
     }
 
     pub(crate) fn assign(&self, value: Held) -> Result<()> {
+        value.tensor().into_iter().try_for_each(Tensor::check_trace)?;
         if let Some(tensor) = value.tensor().filter(|tensor| tensor.layout == self.layout && !self.layout.may_overlap())
         {
             let cell = self.cell()?;
@@ -243,15 +255,15 @@ impl Buffer {
                 return Ok(());
             }
         }
-        self.modify(value, [], |writer, value| writer.write(self.spec(), value))
+        self.modify(value, &[], |writer, value| writer.write(self.spec(), value))
     }
 
     /// Calls `change` with the right to write the elements, and with a `value` that does not overlap them. It also reads
     /// the `others`.
-    pub(crate) fn modify<'a>(
+    pub(crate) fn modify(
         &self,
         value: Held,
-        others: impl IntoIterator<Item = &'a Tensor>,
+        others: &[Tensor],
         change: impl FnOnce(Writer<'_>, Term<'_>) -> Result<()>,
     ) -> Result<()> {
         if self.layout.may_overlap() {
@@ -260,8 +272,10 @@ impl Buffer {
         }
         let cell = self.cell()?;
         let mut cell = cell.lock("assign")?;
-        cell.data().join_trace(value.tensor())?;
-        cell.data().join_trace(others)?;
+        for operand in value.tensor().into_iter().chain(others) {
+            operand.check_trace()?;
+            cell.data().join_trace(operand)?;
+        }
         let value = cell.data().prepare_write(self.spec(), value)?;
         cell.writing(self.dtype, Some(&value), |writer| change(writer, value.term()))
     }
@@ -276,14 +290,19 @@ impl Buffer {
         Ok(Buffer { dtype: self.dtype, layout, cell: Arc::clone(&self.cell) })
     }
 
+    /// The view of all the memory, as a vector. A layout's positions are indices into it.
+    pub fn base(&self) -> Result<Buffer> {
+        self.view(|_| Layout::contiguous("base", &[self.capacity()?]))
+    }
+
     /// The view that `indices` select.
     pub fn slice(&self, indices: impl AsRef<[Index]>) -> Result<Buffer> {
         self.view(|layout| layout.slice(indices.as_ref()))
     }
 
     /// The view of `shape`, in which one length may be −1; or `None` if strides cannot express it.
-    pub fn reshape(&self, shape: &[isize]) -> Result<Option<Buffer>> {
-        let shape = resolve_shape(shape, self.layout.len()).map_err(|error| error.with([self.spec()]))?;
+    pub fn reshape<L: Length>(&self, shape: impl AsRef<[L]>) -> Result<Option<Buffer>> {
+        let shape = resolve_shape(&signed(shape.as_ref()), self.layout.len()).map_err(|error| error.with([self.spec()]))?;
         self.layout.reshape(&shape).map(|layout| self.view(|_| Ok(layout))).transpose()
     }
 
@@ -312,6 +331,18 @@ impl Buffer {
 }
 
 impl Tensor {
+    /// Refuses to let a buffer's values be lost to a trace other than this thread's, which would have a stand-in for it.
+    #[inline]
+    fn check_trace(&self) -> Result<()> {
+        if self.data.recorder().is_some_and(|trace| Some(trace) != trace::active()) {
+            return Err(error!(
+                Trace,
+                "assign", "a traced tensor has no values outside its function's own thread and call"
+            ));
+        }
+        Ok(())
+    }
+
     /// Whether the tensor shows each element of its storage once, and nothing outside can change them.
     #[inline(always)]
     fn is_whole(&self) -> bool {

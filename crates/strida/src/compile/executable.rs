@@ -46,21 +46,28 @@ impl Input {
 
 /// Where an operand of an instruction is. Each variant that has storage ends with the byte of the element at index zero.
 enum Address {
-    /// Counted from the input's own element at index zero.
-    Input(usize, isize),
+    /// With the size of the input's elements. The byte is counted from the input's own element at index zero.
+    Input(usize, usize, isize),
     Result(usize, usize),
     Register(usize, usize),
     Constant(Storage, usize),
     Scalar(Constant),
 }
 
-/// What the addresses of one run refer to. `result` gives the storage of each.
-struct Frame<'a, F> {
-    /// They have been computed.
+/// What the addresses of one run refer to.
+#[derive(Clone, Copy)]
+struct Frame<'a> {
     inputs: &'a [&'a Tensor],
-    result: F,
+    results: Results<'a>,
     /// The registers, and then the scratch.
     working: &'a [Storage],
+}
+
+#[derive(Clone, Copy)]
+enum Results<'a> {
+    New(&'a [Storage]),
+    /// The caller's outputs.
+    Given(&'a [Tensor]),
 }
 
 struct Instruction {
@@ -94,7 +101,7 @@ impl Executable {
             match homes.of_values[view.value].clone().expect("a value that is used has a home") {
                 Home::Input(index) => {
                     let Input { dtype, layout, .. } = &inputs[index];
-                    Address::Input(index, offset as isize - (layout.offset() * dtype.size()) as isize)
+                    Address::Input(index, dtype.size(), offset as isize - (layout.offset() * dtype.size()) as isize)
                 }
                 Home::Result(index) => Address::Result(index, offset),
                 Home::Register(index) => Address::Register(index, offset),
@@ -156,51 +163,49 @@ impl Executable {
     /// The outputs for `inputs`, which [suit](Input::suits) this. There are as many as `R` has room for.
     #[inline(always)]
     pub(super) fn run<R: Tensors>(&self, inputs: &[&Tensor], workspaces: &Workspaces) -> Result<R> {
-        let mut results = SmallVec::<[_; 4]>::new();
-        for &bytes in &self.sizes[self.working..] {
-            // SAFETY: a step writes all of each result, and they are dropped unseen if one fails.
-            results.push(unsafe { self.context.allocate(&self.context, bytes) }?);
-        }
-        let result = |index: usize| &results[index];
-        // SAFETY: nothing else has seen the results.
-        workspaces
-            .lend(&self.context, &self.sizes[..self.working], |set| unsafe { self.execute(inputs, result, set) })?;
+        let mut results = SmallVec::new();
+        self.compute(inputs, &mut results, workspaces)?;
         if self.has_plain_outputs {
             let whole =
                 |(storage, Spec { dtype, layout }): (_, Spec<'_>)| Array { dtype, layout: layout.clone(), storage };
             return gather(results.into_iter().zip(self.outputs()).map(whole).map(Tensor::from));
         }
-        let frame = Frame { inputs, result, working: &[] };
+        let frame = Frame { inputs, results: Results::New(&results), working: &[] };
         gather(self.outputs.iter().map(|(address, view)| tensor(frame.resolve(address), view.spec())))
+    }
+
+    fn compute(&self, inputs: &[&Tensor], results: &mut SmallVec<[Storage; 4]>, workspaces: &Workspaces) -> Result<()> {
+        for &bytes in &self.sizes[self.working..] {
+            // SAFETY: a step writes all of each result, and they are dropped unseen if one fails.
+            results.push(unsafe { self.context.allocate(&self.context, bytes) }?);
+        }
+        // SAFETY: nothing else has seen the results.
+        unsafe { self.execute_in(workspaces, inputs, Results::New(results)) }
     }
 
     /// Whether a run can write its results straight into `outputs`.
     #[inline(always)]
     fn fits(&self, outputs: &[Tensor]) -> bool {
-        // A result may hold other dtypes of the same size on the way, and none is aligned to more than eight bytes.
-        let is_direct = |(output, spec): (&Tensor, Spec<'_>)| {
-            matches!(&output.data, Data::Stored(storage) if output.spec() == spec
+        let mut fits = self.has_plain_outputs && outputs.len() == self.outputs.len();
+        for (output, (_, view)) in outputs.iter().zip(&self.outputs) {
+            // A result may hold other dtypes of the same size on the way, and none is aligned to more than eight bytes.
+            fits &= matches!(&output.data, Data::Stored(storage) if output.spec() == view.spec()
                 && storage.can_mut()
                 && *storage.context() == self.context
-                && storage.as_ptr().addr().is_multiple_of(8))
-        };
-        self.has_plain_outputs
-            && outputs.len() == self.outputs.len()
-            && outputs.iter().zip(self.outputs()).all(is_direct)
+                && storage.as_ptr().addr().is_multiple_of(8));
+        }
+        fits
     }
 
-    /// Like [`run`](Self::run), into `outputs`. If they do not [fit](Self::fits), it does nothing and gives `None`.
+    /// Like [`run`](Self::run), into `outputs`. If they do not [fit](Self::fits), it does nothing and gives false.
     #[inline(always)]
-    pub(super) fn run_into(
-        &self,
-        inputs: &[&Tensor],
-        outputs: &mut [Tensor],
-        workspaces: &Workspaces,
-    ) -> Option<Result<()>> {
-        let result = |index: usize| outputs[index].data.stored().expect("an output that fits is stored");
+    pub(super) fn run_into(&self, inputs: &[&Tensor], outputs: &mut [Tensor], workspaces: &Workspaces) -> Result<bool> {
+        if !self.fits(outputs) {
+            return Ok(false);
+        }
         // SAFETY: each output is the only handle of its storage, and is borrowed mutably.
-        let run = |set: &[Storage]| unsafe { self.execute(inputs, result, set) };
-        self.fits(outputs).then(|| workspaces.lend(&self.context, &self.sizes[..self.working], run))
+        unsafe { self.execute_in(workspaces, inputs, Results::Given(outputs)) }?;
+        Ok(true)
     }
 
     /// Runs into working memory, and copies from there to any `outputs` of the right dtypes and shapes.
@@ -210,41 +215,52 @@ impl Executable {
         outputs: &mut [Tensor],
         workspaces: &Workspaces,
     ) -> Result<()> {
-        workspaces.lend(&self.context, &self.sizes, |set| {
-            let frame = Frame { inputs, result: |index| &set[self.working + index], working: set };
-            // SAFETY: the results are this run's alone.
-            unsafe { self.execute(inputs, frame.result, set) }?;
-            outputs.iter_mut().zip(&self.outputs).try_for_each(|(output, (address, view))| {
-                output.slice_assign([], tensor(frame.resolve(address), view.spec()))
-            })
+        let workspace = workspaces.take(&self.context, &self.sizes)?;
+        let (working, results) = workspace.storages().split_at(self.working);
+        let frame = Frame { inputs, results: Results::New(results), working };
+        // SAFETY: the results are this run's alone.
+        unsafe { self.execute(frame) }?;
+        outputs.iter_mut().zip(&self.outputs).try_for_each(|(output, (address, view))| {
+            output.slice_assign([], tensor(frame.resolve(address), view.spec()))
         })
     }
 
-    /// Runs every instruction.
+    /// [`execute`](Self::execute), with working memory from `workspaces` if any is needed.
+    #[inline(always)]
+    unsafe fn execute_in(&self, workspaces: &Workspaces, inputs: &[&Tensor], results: Results<'_>) -> Result<()> {
+        let workspace;
+        let working = match self.working {
+            0 => &[],
+            count => {
+                workspace = workspaces.take(&self.context, &self.sizes[..count])?;
+                workspace.storages()
+            }
+        };
+        // SAFETY: the caller vouches for the results, and the working memory is this run's alone.
+        unsafe { self.execute(Frame { inputs, results, working }) }
+    }
+
+    /// Computes any pending inputs, and runs every instruction.
     ///
     /// # Safety
     ///
-    /// The results and `working` have their sizes in this context, are writable, and nothing else uses them meanwhile.
+    /// The results and the working memory have their sizes in this context, and nothing else uses them meanwhile.
     #[inline(always)]
-    unsafe fn execute<'a>(
-        &self,
-        inputs: &[&Tensor],
-        result: impl Fn(usize) -> &'a Storage,
-        working: &[Storage],
-    ) -> Result<()> {
-        if inputs.iter().any(|input| input.is_pending()) {
-            crate::eval(inputs)?;
+    unsafe fn execute(&self, frame: Frame<'_>) -> Result<()> {
+        if frame.inputs.iter().any(|input| input.is_pending()) {
+            crate::eval(frame.inputs)?;
         }
-        let frame = Frame { inputs, result: |index| result(index), working: &working[..self.working] };
-        let (scratch, is_watched, place) = (frame.working.last(), is_watched(), |address| frame.resolve(address));
+        let (scratch, is_watched) = (frame.working[..self.working].last(), is_watched());
         for instruction in &self.instructions {
             // SAFETY: the inputs suit the plans, and every other home is as large as what it holds. A step writes only
             // results and registers, and only over values that no later step needs.
             unsafe {
                 match (instruction.plan.as_ref().filter(|_| !is_watched), &instruction.operands[..]) {
-                    (Some(plan), [x, y]) => plan.run(&[place(x), place(y)], scratch),
-                    (Some(plan), [x, y, z]) => plan.run(&[place(x), place(y), place(z)], scratch),
-                    (_, all) => instruction.run(&all.iter().map(place).collect::<SmallVec<[_; MAX_INLINE]>>(), scratch),
+                    (Some(plan), [x, y]) => plan.run(&[frame.resolve(x), frame.resolve(y)], scratch),
+                    (Some(plan), [x, y, z]) => {
+                        plan.run(&[frame.resolve(x), frame.resolve(y), frame.resolve(z)], scratch)
+                    }
+                    _ => instruction.run(frame, scratch),
                 }
             }?;
         }
@@ -252,21 +268,20 @@ impl Executable {
     }
 }
 
-impl<'a, F: Fn(usize) -> &'a Storage> Frame<'a, F> {
+impl<'a> Frame<'a> {
     #[inline(always)]
     fn resolve(&self, address: &'a Address) -> Place<'a> {
-        let (storage, offset) = match *address {
-            Address::Input(index, distance) => {
-                let Tensor { dtype, layout, data } = self.inputs[index];
-                (
-                    data.stored().expect("it was computed"),
-                    (layout.offset() * dtype.size()).wrapping_add_signed(distance),
-                )
+        let stored = |tensor: &'a Tensor| tensor.data.stored().expect("inputs and outputs have been computed");
+        let (storage, offset) = match (address, self.results) {
+            (&Address::Input(index, size, distance), _) => {
+                let input = self.inputs[index];
+                (stored(input), (input.layout.offset() * size).wrapping_add_signed(distance))
             }
-            Address::Result(index, offset) => ((self.result)(index), offset),
-            Address::Register(index, offset) => (&self.working[index], offset),
-            Address::Constant(ref storage, offset) => (storage, offset),
-            Address::Scalar(ref constant) => return Place { source: Source::Constant(constant), offset: 0 },
+            (&Address::Result(index, offset), Results::New(results)) => (&results[index], offset),
+            (&Address::Result(index, offset), Results::Given(outputs)) => (stored(&outputs[index]), offset),
+            (&Address::Register(index, offset), _) => (&self.working[index], offset),
+            (Address::Constant(storage, offset), _) => (storage, *offset),
+            (Address::Scalar(constant), _) => return Place { source: Source::Constant(constant), offset: 0 },
         };
         Place { source: Source::Stored(storage), offset }
     }
@@ -277,20 +292,22 @@ impl Instruction {
     ///
     /// As for [`Plan::run`].
     #[inline(never)]
-    unsafe fn run(&self, places: &[Place<'_>], scratch: Option<&Storage>) -> Result<()> {
+    unsafe fn run(&self, frame: Frame<'_>, scratch: Option<&Storage>) -> Result<()> {
+        let mut places = SmallVec::<[_; MAX_INLINE]>::new();
+        self.operands.iter().for_each(|address| places.push(frame.resolve(address)));
         let Step { action, reads, writes } = &self.step;
         match action {
             Action::Apply(op) => {
                 let plan = self.plan.as_ref().expect("an operation is planned");
                 // SAFETY: the caller's conditions are passed on.
-                let run = || unsafe { plan.run(places, scratch) };
+                let run = || unsafe { plan.run(&places, scratch) };
                 if is_watched() { profile::measure(&op.get(), reads, writes, run) } else { run() }
             }
             Action::Refuse(error) if tensor(places[0], reads[0].spec()).item()? => Err(error.clone()),
             Action::Refuse(_) => Ok(()),
             Action::Call(function) => {
                 // Copies, since the function may keep or borrow all of their storage.
-                let operands = reads.iter().zip(places).map(|(read, &place)| tensor(place, read.spec()).copy());
+                let operands = reads.iter().zip(&places).map(|(read, &place)| tensor(place, read.spec()).copy());
                 let (result, target) =
                     (function(&operands.collect::<Result<Vec<_>>>()?)?, tensor(places[reads.len()], writes[0].spec()));
                 // SAFETY: the caller vouches for the output, and the result is new.

@@ -4,10 +4,10 @@
 //! each value is dropped right after its last use, and small tensors are worth fusing too.
 
 use strida_core::op::{ElementOp, HasSpec, Op, Reduce};
-use strida_core::{Array, Context, Operand, Result, apply, apply_each};
+use strida_core::{Array, Context, DType, Operand, Result, apply, apply_each};
 
 use super::recorder::{Recorder, Recording};
-use super::tape::{Action, Id, Origin, Read, Step, Tape, View, Write};
+use super::tape::{Action, Id, Origin, Read, Step, Tape, Value, View, Write};
 use super::values::record_call;
 use crate::arg::{Held, Term};
 use crate::tensor::Data;
@@ -16,7 +16,7 @@ use crate::{Buffer, Tensor, defer};
 /// A tape with the results of `trace`. Where its steps write over a value, that value is never used again.
 pub(super) fn fuse(trace: &Tape, home: &Context) -> Result<Tape> {
     let recording = Recording::new(home, None);
-    let mut player = Player { context: &recording.0, data: vec![None; trace.values.len()], uses: trace.uses() };
+    let mut player = Player { trace, context: &recording.0, data: vec![None; trace.values.len()], uses: trace.uses() };
     for (id, value) in trace.values.iter().enumerate() {
         if player.uses[id] > 0 && !matches!(value.origin, Origin::Step) {
             player.data[id] = Some(Data::Stored(recording.storage(value.origin.clone(), value.bytes)?));
@@ -32,6 +32,7 @@ pub(super) fn fuse(trace: &Tape, home: &Context) -> Result<Tape> {
 }
 
 struct Player<'a> {
+    trace: &'a Tape,
     context: &'a Context,
     data: Vec<Option<Data>>,
     /// The uses that each value has left.
@@ -67,7 +68,7 @@ impl Player<'_> {
                 let updates = operands.remove(0);
                 let indices = inputs(&operands)?;
                 self.write_over(write, |target| {
-                    target.modify(updates, [], |writer, updates| {
+                    target.modify(updates, &[], |writer, updates| {
                         let inputs = [&[writer.operand(target.spec()), updates.operand()?], &indices[..]].concat();
                         writer.update(target.spec(), &op, &inputs)
                     })
@@ -129,7 +130,16 @@ impl Player<'_> {
     /// Makes `write` by `change`, which is in place if nothing else needs the value beneath.
     fn write_over(&mut self, Write { view, over }: &Write, change: impl FnOnce(&Buffer) -> Result<()>) -> Result<()> {
         let before = View { value: over.expect("the write is over a value"), ..view.clone() };
-        let target = Buffer::adopt(self.tensor(&before));
+        let mut target = self.tensor(&before);
+        // Zeros that the function made to fill in are quicker to make again than to copy.
+        if let Value { origin: Origin::Constant(storage), bytes } = &self.trace.values[before.value]
+            && !storage.is_volatile()
+            && storage.as_bytes().is_some_and(|bytes| bytes.chunks(64).all(|line| line == &[0; 64][..line.len()]))
+        {
+            target.data =
+                Tensor::filled("zeros", crate::Context::wrapping(self.context), &[*bytes], 0.into(), DType::U8)?.data;
+        }
+        let target = Buffer::adopt(target);
         change(&target)?;
         self.keep(view, target.read()?.data);
         Ok(())

@@ -70,13 +70,19 @@ pub fn prepare_symbolic<'f, O: Operands<Size>, R: Tensors>(
 ///
 /// It takes any views of its operands' types. It is planned for row-major ones, and again when it first meets others.
 pub struct Kernel<'f, R = Tensor> {
+    bound: Bound<'f>,
+    _results: PhantomData<fn() -> R>,
+}
+
+/// All of a kernel that does not depend on how its results are grouped, and so is compiled once.
+#[derive(Clone)]
+struct Bound<'f> {
     shared: Arc<Shared<'f>>,
     bindings: Bindings,
     /// The words of `bindings`.
     key: Vec<u64>,
     /// The trace for row-major operands, if their shapes are known.
     planned: Option<Arc<Trace<()>>>,
-    _results: PhantomData<fn() -> R>,
 }
 
 type Function<'f> = dyn Fn(Vec<Tensor>, &Bindings) -> Result<Vec<Tensor>> + Send + Sync + 'f;
@@ -90,8 +96,7 @@ struct Shared<'f> {
 
 impl<R> Clone for Kernel<'_, R> {
     fn clone(&self) -> Self {
-        let (bindings, key) = (self.bindings.clone(), self.key.clone());
-        Kernel { shared: Arc::clone(&self.shared), bindings, key, planned: self.planned.clone(), _results: PhantomData }
+        Kernel { bound: self.bound.clone(), _results: PhantomData }
     }
 }
 
@@ -102,34 +107,31 @@ impl<'f, R: Tensors> Kernel<'f, R> {
     ) -> Self {
         let function = Box::new(move |tensors, sizes: &Bindings| function(gather(tensors)?, sizes).map(R::into_list));
         let shared = Shared { operands, function, context: Context::current(), traces: Traces::keeping(usize::MAX) };
-        let bindings = Bindings::default();
+        let (shared, bindings) = (Arc::new(shared), Bindings::default());
         Kernel {
-            shared: Arc::new(shared),
-            key: Key::words_of(&bindings),
-            bindings,
-            planned: None,
+            bound: Bound { shared, key: Key::words_of(&bindings), bindings, planned: None },
             _results: PhantomData,
         }
     }
 
     /// This kernel with more of its variables bound. If that fixes every operand's shape, it is checked and planned now.
     pub fn bind(&self, sizes: impl Into<Bindings>) -> Result<Self> {
-        let mut bindings = self.bindings.clone();
+        let Bound { shared, mut bindings, .. } = self.bound.clone();
         bindings.extend(sizes.into());
-        let key = Key::words_of(&bindings);
-        let is_fixed = self.shared.lengths().all(|size| bindings.covers(size));
-        let planned = is_fixed.then(|| self.shared.plan(&bindings, &key)).transpose()?;
-        Ok(Kernel { shared: Arc::clone(&self.shared), bindings, key, planned, _results: PhantomData })
+        let (key, is_fixed) = (Key::words_of(&bindings), shared.lengths().all(|size| bindings.covers(size)));
+        let planned = is_fixed.then(|| shared.plan(&bindings, &key)).transpose()?;
+        Ok(Kernel { bound: Bound { shared, bindings, key, planned }, _results: PhantomData })
     }
 
     /// The types of the operands.
     pub fn operands(&self) -> &[TensorType<Size>] {
-        &self.shared.operands
+        &self.bound.shared.operands
     }
 
     /// The types of the results. A symbolic kernel has them once it is [bound](Self::bind).
     pub fn outputs(&self) -> Result<Vec<TensorType>> {
-        let trace = self.planned.clone().map_or_else(|| self.shared.plan(&self.bindings, &self.key), Ok)?;
+        let Bound { shared, bindings, key, planned } = &self.bound;
+        let trace = planned.clone().map_or_else(|| shared.plan(bindings, key), Ok)?;
         let outputs = trace.executable.outputs().take(trace.results());
         Ok(outputs.map(|spec| TensorType::new(spec.dtype, spec.layout.shape())).collect())
     }
@@ -137,15 +139,10 @@ impl<'f, R: Tensors> Kernel<'f, R> {
     /// The results for `operands`, as new tensors.
     #[inline]
     pub fn run(&self, operands: &[&Tensor]) -> Result<R> {
-        match self.ready(operands) {
-            Some(trace) => trace.executable.run(operands, &self.shared.traces.workspaces),
-            None => self.select_and_run(operands),
+        match self.bound.ready(operands) {
+            Some(trace) => trace.executable.run(operands, &self.bound.shared.traces.workspaces),
+            None => self.bound.run(self.bound.select(operands)?, operands),
         }
-    }
-
-    #[inline(never)]
-    fn select_and_run(&self, operands: &[&Tensor]) -> Result<R> {
-        self.shared.run(self.select(operands)?, &self.bindings, operands)
     }
 
     /// Writes the results for `operands` over `outputs`, which must have their dtypes and shapes.
@@ -155,9 +152,16 @@ impl<'f, R: Tensors> Kernel<'f, R> {
     /// After an error that depends on values, the outputs may be partly written.
     #[inline]
     pub fn run_into(&self, operands: &[&Tensor], outputs: &mut R) -> Result<()> {
-        let (outputs, workspaces) = (outputs.as_mut_list(), &self.shared.traces.workspaces);
-        let direct = self.ready(operands).and_then(|trace| trace.executable.run_into(operands, outputs, workspaces));
-        direct.unwrap_or_else(|| self.select_and_run_into(operands, outputs))
+        self.bound.run_into(operands, outputs.as_mut_list())
+    }
+}
+
+impl Bound<'_> {
+    fn run_into(&self, operands: &[&Tensor], outputs: &mut [Tensor]) -> Result<()> {
+        match self.ready(operands) {
+            Some(trace) if trace.executable.run_into(operands, outputs, &self.shared.traces.workspaces)? => Ok(()),
+            _ => self.select_and_run_into(operands, outputs),
+        }
     }
 
     #[inline(never)]
@@ -166,14 +170,29 @@ impl<'f, R: Tensors> Kernel<'f, R> {
             Some(trace) if trace.captures.is_empty() => {
                 let (executable, workspaces) = (&trace.executable, &self.shared.traces.workspaces);
                 check_outputs(executable.outputs(), outputs)?;
-                let direct = executable.run_into(operands, outputs, workspaces);
-                direct.unwrap_or_else(|| executable.run_and_copy(operands, outputs, workspaces))
+                match executable.run_into(operands, outputs, workspaces)? {
+                    true => Ok(()),
+                    false => executable.run_and_copy(operands, outputs, workspaces),
+                }
             }
             trace => {
-                let results: Vec<_> = self.shared.run(trace, &self.bindings, operands)?;
+                let results: Vec<_> = self.run(trace, operands)?;
                 check_outputs(results.iter().map(Tensor::spec), outputs)?;
                 outputs.iter_mut().zip(results).try_for_each(|(output, result)| output.slice_assign([], result))
             }
+        }
+    }
+
+    /// Runs `trace`, or else calls the function.
+    #[inline(never)]
+    fn run<R: Tensors>(&self, trace: Option<Arc<Trace<()>>>, operands: &[&Tensor]) -> Result<R> {
+        let Shared { function, traces, .. } = &*self.shared;
+        match trace {
+            Some(trace) => traces.run(&trace, operands),
+            None => gather(function(
+                operands.iter().copied().cloned().collect(),
+                &self.shared.check(&self.bindings, operands)?,
+            )?),
         }
     }
 
@@ -243,16 +262,6 @@ impl Shared<'_> {
             }
         }
         Ok(bindings)
-    }
-
-    /// Runs `trace`, or else calls the function.
-    fn run<R: Tensors>(&self, trace: Option<Arc<Trace<()>>>, known: &Bindings, operands: &[&Tensor]) -> Result<R> {
-        match trace {
-            Some(trace) => self.traces.run(&trace, operands),
-            None => {
-                gather((self.function)(operands.iter().copied().cloned().collect(), &self.check(known, operands)?)?)
-            }
-        }
     }
 }
 

@@ -1,7 +1,8 @@
 //! Where the values of a fused tape live. Those whose lives do not overlap share a *register* of working memory.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, TryLockError};
 
+use smallvec::SmallVec;
 use strida_core::{Context, Result, Storage};
 
 use super::tape::{Id, Origin, Tape};
@@ -73,50 +74,76 @@ pub(super) fn assign(tape: &Tape) -> Homes {
     Homes { of_values, results, registers: registers.into_iter().map(|(bytes, _)| bytes).collect() }
 }
 
-/// Working memory that the traces of one function pass from run to run. Each run at one time has a set of its own.
+/// Working memory that the traces of one function pass from run to run.
+///
+/// It is a chain of sets. A run takes the first that no other run has, so none waits.
 pub(super) struct Workspaces {
-    spare: Mutex<Vec<Vec<Storage>>>,
+    set: Mutex<Vec<Storage>>,
+    next: OnceLock<Box<Workspaces>>,
     /// The most bytes in a set that is kept. A larger one goes back to its context's pool.
     limit: usize,
 }
 
+/// One run's working memory, whose contents start unspecified.
+pub(super) struct Workspace<'a> {
+    set: MutexGuard<'a, Vec<Storage>>,
+    is_kept: bool,
+}
+
 impl Workspaces {
     pub(super) fn new(limit: usize) -> Workspaces {
-        Workspaces { spare: Mutex::default(), limit }
+        Workspaces { set: Mutex::default(), next: OnceLock::new(), limit }
     }
 
-    /// Calls `run` with storage in `context` of at least each of `sizes`. Its contents are unspecified.
-    #[inline(always)]
-    pub(super) fn lend<T>(
-        &self,
-        context: &Context,
-        sizes: &[usize],
-        run: impl FnOnce(&[Storage]) -> Result<T>,
-    ) -> Result<T> {
-        if sizes.is_empty() {
-            return run(&[]);
-        }
-        let set = self.take(context, sizes)?;
-        let outcome = run(&set);
-        if set.iter().map(Storage::size).sum::<usize>() <= self.limit {
-            self.spare.lock().unwrap_or_else(PoisonError::into_inner).push(set);
-        }
-        outcome
-    }
-
-    #[expect(unsafe_code, reason = "every step writes its results before a later one reads them")]
-    fn take(&self, context: &Context, sizes: &[usize]) -> Result<Vec<Storage>> {
-        let mut set = self.spare.lock().unwrap_or_else(PoisonError::into_inner).pop().unwrap_or_default();
+    /// Storage in `context` of at least each of `sizes`.
+    pub(super) fn take(&self, context: &Context, sizes: &[usize]) -> Result<Workspace<'_>> {
+        let mut link = self;
+        let mut set = loop {
+            match link.set.try_lock() {
+                Ok(set) => break set,
+                Err(TryLockError::Poisoned(set)) => break set.into_inner(),
+                Err(TryLockError::WouldBlock) => link = link.next.get_or_init(|| Box::new(Workspaces::new(self.limit))),
+            }
+        };
         let suits = |(storage, &bytes): (&Storage, &usize)| storage.size() >= bytes && storage.context() == context;
-        let kept = set.iter().zip(sizes).take_while(|&pair| suits(pair)).count();
-        if kept < sizes.len() {
-            // Sizes only grow, so that runs of different shapes settle on one set.
-            let before: Vec<_> = set.drain(kept..).map(|storage| storage.size()).collect();
-            for (place, &bytes) in sizes[kept..].iter().enumerate() {
-                // SAFETY: nothing reads a register before a step has written it.
-                set.push(unsafe { context.allocate(context, bytes.max(before.get(place).copied().unwrap_or(0))) }?);
+        let is_kept =
+            (set.len() >= sizes.len() && set.iter().zip(sizes).all(suits)) || self.grow(&mut set, context, sizes)?;
+        Ok(Workspace { set, is_kept })
+    }
+
+    /// Makes `set` suit `sizes`, and tells whether it is still small enough to keep. After an error it is empty.
+    #[inline(never)]
+    #[expect(unsafe_code, reason = "every step writes its results before a later one reads them")]
+    fn grow(&self, set: &mut Vec<Storage>, context: &Context, sizes: &[usize]) -> Result<bool> {
+        // Sizes only grow, so that runs of different shapes settle on one set.
+        let mut ample = SmallVec::<[usize; 16]>::from_slice(sizes);
+        for (place, storage) in set.drain(..).enumerate() {
+            match ample.get_mut(place) {
+                Some(bytes) => *bytes = storage.size().max(*bytes),
+                None => ample.push(storage.size()),
             }
         }
-        Ok(set)
+        let allocate = |sizes: &[usize]| {
+            // SAFETY: nothing reads a register before a step has written it.
+            sizes.iter().map(|&bytes| unsafe { context.allocate(context, bytes) }).collect::<Result<_>>()
+        };
+        *set = allocate(&ample).or_else(|_| allocate(sizes))?;
+        Ok(set.iter().map(Storage::size).sum::<usize>() <= self.limit)
+    }
+}
+
+impl Workspace<'_> {
+    #[inline(always)]
+    pub(super) fn storages(&self) -> &[Storage] {
+        &self.set
+    }
+}
+
+impl Drop for Workspace<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if !self.is_kept {
+            self.set.clear();
+        }
     }
 }

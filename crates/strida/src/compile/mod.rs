@@ -11,6 +11,7 @@
 //! call would, or one with the same bits.
 
 mod captures;
+mod cost;
 mod executable;
 mod fuse;
 mod kernel;

@@ -12,7 +12,7 @@ use super::products::{self, PackedWeights};
 use super::recorder::Recording;
 use super::tape::Origin;
 use super::types::{Tensors, gather};
-use super::{fuse, simplify};
+use super::{cost, fuse, simplify};
 use crate::buffer::cell::Cell;
 use crate::{Context, Tensor};
 
@@ -53,6 +53,7 @@ pub struct Trace<N> {
     updated: Vec<usize>,
     /// Whether it writes an argument or a capture.
     writes: bool,
+    prefers_plain: bool,
     own_bytes: usize,
     notes: N,
 }
@@ -80,8 +81,13 @@ impl<N> Trace<N> {
 
     #[inline(always)]
     pub(super) fn suits(&self, arguments: &[&Tensor]) -> bool {
-        let inputs = self.executable.inputs();
-        arguments.len() == self.arguments && inputs.iter().zip(arguments).all(|(input, tensor)| input.suits(tensor))
+        // A plain loop is always inlined, which is a tenth of a small kernel's time.
+        for (input, tensor) in self.executable.inputs().iter().zip(arguments) {
+            if !input.suits(tensor) {
+                return false;
+            }
+        }
+        arguments.len() == self.arguments
     }
 
     /// Whether the function writes memory that it also sees under another name, which a trace takes to be distinct.
@@ -141,7 +147,7 @@ impl<N> Traces<N> {
     /// `function` is called on traced tensors like them, perhaps twice.
     ///
     /// `None` means that the function should be called as plain code: when another trace is recording it, when it writes
-    /// memory that it sees twice, and when it has needed too many traces lately.
+    /// memory that it sees twice or a small part of a large array, and when it has needed too many traces lately.
     pub fn select<E: From<Error>>(
         &self,
         key: &[u64],
@@ -170,7 +176,7 @@ impl<N> Traces<N> {
             found => found,
         };
         Ok(match found {
-            Some(trace) if !(trace.writes && trace.writes_an_alias(arguments)?) => Some(trace),
+            Some(trace) if !(trace.writes && (trace.prefers_plain || trace.writes_an_alias(arguments)?)) => Some(trace),
             _ => None,
         })
     }
@@ -266,6 +272,8 @@ impl<N> Traces<N> {
         let mut traced = recording.finish(&outputs)?;
         drop(outputs);
         simplify::simplify(&mut traced);
+        let written = updated.len() + captures.written();
+        let prefers_plain = cost::prefers_plain(&traced, written);
         let mut fused = fuse::fuse(&traced, &home)?;
         drop(traced);
         products::improve(&mut fused, &home, &self.weights);
@@ -274,7 +282,8 @@ impl<N> Traces<N> {
         Ok(Trace {
             key: key.to_vec(),
             arguments,
-            writes: updated.len() + captures.written() > 0,
+            writes: written > 0,
+            prefers_plain,
             own_bytes: executable.own_bytes(),
             executable,
             captures,

@@ -62,7 +62,7 @@ fn buffer_shape(buffer: &Buffer) -> &[usize] {
 }
 
 fn buffer_size(buffer: &Buffer) -> usize {
-    buffer.layout().len() * buffer.dtype().size()
+    buffer.byte_len()
 }
 
 fn read_buffer(buffer: &Buffer) -> Result<Vec<u8>> {

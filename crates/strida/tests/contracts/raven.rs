@@ -39,12 +39,12 @@ fn dtype(t: &Buffer) -> DType {
 }
 
 fn context(t: &Buffer) -> Result<Context> {
-    Ok(t.read()?.context().clone())
+    t.context()
 }
 
 /// The storage from its start to the last element of `t`, which the view's offset and strides index.
 fn data(t: &Buffer) -> Result<Guard> {
-    t.view(|layout| Layout::contiguous("data", &[layout.end()]))?.acquire()
+    t.base()?.acquire()
 }
 
 fn op_buffer(context: &Context, dtype: DType, size_in_elements: usize) -> Result<Buffer> {

@@ -120,6 +120,13 @@ fn reading_a_traced_value_is_an_error_and_so_is_keeping_one() {
     for outcome in [&x + &kept, kept.copy(), kept.sum(..), other.call(&[&x]), kept.to_vec::<i32>().map(|_| x.clone())] {
         assert!(outcome.unwrap_err().to_string().contains("no values outside its function"));
     }
+    let buffer = Buffer::new(x.clone()).unwrap();
+    let elsewhere =
+        compile(|x: Tensor| std::thread::scope(|scope| scope.spawn(|| buffer.write(&x)).join().unwrap()).map(|()| x));
+    for outcome in [buffer.write(&kept), buffer.update(BinaryOp::Add, &kept), elsewhere.call(&[&x]).map(drop)] {
+        assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Trace);
+    }
+    assert_eq!(values(buffer.read()), [1, 2]);
 }
 
 #[test]
@@ -181,6 +188,26 @@ fn writes_to_a_captured_buffer_happen_once_in_each_call_that_succeeds() {
     assert!(function.call(&[&(&x * 0).unwrap()]).is_err());
     assert_eq!(results.into_iter().map(values).collect::<Vec<_>>(), [1, 2, 3, 4].map(|n| [n, 6 * n, 4 * n]));
     assert_eq!(values(log.read()), [4, 24, 16]);
+}
+
+#[test]
+fn a_small_write_never_copies_a_large_array() {
+    let (log, x) = (Buffer::new(Tensor::ones([1000, 100], DType::I32).unwrap()).unwrap(), Tensor::new([7]).unwrap());
+    let append = compile(|x: Tensor| log.slice(s![3])?.write(&x).map(|()| x));
+    append.call(&[&x]).unwrap();
+    append.call(&[&x]).unwrap();
+    let (_, profile) = strida::profile(|| append.call(&[&x]));
+    assert_eq!(profile.entries().iter().map(|entry| entry.bytes).sum::<usize>(), 404);
+    assert_eq!(log.read().sum(..).item::<i64>().unwrap(), 100_600);
+
+    let context = with_threads(1);
+    let spread = compile(|x: Tensor| {
+        let mut table = Tensor::zeros([100_000], DType::I32)?;
+        table.slice_assign(s![..2], x)?;
+        table.sum_as(.., DType::I32)
+    });
+    assert_eq!(context.scope(|| values(spread.call(&[&x.to_context(&context).unwrap()]))), [14]);
+    assert_eq!(context.memory_use().live, 0);
 }
 
 #[test]
