@@ -44,6 +44,14 @@ pub(crate) struct Part {
     pub(crate) depths: Range<usize>,
 }
 
+impl Part {
+    /// The block at `depths` whose `rows` and `columns` count from this part's first.
+    fn within(&self, rows: Range<usize>, columns: Range<usize>, depths: Range<usize>) -> Part {
+        let shift = |own: Range<usize>, by: usize| by + own.start..by + own.end;
+        Part { rows: shift(rows, self.rows.start), columns: shift(columns, self.columns.start), depths, ..*self }
+    }
+}
+
 /// One thread's scratch memory.
 pub(crate) struct Seat {
     number: usize,
@@ -124,13 +132,13 @@ impl Job<'_> {
     }
 
     /// What a task computes.
+    #[inline]
     fn part(&self, task: usize) -> Part {
         let Plan { shape, task: size, grid: [row_parts, column_parts, splits], .. } = *self.plan;
         // A thread's next task often needs the block of `b` that it holds, or with a packed `b` the same rows of `a`.
-        let (place, rest) = (task % (row_parts * column_parts), task / (row_parts * column_parts));
-        let (row, column) = match self.plan.passage {
-            None => (place % row_parts, place / row_parts),
-            Some(_) => (place / column_parts, place % column_parts),
+        let (row, column, rest) = match self.plan.passage {
+            None => (task % row_parts, task / row_parts % column_parts, task / row_parts / column_parts),
+            Some(_) => (task / column_parts % row_parts, task % column_parts, task / column_parts / row_parts),
         };
         let (rows, columns) = (piece(row, size.rows, shape.m), piece(column, size.columns, shape.n));
         let (split, index) = (rest % splits, rest / splits);
@@ -140,7 +148,7 @@ impl Job<'_> {
     unsafe fn run_task(&self, task: usize, seat: &mut Seat) {
         let part @ Part { index, split, rows, columns, .. } = &self.part(task);
         let (is_split, [a, b, out]) = (self.plan.partial_bytes > 0, self.matrices(*index));
-        let (a, out) = (a.from(rows.start, 0), out.from(rows.start, columns.start));
+        let (a, b, out) = (a.from(rows.start, 0), b.from(0, columns.start), out.from(rows.start, columns.start));
         let c = match self.plan.stage {
             Some(offset) => self.staggered_rows(seat, offset, columns.len()),
             None if is_split => self.partial(*index, *split).from(rows.start, columns.start),
@@ -153,7 +161,10 @@ impl Job<'_> {
             }
             match self.plan.passage {
                 Some(passage) => self.sum_panels(part, passage, a, c, seat),
-                None => self.sum_blocks(part, a, b.from(0, columns.start), c, seat),
+                None if self.finish.is_some() && self.plan.finishes_blocks() => {
+                    self.sum_blocks::<true>(part, a, b, c, seat)
+                }
+                None => self.sum_blocks::<false>(part, a, b, c, seat),
             }
             if self.plan.stage.is_some() {
                 self.write(rows.len(), columns.len(), c, out);
@@ -165,32 +176,38 @@ impl Job<'_> {
     }
 
     /// Sums a task's `part` into `c`. The matrices start at the part's first row and column.
-    unsafe fn sum_blocks(&self, part: &Part, a: Matrix, b: Matrix, c: Matrix, seat: &mut Seat) {
+    ///
+    /// Whether it `FINISHES` them is a constant, because even the untaken branch slows shallow blocks.
+    unsafe fn sum_blocks<const FINISHES: bool>(&self, part: &Part, a: Matrix, b: Matrix, c: Matrix, seat: &mut Seat) {
         let (block, continues) = (self.plan.block, self.add && part.split == 0);
-        let within = |whole: &Range<usize>, own: Range<usize>| whole.start + own.start..whole.start + own.end;
         // SAFETY: the blocks lie within the task, and the plan sized the seat's regions for them.
         unsafe {
             for depth in pieces(part.depths.clone(), block.depth) {
-                let finishes = self.finish.is_some() && depth.end == part.depths.end && self.plan.finishes_blocks();
                 for rows in pieces(0..part.rows.len(), block.rows) {
                     let a = self.block_of_a(a.from(rows.start, depth.start), rows.len(), depth.len(), seat);
                     for columns in pieces(0..part.columns.len(), block.columns) {
                         let b = self.block_of_b(b.from(depth.start, columns.start), depth.len(), columns.len(), seat);
                         let (c, add) =
                             (c.from(rows.start, columns.start), continues || depth.start > part.depths.start);
-                        if !finishes {
+                        if FINISHES && depth.end == part.depths.end {
+                            let block = part.within(rows.clone(), columns, depth.clone());
+                            self.multiply_in_bands(&block, a, b, c, add, seat);
+                        } else {
                             self.multiply([rows.len(), columns.len(), depth.len()], a, b, c, add);
-                            continue;
-                        }
-                        for band in pieces(0..rows.len(), BAND_STRIPS * self.kernels.strip_rows()) {
-                            let (a, c) = (a.from(band.start, 0), c.from(band.start, 0));
-                            self.multiply([band.len(), columns.len(), depth.len()], a, b, c, add);
-                            let rows = within(&part.rows, within(&rows, band));
-                            self.complete(seat, part.index, rows, within(&part.columns, columns.clone()));
                         }
                     }
                 }
             }
+        }
+    }
+
+    /// Multiplies a `block` that ends its sums, and completes it a few rows at a time.
+    unsafe fn multiply_in_bands(&self, block: &Part, a: Matrix, b: Panels, c: Matrix, add: bool, seat: &mut Seat) {
+        for rows in pieces(block.rows.clone(), BAND_STRIPS * self.kernels.strip_rows()) {
+            let [a, c] = [a, c].map(|matrix| matrix.from(rows.start - block.rows.start, 0));
+            // SAFETY: these rows are among the caller's.
+            unsafe { self.multiply([rows.len(), block.columns.len(), block.depths.len()], a, b, c, add) };
+            self.complete(seat, block.index, rows, block.columns.clone());
         }
     }
 
@@ -207,11 +224,11 @@ impl Job<'_> {
     }
 
     /// Hands over the part that is complete, and starts the `next`.
+    #[inline]
     fn finish(&self, seat: &mut Seat, next: [Range<usize>; 2]) {
+        let Some(finish) = self.finish else { return };
         let [rows, columns] = std::mem::replace(&mut seat.complete, next);
-        if let Some(finish) = self.finish
-            && !rows.is_empty()
-        {
+        if !rows.is_empty() {
             finish(seat.number, rows, columns);
         }
     }
@@ -223,6 +240,7 @@ impl Job<'_> {
     }
 
     /// A block of `a` that the kernel can read.
+    #[inline(always)]
     unsafe fn block_of_a(&self, a: Matrix, rows: usize, depth: usize, seat: &Seat) -> Matrix {
         let Some(offset) = self.plan.packed_a else { return a };
         let packed = self.staggered_rows(seat, offset, depth);
@@ -232,6 +250,7 @@ impl Job<'_> {
     }
 
     /// A block of `b` that the kernel can read.
+    #[inline(always)]
     unsafe fn block_of_b(&self, b: Matrix, depth: usize, columns: usize, seat: &mut Seat) -> Panels {
         let (plan, kernels) = (self.plan, self.kernels);
         let Some(offset) = plan.packed_b else { return Panels::of(b, plan.panel) };
@@ -254,6 +273,7 @@ impl Job<'_> {
     }
 
     /// Multiplies one block, and prefetches the operand that comes from furthest away.
+    #[inline(always)]
     unsafe fn multiply(&self, [rows, columns, depth]: [usize; 3], a: Matrix, b: Panels, c: Matrix, add: bool) {
         let kernels = if self.plan.reads_narrow { &self.kernels.narrow() } else { self.kernels };
         let strip = Strip::new(columns, depth, a, b, c, add);

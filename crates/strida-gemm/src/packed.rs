@@ -233,6 +233,7 @@ impl Job<'_> {
     /// # Safety
     ///
     /// As for [`Job::run`], and nothing else uses `c` or the seat.
+    #[inline(never)]
     pub(crate) unsafe fn sum_panels(&self, part: &Part, passage: Passage, a: Matrix, c: Matrix, seat: &mut Seat) {
         let (&Plan { shape: Shape { m, n, k, size, .. }, panel, block, .. }, kernels) = (self.plan, self.kernels);
         let legs = if self.plan.reads_narrow { kernels.narrow_legs } else { kernels.legs };

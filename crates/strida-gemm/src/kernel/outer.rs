@@ -123,6 +123,7 @@ unsafe fn tile<S: Simd, B: Convert<T>, T: Lane, const PARTS: usize, const ROWS: 
 }
 
 /// The sums of a tile of `ROWS` by `VECTORS` registers, and where they go.
+#[derive(Clone, Copy)]
 pub(super) struct Tile<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const VECTORS: usize> {
     simd: S,
     pub(super) sums: [[T::Vector<S>; VECTORS]; ROWS],
@@ -177,7 +178,7 @@ impl<S: Simd, T: Lane, const PARTS: usize, const ROWS: usize, const VECTORS: usi
 
     /// Writes the sums to `c`, or adds them to it.
     #[inline(always)]
-    pub(super) unsafe fn finish(&mut self, add: bool) {
+    pub(super) unsafe fn finish(mut self, add: bool) {
         if PARTS == 2 {
             for row in 0..ROWS / PARTS {
                 for v in 0..VECTORS {
