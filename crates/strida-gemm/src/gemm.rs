@@ -245,7 +245,7 @@ impl Gemm {
                 let (a, mut b) = (a.shifted(index as isize * steps[0]), b.shifted(index as isize * steps[1]));
                 let c = c.from(index * rows, 0);
                 if n == 1 && [a.across, b.down] == [size as isize; 2] {
-                    kernels.dots(1, Dots { rows, depth: k, a, b, c, add, ahead: 0 });
+                    kernels.dots(1, Dots { rows, depth: k, a, b, c, add, ahead: Some(0) });
                     continue;
                 }
                 if b.across != size as isize {

@@ -285,6 +285,7 @@ impl Job<'_> {
                     let evicts = columns == 1 && a.down % ALIAS_BYTES == 0;
                     let next_tile = rows >= DOT_ROWS && self.plan.packed_a.is_none() && !evicts;
                     let ahead = ALONG_ROW as isize + if next_tile { DOT_ROWS as isize * a.down } else { 0 };
+                    let ahead = (!self.plan.reads_cached_rows).then_some(ahead);
                     kernels.dots(columns, Dots { rows, depth, a, b: b.first, c, add, ahead });
                 }
                 // The strips cross the lines of `a`, so each prefetches its own part of the next block.

@@ -21,6 +21,12 @@ const NARROW_DEPTH: usize = 2048;
 const DOT_DEPTH: usize = 4096;
 /// The time to add up a vector's lanes, in steps of a dot product.
 const REDUCTION_STEPS: usize = 7;
+/// The vectors in a row from which it no longer matters that several rows would share the loads of the other operand.
+const LONG_ROW: usize = 16;
+/// A matrix up to this size is taken to be in the second-level caches when it multiplies a vector, as in an iteration.
+const CACHED_BYTES: usize = 1 << 20;
+/// How much less such a product counts for. It is quick, and sharing it also sends both vectors from core to core.
+const CACHED_DISCOUNT: usize = 4;
 /// What stays in the first-level cache. Packing a `b` that spans no more gains nothing.
 const RESIDENT_BYTES: usize = 32 << 10;
 /// Rows that lie a multiple of this apart compete for a few sets of the first-level cache.
@@ -180,6 +186,8 @@ pub(crate) struct Plan {
     pub(crate) shape: Shape,
     /// Whether the kernel converts the large operand as it reads it.
     pub(crate) reads_narrow: bool,
+    /// Whether this is a matrix times a vector, with rows that are long enough to take one at a time, and likely in cache.
+    pub(crate) reads_cached_rows: bool,
     /// Columns in a panel of the outer-product kernel.
     pub(crate) panel: usize,
     pub(crate) task: Extent,
@@ -235,7 +243,11 @@ impl Plan {
         };
         let stages = needs_stage && splits == 1;
 
-        let cost = shape.cost().saturating_mul(count);
+        let reads_cached_rows = method == Method::Dots
+            && n == 1
+            && k >= LONG_ROW * lanes
+            && (count * m).saturating_mul(k * shape.size) <= CACHED_BYTES;
+        let cost = shape.cost().saturating_mul(count) / if reads_cached_rows { CACHED_DISCOUNT } else { 1 };
         let threads = threads_for(cost, threads);
         let all_tasks = tasks_for(cost, threads);
         let wanted = all_tasks.div_ceil(count * splits);
@@ -261,6 +273,7 @@ impl Plan {
             transposed,
             shape,
             reads_narrow,
+            reads_cached_rows,
             panel,
             task,
             block,

@@ -25,12 +25,12 @@ impl Home {
         }
     }
 
-    fn claim(&self) -> Option<usize> {
-        let end = self.end.load(Relaxed);
-        if self.next.load(Relaxed) >= end {
+    /// Others look before they write, which would slow the owner's claims. The owner spares itself that trip.
+    fn claim(&self, is_owner: bool) -> Option<usize> {
+        if !is_owner && self.next.load(Relaxed) >= self.end.load(Relaxed) {
             return None;
         }
-        Some(self.next.fetch_add(1, Relaxed)).filter(|&chunk| chunk < end)
+        Some(self.next.fetch_add(1, Relaxed)).filter(|&chunk| chunk < self.end.load(Relaxed))
     }
 }
 
@@ -62,7 +62,7 @@ impl Iterator for Chunks<'_> {
         }
         while !self.left.is_empty() {
             let home = self.left.start.checked_sub(self.homes.len()).unwrap_or(self.left.start);
-            if let Some(chunk) = self.homes[home].claim() {
+            if let Some(chunk) = self.homes[home].claim(self.left.len() == self.homes.len()) {
                 return Some(chunk);
             }
             self.left.start += 1;

@@ -1,16 +1,18 @@
 //! The worker threads, and the gate through which they enter a job.
 //!
-//! The gate is one word: the job's number, whether it is open, and how many workers are inside. A worker reads the job
+//! The gate is one word: the job's number, whether it is open or a worker has panicked, and how many workers are inside. A worker reads the job
 //! only between entering an open gate and leaving it. The caller closes the gate, and returns only when it is empty.
 
 use std::any::Any;
 use std::cell::UnsafeCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
+
+use strida_simd::{CACHE_LINE, prefetch};
 
 use crate::chunks::{Chunks, Home};
 use crate::fork;
@@ -21,7 +23,8 @@ type Panic = Box<dyn Any + Send>;
 const INSIDE: u64 = 0xffff;
 const OPEN: u64 = 1 << 16;
 const QUIT: u64 = 1 << 17;
-const NEXT_JOB: u64 = 1 << 18;
+const PANICKED: u64 = 1 << 18;
+const NEXT_JOB: u64 = 1 << 19;
 
 /// How long an idle worker stays awake. Longer bridges more serial code between jobs; shorter wastes less power.
 const STAY_AWAKE: Duration = Duration::from_micros(500);
@@ -29,6 +32,8 @@ const STAY_AWAKE: Duration = Duration::from_micros(500);
 const AWAIT_STRAGGLER: Duration = Duration::from_micros(300);
 /// Polls between offers of the core to other threads. Fewer are politer; more react sooner.
 const POLLS_PER_YIELD: usize = 200;
+/// The cache lines on each side of a job's closure that are fetched with it, since what it borrows is mostly there.
+const NEAR_CLOSURE: isize = 2;
 
 struct Job {
     /// Borrowed from the caller's stack, for as long as the gate is open or occupied.
@@ -36,9 +41,13 @@ struct Job {
     seats: usize,
 }
 
+/// The first three fields share a cache line.
+#[repr(C, align(128))]
 struct Shared {
     gate: AtomicU64,
     job: UnsafeCell<Option<Job>>,
+    /// The address of the job's closure, which may be prefetched from outside the gate.
+    closure: AtomicPtr<u8>,
     homes: Box<[Home]>,
     asleep: Box<[AtomicBool]>,
     /// The number of [`Warm`] guards.
@@ -65,6 +74,7 @@ impl Crew {
         let shared = Arc::new(Shared {
             gate: AtomicU64::new(0),
             job: UnsafeCell::new(None),
+            closure: AtomicPtr::default(),
             homes: (0..threads).map(|_| Home::default()).collect(),
             asleep: (0..threads).map(|_| AtomicBool::new(false)).collect(),
             warm: AtomicUsize::new(0),
@@ -105,6 +115,7 @@ impl Crew {
         // returns, even after a panic, so the borrow outlives its use.
         unsafe {
             let work = std::mem::transmute::<*const Work<'_>, *const Work<'static>>(work);
+            shared.closure.store(work.cast_mut().cast(), Relaxed);
             *shared.job.get() = Some(Job { work, seats });
         }
         shared.gate.fetch_add(NEXT_JOB | OPEN, SeqCst);
@@ -116,6 +127,11 @@ impl Crew {
         while !poll(AWAIT_STRAGGLER, || shared.gate.load(Acquire) & INSIDE == 0) {
             thread::sleep(Duration::from_micros(20));
         }
+        // The gate is only read here: a write would take its cache line from the workers once more.
+        if shared.gate.load(Relaxed) & PANICKED == 0 {
+            return outcome;
+        }
+        shared.gate.fetch_and(!PANICKED, Relaxed);
         let theirs = shared.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
         outcome.and(theirs.map_or(Ok(()), Err))
     }
@@ -156,6 +172,11 @@ impl Shared {
                 }
                 self.asleep[seat].store(false, Relaxed);
             }
+            // Each line that the caller has written takes as long to arrive as a small job does, so they travel together.
+            prefetch(&raw const self.homes[seat]);
+            let closure = self.closure.load(Relaxed);
+            (-NEAR_CLOSURE..=NEAR_CLOSURE)
+                .for_each(|line| prefetch(closure.wrapping_offset(line * CACHE_LINE as isize)));
             let entry = self.gate.fetch_update(Acquire, Relaxed, |gate| (gate & OPEN != 0).then_some(gate + 1));
             let (Ok(gate) | Err(gate)) = entry;
             if gate & QUIT != 0 {
@@ -179,6 +200,7 @@ impl Shared {
             catch_unwind(AssertUnwindSafe(|| work(seat, Chunks::shared(&self.homes[..job.seats], seat))))
         {
             *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(panic);
+            self.gate.fetch_or(PANICKED, Relaxed);
         }
     }
 }

@@ -3,7 +3,7 @@
 //! Both start from the plan of the plain product, so that they sum in its order. Only one that goes to the GEMM whole
 //! has either.
 
-use strida_core::op::{Op, Product};
+use strida_core::op::{Op, Pack, Product};
 use strida_core::{DType, Result, Spec};
 use strida_gemm::{Axis, Packing};
 use strida_threads::SharedPtr;
@@ -11,7 +11,7 @@ use strida_threads::SharedPtr;
 use super::epilogue::Finisher;
 use super::problem::Problem;
 use super::{Choice, Whole, choose};
-use crate::task::{Job, Scratch, Task};
+use crate::task::{Job, Scratch, Task, no_kernel};
 
 /// The threads for which an epilogue is compared with a pass of its own. With few, the length of its rows decides. With
 /// many, what matters is that it keeps as many of them busy.
@@ -31,12 +31,13 @@ pub(crate) fn overrides(op: &Product, inputs: &[Spec<'_>]) -> bool {
         && passes(MANY_THREADS, &|finisher| finisher.is_shared(MANY_THREADS))
 }
 
-pub(crate) fn pack(right: Spec<'_>, threads: usize) -> Box<dyn Task> {
-    Box::new(packing(right, threads).expect("the backend gave a size for the packed form"))
+pub(crate) fn pack(op: Pack, right: Spec<'_>, threads: usize) -> Result<Box<dyn Task>> {
+    let packing = packing(right, threads).filter(|packing| packing.bytes() == op.bytes);
+    Ok(Box::new(packing.ok_or_else(|| no_kernel("pack", right))?))
 }
 
-pub(crate) fn plan(op: &Product, inputs: &[Spec<'_>], _: Spec<'_>, threads: usize) -> Box<dyn Task> {
-    Box::new(Compiled::new(op, inputs, threads).expect("the backend overrides the product"))
+pub(crate) fn plan(op: &Product, inputs: &[Spec<'_>], threads: usize) -> Result<Box<dyn Task>> {
+    Ok(Box::new(Compiled::new(op, inputs, threads).ok_or_else(|| no_kernel("matmul", inputs[0]))?))
 }
 
 /// The packing of `right`, if it is one matrix that repeats no row or column.

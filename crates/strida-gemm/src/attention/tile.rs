@@ -211,7 +211,7 @@ impl<'a> Tile<'a> {
         unsafe {
             for keys in pieces(0..scores.keys, if tiling.stages[0] { NARROW_STEP_KEYS } else { scores.keys }) {
                 let (a, c) = (rows(K, &keys), scores.values.from(keys.start, 0));
-                let ahead = 2 * DOT_ROWS as isize * a.down;
+                let ahead = Some(2 * DOT_ROWS as isize * a.down);
                 kernels.dots(self.columns, Dots { rows: keys.len(), depth, a, b: q, c, add: false, ahead });
             }
             (softmax.narrow)(running, scores);

@@ -33,8 +33,9 @@ pub(crate) struct Dots {
     pub(crate) c: Matrix,
     /// Whether to add to `c`, instead of replacing it.
     pub(crate) add: bool,
-    /// How many bytes beyond each load from `a` to prefetch.
-    pub(crate) ahead: isize,
+    /// How many bytes beyond each load from `a` to prefetch. `None` says that `a` is in the second-level cache, which is
+    /// fastest read as one stream. One real column is then summed as the rows left over from the tiles are.
+    pub(crate) ahead: Option<isize>,
 }
 
 /// Computes `COLUMNS / PARTS` columns, whose elements have `PARTS` lanes. Those of `a` are stored as `A`.
@@ -45,13 +46,19 @@ pub(crate) struct Dots {
 pub(crate) unsafe fn dots<A: Convert<T>, T: Lane, const PARTS: usize, const COLUMNS: usize>(dots: &Dots) {
     // SAFETY: each tile lies within the rows that the caller vouches for.
     dispatch!(simd => unsafe {
-        let mut row = 0;
+        if COLUMNS == 1 && dots.ahead.is_none() {
+            for row in 0..dots.rows {
+                tile::<_, A, T, PARTS, 1, COLUMNS, DOT_ROWS>(simd, dots, row, None);
+            }
+            return;
+        }
+        let (mut row, ahead) = (0, Some(dots.ahead.unwrap_or(0)));
         while row + DOT_ROWS <= dots.rows {
-            tile::<_, A, T, PARTS, DOT_ROWS, COLUMNS, 1>(simd, dots, row);
+            tile::<_, A, T, PARTS, DOT_ROWS, COLUMNS, 1>(simd, dots, row, ahead);
             row += DOT_ROWS;
         }
         while row < dots.rows {
-            tile::<_, A, T, PARTS, 1, COLUMNS, DOT_ROWS>(simd, dots, row);
+            tile::<_, A, T, PARTS, 1, COLUMNS, DOT_ROWS>(simd, dots, row, ahead);
             row += 1;
         }
     })
@@ -71,6 +78,7 @@ unsafe fn tile<
     simd: S,
     dots: &Dots,
     first_row: usize,
+    ahead: Option<isize>,
 ) {
     let (lanes, depth) = (T::Vector::<S>::LEN, dots.depth * PARTS);
     let a = dots.a.from(first_row, 0);
@@ -80,12 +88,12 @@ unsafe fn tile<
     unsafe {
         while at + CHAINS * lanes <= depth {
             for chain in 0..CHAINS {
-                step::<S, A, T, PARTS, ROWS, COLUMNS>(simd, dots, a, at, None, &mut sums[chain]);
+                step::<S, A, T, PARTS, ROWS, COLUMNS>(simd, dots, a, ahead, at, None, &mut sums[chain]);
                 at += lanes;
             }
         }
         while at < depth {
-            step::<S, A, T, PARTS, ROWS, COLUMNS>(simd, dots, a, at, Some(lanes.min(depth - at)), &mut sums[0]);
+            step::<S, A, T, PARTS, ROWS, COLUMNS>(simd, dots, a, ahead, at, Some(lanes.min(depth - at)), &mut sums[0]);
             at += lanes;
         }
         for row in 0..ROWS {
@@ -107,6 +115,7 @@ unsafe fn step<S: Simd, A: Convert<T>, T: Lane, const PARTS: usize, const ROWS: 
     simd: S,
     dots: &Dots,
     a: Matrix,
+    ahead: Option<isize>,
     at: usize,
     count: Option<usize>,
     sums: &mut [[T::Vector<S>; COLUMNS]; ROWS],
@@ -125,7 +134,9 @@ unsafe fn step<S: Simd, A: Convert<T>, T: Lane, const PARTS: usize, const ROWS: 
         }
         for row in 0..ROWS {
             let from = a.at::<A>(row, 0).add(at);
-            prefetch(from.wrapping_byte_offset(dots.ahead));
+            if let Some(ahead) = ahead {
+                prefetch(from.wrapping_byte_offset(ahead));
+            }
             let vector = load_as::<S, A, T>(simd, from, count);
             for column in 0..COLUMNS {
                 sums[row][column] = T::mul_add(vector, factors[column], sums[row][column]);

@@ -9,6 +9,18 @@ use crate::{assert_close, run};
 static MODEL: LazyLock<Bert> = LazyLock::new(|| Bert::load(&Files::open(Bert::DEFAULT).unwrap()).unwrap());
 
 #[test]
+fn the_compiled_model_has_the_same_bits() -> Result<()> {
+    let owned = Bert::load(&Files::open(Bert::DEFAULT)?.unmapped())?;
+    let compiled = strida::compile(|[tokens, mask]: [Tensor; 2]| owned.forward(&tokens, &mask));
+    for [sentences, length] in [[1, 5], [1, 16], [3, 41]] {
+        let tokens = Tensor::arange(2000, 2000 + sentences * length, 1, DType::U32).reshape([sentences, length])?;
+        let mask = tokens.remainder(7).not_equal(0)?;
+        assert_eq!(compiled.call(&[&tokens, &mask]).to_vec::<f32>()?, MODEL.forward(&tokens, &mask).to_vec::<f32>()?);
+    }
+    Ok(())
+}
+
+#[test]
 fn embeddings_match_pytorch_alone_and_padded() -> Result<()> {
     // This one is cut to 256 tokens, and the others are padded to that.
     let long = (0..400).map(|number| number.to_string()).collect::<Vec<_>>().join(" ");

@@ -302,7 +302,8 @@ impl Buffer {
 
     /// The view of `shape`, in which one length may be −1; or `None` if strides cannot express it.
     pub fn reshape<L: Length>(&self, shape: impl AsRef<[L]>) -> Result<Option<Buffer>> {
-        let shape = resolve_shape(&signed(shape.as_ref()), self.layout.len()).map_err(|error| error.with([self.spec()]))?;
+        let shape =
+            resolve_shape(&signed(shape.as_ref()), self.layout.len()).map_err(|error| error.with([self.spec()]))?;
         self.layout.reshape(&shape).map(|layout| self.view(|_| Ok(layout))).transpose()
     }
 

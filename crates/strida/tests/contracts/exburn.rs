@@ -46,7 +46,7 @@ computed! {
 }
 
 fn or_all(axes: Option<&[usize]>) -> Axes {
-    axes.map_or((..).into(), |axes| signed(axes)[..].into())
+    axes.map_or((..).into(), |axes| signed(axes).into())
 }
 
 fn to_nx(x: &Buffer) -> Result<Nx> {

@@ -42,7 +42,7 @@ fn context(t: &Buffer) -> Result<Context> {
     t.context()
 }
 
-/// The storage from its start to the last element of `t`, which the view's offset and strides index.
+/// All the storage, which the view's offset and strides index.
 fn data(t: &Buffer) -> Result<Guard> {
     t.base()?.acquire()
 }
@@ -123,7 +123,7 @@ computed! {
 }
 
 fn reduced(axes: &[usize], keep: bool) -> Axes {
-    if keep { keepdims(&signed(axes)[..]) } else { signed(axes)[..].into() }
+    if keep { keepdims(signed(axes)) } else { signed(axes).into() }
 }
 
 fn unscaled(axes: &[usize]) -> Over {

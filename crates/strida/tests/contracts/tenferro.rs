@@ -110,19 +110,19 @@ impl Backend {
     }
 
     fn reduce_sum(&self, x: &Tensor, axes: &[usize]) -> Result<Tensor> {
-        x.sum(&signed(axes)[..])
+        x.sum(signed(axes))
     }
 
     fn reduce_prod(&self, x: &Tensor, axes: &[usize]) -> Result<Tensor> {
-        x.prod(&signed(axes)[..])
+        x.prod(signed(axes))
     }
 
     fn reduce_max(&self, x: &Tensor, axes: &[usize]) -> Result<Tensor> {
-        x.max(&signed(axes)[..])
+        x.max(signed(axes))
     }
 
     fn reduce_min(&self, x: &Tensor, axes: &[usize]) -> Result<Tensor> {
-        x.min(&signed(axes)[..])
+        x.min(signed(axes))
     }
 
     fn dot_general(&self, x: &Tensor, y: &Tensor, config: &DotGeneralConfig) -> Result<Tensor> {
