@@ -1,8 +1,10 @@
 """`compile` gives what plain code gives, to the bit, and `profile` shows what ran."""
 
 import collections
+import functools
 import gc
 import threading
+import types
 import weakref
 
 import numpy as np
@@ -43,6 +45,9 @@ def stencil(x, w):
     y[1:-1] = x[2:] - x[:-2]
     y[0] += w[0]
     y[y < 0] = 0
+    y[x[:, 0] > 1] = 2
+    y[1:, x[0] > 1] = sd.max(w)
+    y[..., x[1] > 1, None] = 3
     y[sd.argmax(x[:3], axis=1) % len(x)] = w[1]
     y[1:] = y[:-1]
     return y / sd.max(y)
@@ -105,7 +110,7 @@ def test_reading_a_traced_array_is_a_clear_error(use):
 
 
 def test_other_mistakes_are_clear_errors():
-    x, kept, loop = sd.ones(2), [], []
+    x, loop = sd.ones(2), []
     loop.append(loop)
     with pytest.raises(TypeError, match="expected a function"):
         sd.compile(3)
@@ -117,9 +122,8 @@ def test_other_mistakes_are_clear_errors():
         sd.compile(lambda x: x)(loop)
     with pytest.raises(ValueError, match="matmul: inner sizes differ"):
         sd.compile(lambda x: x @ sd.ones(3))(x)
-    sd.compile(kept.append)(x)
-    with pytest.raises(TypeError, match="no values outside its function"):
-        kept[0] + 1
+    with pytest.raises(sd.linalg.LinAlgError, match=r"solve: the matrix is singular: f64\[2, 2\], f64\[2\]"):
+        sd.compile(lambda x: sd.linalg.solve(sd.ones((2, 2)), x))(x)
 
 
 def test_a_captured_array_is_read_afresh():
@@ -156,7 +160,8 @@ def test_a_variable_that_is_bound_anew_is_read_afresh(monkeypatch):
 
 @pytest.mark.parametrize("make", [lambda x: sd.asarray(x, copy=True), sd.asarray])
 @pytest.mark.parametrize("size", [4, 40_000])
-def test_writes_reach_arguments_and_captured_arrays(make, size):
+@pytest.mark.parametrize("extra", [1, 200])
+def test_writes_reach_arguments_and_captured_arrays(make, size, extra):
     def run(wrap):
         state, a, b = (make(np.arange(size, dtype=np.float32) * scale) for scale in (1, 2, 3))
 
@@ -166,7 +171,7 @@ def test_writes_reach_arguments_and_captured_arrays(make, size):
             y[...] = before
             x += 1
             state[::2] += x[0]
-            return state + y
+            return functools.reduce(sd.add, [y] * extra, state)
 
         step, results = wrap(step), []
         for arguments in [(a, b), (a, b), (b[::-1], a), (a, a), (a, a[::-1]), (state, b), (a, b)]:
@@ -177,13 +182,110 @@ def test_writes_reach_arguments_and_captured_arrays(make, size):
         assert_same(got, expected)
 
 
-def test_results_are_the_callers_own():
-    compiled, x = sd.compile(lambda x: (x, sd.zeros(2), x + 1, x + 1)), sd.zeros(2)
-    for _ in range(2):
-        results = compiled(x)
-        for result in results:
-            result += 5
-        assert [result.tolist() for result in (x, *results)] == [[value] * 2 for value in (0, 5, 5, 6, 6)]
+def test_results_share_memory_as_plain_ones_do():
+    def run(wrap):
+        table, x = sd.zeros(3), sd.zeros(8)[4:]
+
+        def function(x):
+            y = x + 1
+            return x[::-2], table[1:], sd.zeros(2), y[1:], y, x + 1
+
+        function, seen = wrap(function), []
+        for _ in range(3):
+            results = function(x)
+            for index, result in enumerate(results):
+                result += 10**index
+            seen.append([array.tolist() for array in (x, table, *results)])
+        return seen
+
+    assert run(sd.compile) == run(lambda function: function)
+
+
+def in_place(state, x):
+    if not state:
+        state["total"] = sd.zeros(2)
+    state["total"] += x
+    return state["total"] * 1
+
+
+def rebinding(state, x):
+    state["total"] = state.get("total", 0) + x
+    return state["total"] * 1
+
+
+def remembering(state, x):
+    previous, state["previous"] = state.get("previous", x), x
+    return x - previous
+
+
+def drawing(state, x):
+    state["key"], key = sd.random.split(state.get("key", sd.random.key(0)))
+    return x + sd.random.normal(key, (2,))
+
+
+@pytest.mark.parametrize("step", [in_place, rebinding, remembering, drawing])
+def test_state_that_a_function_makes_for_itself_moves_on(step):
+    def run(wrap):
+        function = wrap(functools.partial(step, {}))
+        return [function(draw(2, seed=seed)).tolist() for seed in range(5)]
+
+    assert run(sd.compile) == run(lambda function: function)
+
+
+def test_a_table_that_is_built_once_does_not_stop_replays():
+    tables = {}
+
+    def function(x):
+        if not tables:
+            tables["squares"] = sd.arange(3) ** 2
+        return x + tables["squares"]
+
+    compiled, runs = counted(function)
+    assert [compiled(sd.asarray(step)).tolist() for step in range(5)][-1] == [4, 5, 8]
+    assert len(runs) == 2
+
+
+def test_arrays_and_settings_that_are_replaced_anywhere_are_read_afresh():
+    class Layer:
+        def __init__(self, weight):
+            self.weight, self.notes = weight, []
+
+        def __call__(self, x):
+            return x * self.weight * (2 if settings.double else 1)
+
+    settings, flat = types.SimpleNamespace(double=False), sd.arange(4.0)
+    model = {"layers": [Layer(flat[:2]), Layer(np.ones(2))]}
+
+    def function(x):
+        return functools.reduce(lambda x, layer: layer(x), model["layers"], x)
+
+    (compiled, runs), x, layers = counted(sd.compile(function)), sd.ones(2), model["layers"]
+    changes = [
+        lambda: setattr(layers[0], "weight", flat[2:]),
+        lambda: setattr(layers[1], "weight", np.full(2, 5.0)),
+        lambda: setattr(settings, "double", True),
+        lambda: layers.append(Layer(flat[::2])),
+        lambda: layers[0].notes.append(flat),
+    ]
+    for change in changes:
+        assert_same(compiled(x), function(x))
+        change()
+    assert_same(compiled(x), function(x))
+    assert len(runs) == len(changes)
+
+
+def test_a_count_of_traces_does_not_cause_more():
+    count = 0
+
+    @sd.compile
+    def function(x):
+        nonlocal count
+        count += 1
+        return x + 1
+
+    for size in [1, 2, 1, 2, 1]:
+        function(sd.ones(size))
+    assert count == 2
 
 
 def test_a_compiled_method_keeps_its_name_and_can_be_collected():
@@ -200,6 +302,12 @@ def test_a_compiled_method_keeps_its_name_and_can_be_collected():
     assert [int(Layer(scale).bound(sd.asarray(3))) for scale in (1, 2)] == [3, 6]
     assert int(Layer(4).forward(sd.asarray(3))) == 12
     assert (Layer.forward.__name__, Layer.forward.__doc__) == ("forward", "Scales.")
+    layer = Layer(5)
+    layer.forward(sd.asarray(3))
+    seen = weakref.ref(layer)
+    del layer
+    gc.collect()
+    assert seen() is None
     seen = weakref.ref(Layer)
     del Layer
     gc.collect()

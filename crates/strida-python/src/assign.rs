@@ -43,8 +43,7 @@ impl Array {
         self.change(py, value, |value| self.0.write_back(operation, value))
     }
 
-    /// Calls `write` with `value`, and without the GIL if that is a large job.
-    pub(crate) fn change<T: AsArg + Send>(
+    fn change<T: AsArg + Send>(
         &self,
         py: Python<'_>,
         value: T,

@@ -1,7 +1,7 @@
 //! Elementwise operations: promotion, the checks that depend on values, and the methods that the table generates.
 
 use strida_core::op::{BinaryOp, Domain, ElementOp, UnaryOp, Yield};
-use strida_core::{Constant, DType, Error, ErrorKind, Kind, Result, Scalar, error};
+use strida_core::{Constant, DType, Error, Kind, Result, Scalar, error};
 
 use crate::arg::{Term, blame};
 use crate::defer::step;
@@ -140,7 +140,7 @@ fn promote_and_combine(op: BinaryOp, x: Arg<'_>, y: Arg<'_>) -> Result<Tensor> {
         if let Some(comparison) = compare_out_of_range(op, x, y) {
             return comparison;
         }
-        check_integer_operand(op, x, y)?;
+        check_integer_operand(op, y)?;
     }
     step(ElementOp::Binary(op), &[x.to_term(dtype, name, &mut None)?, y.to_term(dtype, name, &mut None)?])
 }
@@ -190,19 +190,17 @@ fn compare_out_of_range(op: BinaryOp, x: Arg<'_>, y: Arg<'_>) -> Option<Result<T
 
 /// Refuses an integer divisor of zero and a negative integer exponent.
 #[inline]
-fn check_integer_operand(op: BinaryOp, x: Arg<'_>, y: Arg<'_>) -> Result<()> {
+fn check_integer_operand(op: BinaryOp, y: Arg<'_>) -> Result<()> {
     use BinaryOp::{FloorDivide, Fmod, Pow, Remainder, TruncDivide};
-    let (is_wrong, comparison, kind, problem): (fn(f64) -> bool, _, _, _) = match op {
-        FloorDivide | Remainder | TruncDivide | Fmod => {
-            (|y| y == 0.0, BinaryOp::Equal, ErrorKind::ZeroDivision, "an integer divisor is zero")
-        }
-        Pow => (|y| y < 0.0, BinaryOp::Less, ErrorKind::Value, "an integer exponent is negative"),
-        _ => return Ok(()),
+    let finds = |test: fn(f64) -> bool, comparison| match y {
+        Arg::Scalar(scalar) => Ok(test(scalar.to_f64())),
+        Arg::Tensor(tensor) => binary(comparison, tensor.unbroadcast(), 0)?.any_unusual(),
     };
-    let refusal = || Error::new(kind, op.name(), problem);
-    match y {
-        Arg::Scalar(scalar) if is_wrong(scalar.to_f64()) => Err(refusal()),
-        Arg::Scalar(_) => Ok(()),
-        Arg::Tensor(tensor) => binary(comparison, tensor.unbroadcast(), 0)?.refuse_any(|| blame(refusal(), &[x, y])),
+    match op {
+        FloorDivide | Remainder | TruncDivide | Fmod if finds(|y| y == 0.0, BinaryOp::Equal)? => {
+            Err(error!(ZeroDivision, op.name(), "an integer divisor is zero"))
+        }
+        Pow if finds(|y| y < 0.0, BinaryOp::Less)? => Err(error!(Value, op.name(), "an integer exponent is negative")),
+        _ => Ok(()),
     }
 }

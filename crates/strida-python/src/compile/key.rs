@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyFloat, PyInt, PyString};
+use pyo3::types::{PyDict, PyFloat, PyInt, PyString, PyWeakrefReference};
 
 use super::tree::{Tree, is_number};
 use crate::error::{Result, refuse, type_name};
@@ -56,9 +56,19 @@ fn identify(object: &Bound<'_, PyAny>, objects: &Bound<'_, PyDict>) -> Result<(T
         let name = type_name(object);
         refuse!(DType, "compile", "expected arrays and hashable values in tuples, lists and dicts, not {name}");
     }
-    // Equality would confuse the two zeros, and never find a NaN again.
-    let is_simple = object.is_none() || object.is_exact_instance_of::<PyString>();
-    let identity = if !is_simple && is_number(object)? { object.repr()?.into_any() } else { object.clone() };
+    let identity = if object.is_none() || object.is_exact_instance_of::<PyString>() {
+        object.clone()
+    } else if is_number(object)? {
+        // Equality would confuse the two zeros, and never find a NaN again.
+        object.repr()?.into_any()
+    } else {
+        // A weak reference stands for its object while that lives, and does not keep a model alive.
+        let is_identity = object.get_type().getattr("__eq__")?.is(object.py().get_type::<PyAny>().getattr("__eq__")?);
+        is_identity
+            .then(|| PyWeakrefReference::new(object).ok())
+            .flatten()
+            .map_or_else(|| object.clone(), Bound::into_any)
+    };
     let entry = (object.get_type(), identity).into_pyobject(object.py())?;
     if let Some(number) = objects.get_item(&entry)? {
         return Ok((Tag::Object, number.extract()?));

@@ -1,36 +1,38 @@
-//! `strida.compile`: takes the arrays out of a call, and leaves the rest to the engine's [`Traces`].
+//! `strida.compile`: takes the arrays out of a call, and leaves the rest to the engine's [`BufferTraces`].
 
 mod key;
-mod names;
+mod state;
 mod tree;
 
 use std::borrow::Borrow;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
 use smallvec::SmallVec;
-use strida::traces::{Traced, Traces};
-use strida::{Buffer, Tensor};
+use strida::{Buffer, BufferTraces};
 
-use self::names::Names;
+use self::state::Watch;
 use self::tree::Tree;
 use crate::array::Array;
-use crate::error::{Result, refuse, type_name};
+use crate::error::{Error, Result, refuse, type_name};
 use crate::gil::Work;
-use crate::{add_functions, object, tuple};
+use crate::{add_functions, object};
 
 /// A function that is traced when it meets new shapes, and otherwise replayed. `compile` makes one.
 #[pyclass(frozen, dict, weakref, module = "strida")]
 struct Compiled {
     function: Py<PyAny>,
-    /// Each with the tree of its results.
-    traces: Traces<Tree>,
+    traces: BufferTraces<Notes>,
     /// See [`key::describe`].
     objects: Py<PyDict>,
-    /// Nothing that is done under this lock runs Python code.
-    names: Mutex<Names>,
+}
+
+/// What a trace needs from Python.
+struct Notes {
+    results: Tree,
+    /// Each is for one of a call's [roots](Call::roots).
+    watches: Vec<(usize, Watch)>,
 }
 
 /// Makes `function` faster to call again, with the same results to the bit.
@@ -38,19 +40,14 @@ struct Compiled {
 /// Arguments and results are arrays and plain values, in any nesting of tuples, lists and dicts. The first call with each
 /// set of dtypes, layouts and plain values runs `function` on arrays that have no values, and later ones replay what it
 /// did to them. So it cannot branch on an argument's values, and its effects on anything but arrays, such as printing,
-/// happen only when it is traced. Arrays that it captures are read as they are at each call.
+/// do not happen at each call. Arrays that it captures are read as they are at each call.
 #[pyfunction(signature = (function, /))]
 fn compile<'py>(function: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
     if !function.is_callable() {
         refuse!(DType, "compile", "expected a function, not {}", type_name(function));
     }
-    let (py, names) = (function.py(), Mutex::default());
-    let compiled = Compiled {
-        function: function.clone().unbind(),
-        traces: Traces::default(),
-        objects: PyDict::new(py).unbind(),
-        names,
-    };
+    let (py, traces) = (function.py(), BufferTraces::default());
+    let compiled = Compiled { function: function.clone().unbind(), traces, objects: PyDict::new(py).unbind() };
     Ok(py.import("functools")?.call_method1("update_wrapper", (compiled, function))?)
 }
 
@@ -63,9 +60,6 @@ impl Compiled {
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> Result<Bound<'py, PyAny>> {
         let py = args.py();
-        if !self.names().hold(py) {
-            self.traces.clear();
-        }
         // A call of arrays alone, as most are, has an empty key and needs no tree.
         let is_flat = kwargs.is_none() && args.as_slice().iter().all(|arg| arg.is_exact_instance_of::<Array>());
         if is_flat {
@@ -97,8 +91,7 @@ impl Compiled {
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
         visit.call(&self.function)?;
-        visit.call(&self.objects)?;
-        self.names.try_lock().map_or(Ok(()), |names| names.traverse(&visit))
+        visit.call(&self.objects)
     }
 }
 
@@ -112,52 +105,53 @@ impl Compiled {
         arrays: impl Iterator<Item = &'a Bound<'py, Array>> + Clone,
         call: impl Fn() -> Result<C>,
     ) -> Result<Bound<'py, PyAny>> {
-        let mut tensors = SmallVec::<[_; 8]>::new();
-        arrays.clone().for_each(|array| tensors.push(array.get().read()));
-        let arguments: SmallVec<[_; 8]> = tensors.iter().collect();
-        let trace = self.traces.select(key, &arguments, |traced| self.trace(py, call()?.borrow(), traced))?;
-        let work = Work::reading_all(&tensors);
-        // Snapshots are dropped before any write, which they would turn into a copy.
-        let Some(trace) = trace else {
-            drop(arguments);
-            drop(tensors);
-            return call()?.borrow().make(self.function.bind(py), arrays.map(|array| array.clone().unbind()));
+        let (function, mut snapshots) = (self.function.bind(py), SmallVec::new());
+        arrays.clone().for_each(|array| snapshots.push(array.get().read()));
+        let hold = |Notes { watches, .. }: &Notes| {
+            watches.iter().all(|(root, watch)| match root {
+                0 => watch.holds(function),
+                _ => call().is_ok_and(|call| watch.holds(&call.borrow().roots(function)[*root])),
+            })
         };
-        let work = work.max(Work(trace.work()));
-        if let (Tree::Array, []) = (trace.notes(), trace.updated()) {
-            return Ok(Array::compute(py, work, || self.traces.run(&trace, &arguments))?.into_bound(py).into_any());
+        let replay = self.traces.select(key, &snapshots, hold, |traced| trace(function, call()?.borrow(), traced))?;
+        if let Some(replay) = replay {
+            let work = Work(replay.work()).max(Work::reading_all(&snapshots));
+            let error = if replay.is_simple() && matches!(replay.notes().results, Tree::Array) {
+                match Array::compute(py, work, || replay.run_simple(&snapshots)) {
+                    Err(Error::Engine(error)) => error,
+                    result => return Ok(result?.into_bound(py).into_any()),
+                }
+            } else {
+                let buffers: SmallVec<[&Buffer; 8]> = arrays.clone().map(|array| &array.get().0).collect();
+                match work.run(py, || replay.run(&buffers, &mut snapshots)) {
+                    Ok(results) => {
+                        let results = results?.into_iter().map(|buffer| object::new(py, buffer));
+                        return replay
+                            .notes()
+                            .results
+                            .build(py, &mut results.collect::<Result<SmallVec<[_; 8]>>>()?.into_iter());
+                    }
+                    Err(error) => error,
+                }
+            };
+            replay.abandon(&error);
         }
-        let mut results: Vec<_> = work.run(py, || self.traces.run(&trace, &arguments))?;
-        drop(arguments);
-        drop(tensors);
-        let (arrays, updates) = (arrays.collect::<SmallVec<[_; 8]>>(), results.len() - trace.updated().len());
-        for (&index, value) in trace.updated().iter().zip(results.drain(updates..)) {
-            let array = arrays[index].get();
-            array.change(py, value, |value| array.write(value))?;
-        }
-        let results =
-            results.into_iter().map(|tensor| tuple::array(py, tensor)).collect::<Result<SmallVec<[_; 8]>>>()?;
-        trace.notes().build(py, &mut results.into_iter())
+        // Snapshots would turn the function's writes into copies.
+        drop(snapshots);
+        call()?.borrow().make(function, arrays.map(|array| array.clone().unbind()))
     }
+}
 
-    /// Makes `call` with arrays over the `traced` tensors.
-    fn trace(&self, py: Python<'_>, call: &Call, traced: Vec<Tensor>) -> Result<Traced<Tree>> {
-        let buffers: Vec<_> = traced.into_iter().map(Buffer::adopt).collect();
-        let arrays = buffers.iter().map(|buffer| object::new(py, buffer.clone())).collect::<Result<Vec<_>>>()?;
-        let (result, mut outputs) = (call.make(self.function.bind(py), arrays.into_iter())?, Vec::new());
-        let notes = Tree::of(&result, &mut outputs, 0)?;
-        notes.check_result(py)?;
-
-        let names = Names::of(self.function.bind(py))?;
-        let _before = std::mem::replace(&mut *self.names(), names);
-        let written = buffers.iter().enumerate().filter(|(_, buffer)| buffer.version() > 0);
-        let updates = written.map(|(index, buffer)| Ok((index, buffer.read()?))).collect::<Result<_>>()?;
-        Ok(Traced { outputs: outputs.iter().map(|array| array.get().read()).collect(), updates, notes })
-    }
-
-    fn names(&self) -> MutexGuard<'_, Names> {
-        self.names.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+/// Makes `call` with arrays over the `traced` buffers.
+fn trace(function: &Bound<'_, PyAny>, call: &Call, traced: &[Buffer]) -> Result<(Vec<Buffer>, Notes)> {
+    let (py, roots) = (function.py(), call.roots(function));
+    let mut watches = Watch::over(&roots)?;
+    let arrays = traced.iter().map(|buffer| object::new(py, buffer.clone())).collect::<Result<Vec<_>>>()?;
+    let mut returned = Vec::new();
+    let results = Tree::of(&call.make(function, arrays.into_iter())?, &mut returned, 0)?;
+    results.check_result(py)?;
+    watches.iter_mut().for_each(|(root, watch)| watch.excuse_changes(&roots[*root]));
+    Ok((returned.iter().map(|array| array.get().0.clone()).collect(), Notes { results, watches }))
 }
 
 /// A call's arguments, without their arrays.
@@ -177,6 +171,13 @@ impl Call {
             args: Tree::of(args, arrays, 0)?,
             kwargs: kwargs.map(|kwargs| Tree::of(kwargs, arrays, 0)).transpose()?,
         })
+    }
+
+    /// The objects from which `function` can reach state: itself, and the arguments that are not arrays.
+    fn roots<'py>(&self, function: &Bound<'py, PyAny>) -> Vec<Bound<'py, PyAny>> {
+        let mut roots = vec![function.clone()];
+        [&self.args].into_iter().chain(&self.kwargs).for_each(|tree| tree.others(function.py(), &mut roots));
+        roots
     }
 
     fn make<'py>(

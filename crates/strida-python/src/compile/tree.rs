@@ -1,5 +1,7 @@
 //! Arrays in nested tuples, lists and dicts.
 
+use std::convert::Infallible;
+
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -95,6 +97,14 @@ impl Tree {
         }
     }
 
+    /// Adds the objects beside the arrays to `others`.
+    pub(super) fn others<'py>(&self, py: Python<'py>, others: &mut Vec<Bound<'py, PyAny>>) {
+        let Ok(()) = self.walk(&mut |tree| {
+            others.extend(if let Tree::Other(object) = tree { Some(object.bind(py).clone()) } else { None });
+            Ok::<_, Infallible>(())
+        });
+    }
+
     /// Refuses a result that holds an object in which traced arrays could hide.
     pub(super) fn check_result(&self, py: Python<'_>) -> Result<()> {
         self.walk(&mut |tree| match tree {
@@ -111,7 +121,8 @@ impl Tree {
     }
 }
 
-fn is_plain(object: &Bound<'_, PyAny>) -> bool {
+/// Whether `object` is an immutable value that holds no other.
+pub(super) fn is_plain(object: &Bound<'_, PyAny>) -> bool {
     object.is_none()
         || object.is_exact_instance_of::<PyFloat>()
         || object.is_exact_instance_of::<PyInt>()

@@ -2,7 +2,6 @@
 //!
 //! The storage may be exchanged for another, but always of the same size and arrangement, so every layout stays valid.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 
@@ -13,17 +12,7 @@ use crate::arg::Held;
 use crate::assign::Writer;
 use crate::tensor::Data;
 
-/// The number of [epochs](begin_epoch) so far.
-static EPOCH: AtomicU64 = AtomicU64::new(0);
-
-/// Marks a moment, by which a trace tells the cells that it makes from those that it finds.
-pub(crate) fn begin_epoch() -> u64 {
-    EPOCH.fetch_add(1, Relaxed) + 1
-}
-
 pub(crate) struct Cell {
-    /// The epoch in which it was made.
-    pub(crate) born: u64,
     state: Mutex<State>,
     returned: Condvar,
 }
@@ -47,7 +36,7 @@ impl Cell {
     #[inline(always)]
     pub(crate) fn new(data: Data) -> Arc<Cell> {
         let state = Mutex::new(State { contents: Contents::Held(data), version: 0 });
-        Arc::new(Cell { born: EPOCH.load(Relaxed), state, returned: Condvar::new() })
+        Arc::new(Cell { state, returned: Condvar::new() })
     }
 
     /// A count that every change raises.
@@ -107,7 +96,7 @@ impl Locked<'_> {
         Ok(Tensor { dtype, layout: Layout::contiguous("read", &[data.size() / dtype.size()])?, data: data.clone() })
     }
 
-    pub(super) fn replace(&mut self, data: Data) {
+    pub(crate) fn replace(&mut self, data: Data) {
         self.exchange(Contents::Held(data));
     }
 

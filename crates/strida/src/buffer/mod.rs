@@ -15,7 +15,7 @@ use self::cell::Cell;
 use crate::arg::{Held, Term};
 use crate::assign::Writer;
 use crate::compile::Recorder;
-use crate::index::Selection;
+use crate::index::{Selection, only_mask, spread_mask};
 use crate::view::signed;
 use crate::{Arg, AsArg, BinaryOp, Context, Length, Selector, Tensor, binary};
 
@@ -37,9 +37,9 @@ use crate::{Arg, AsArg, BinaryOp, Context, Length, Selector, Tensor, binary};
 /// ```
 #[derive(Clone)]
 pub struct Buffer {
-    dtype: DType,
-    layout: Layout,
-    cell: Arc<Cell>,
+    pub(crate) dtype: DType,
+    pub(crate) layout: Layout,
+    pub(crate) cell: Arc<Cell>,
 }
 
 impl Buffer {
@@ -54,11 +54,10 @@ impl Buffer {
     /// A buffer over the very memory and layout of `tensor`. If that is [`Access::Shared`](crate::Access::Shared), writes reach its owner.
     #[inline(always)]
     pub fn adopt(Tensor { dtype, layout, data }: Tensor) -> Buffer {
-        Buffer { dtype, layout, cell: Cell::new(data) }
-    }
-
-    /// A view of `cell`, within whose storage `layout` lies.
-    pub(crate) fn over(cell: Arc<Cell>, dtype: DType, layout: Layout) -> Buffer {
+        let cell = Cell::new(data);
+        if let Some(trace) = trace::active() {
+            Recorder::of(&trace).note_new(&cell);
+        }
         Buffer { dtype, layout, cell }
     }
 
@@ -88,6 +87,11 @@ impl Buffer {
     /// The context that holds the memory.
     pub fn context(&self) -> Result<Context> {
         Ok(self.cell.lock("context")?.data().context().clone())
+    }
+
+    /// A number that this buffer shares with its clones and views, and with no other buffer that is alive.
+    pub fn memory_id(&self) -> usize {
+        Arc::as_ptr(&self.cell).addr()
     }
 
     /// A count that every write through any view raises, as does handing the memory out for writing.
@@ -157,17 +161,11 @@ impl Buffer {
 
     /// Writes `value` over the elements that `selectors` pick, as [`Tensor::index_assign`] does.
     pub fn write_at(&self, selectors: impl AsRef<[Selector]>, value: impl AsArg) -> Result<()> {
-        if let [Selector::Tensor(mask)] = selectors.as_ref()
-            && let Arg::Scalar(_) = value.as_arg()?
-            && mask.dtype == DType::Bool
-            && mask.layout.same_shape(&self.layout)
-            && !self.cell()?.lock("assign")?.data().is_volatile()
-        {
-            // One vectorised pass rewrites every element, which no one else can tell in memory that is not shared.
-            let (term, mask) = (Held::for_target(value.as_arg()?, self.spec())?, mask.eval()?);
-            return self.modify(term, std::slice::from_ref(&mask), |writer, value| {
-                let inputs = [mask.operand()?, value.operand()?, writer.operand(self.spec())];
-                writer.update(self.spec(), &Op::Element(ElementOp::Select), &inputs)
+        if let Some((target, mask)) = self.masked(selectors.as_ref(), value.as_arg()?)? {
+            let term = Held::for_target(value.as_arg()?, Spec { dtype: self.dtype, layout: &Layout::SCALAR })?;
+            return target.modify(term, std::slice::from_ref(&mask), |writer, value| {
+                let inputs = [mask.operand()?, value.operand()?, writer.operand(target.spec())];
+                writer.update(target.spec(), &Op::Element(ElementOp::Select), &inputs)
             });
         }
         let mut selection = Selection::new(self.spec(), selectors.as_ref())?;
@@ -179,6 +177,26 @@ impl Buffer {
         let written =
             target.modify(term, &indexing.indices, |writer, value| indexing.assign(writer, target.spec(), value));
         written.map_err(|error| error.with([self.spec()]))
+    }
+
+    /// A view and a mask that broadcasts to it, if one `value` is to be written wherever that is true, and a pass over
+    /// the whole view is the way to do it. That is quicker for a mask of every element, and a trace has no other way.
+    fn masked(&self, selectors: &[Selector], value: Arg<'_>) -> Result<Option<(Buffer, Tensor)>> {
+        let (is_number, is_one) = match value {
+            Arg::Scalar(_) => (true, true),
+            Arg::Tensor(value) => (false, value.len() == 1),
+        };
+        let Some(mask) = only_mask(selectors).filter(|mask| {
+            (is_one && mask.is_traced()) || (is_number && selectors.len() == 1 && mask.layout.same_shape(&self.layout))
+        }) else {
+            return Ok(None);
+        };
+        // The pass rewrites every element, which no one else can tell in memory that is not shared.
+        if self.cell()?.lock("assign")?.data().is_volatile() {
+            return Ok(None);
+        }
+        let (layout, mask) = spread_mask(self.spec(), selectors, mask)?;
+        Ok(Some((self.view(|_| Ok(layout))?, mask.eval()?)))
     }
 
     /// The compound assignment `x op= value`, by the rule of [`write_back`](Self::write_back). A value that overlaps
@@ -326,7 +344,7 @@ impl Buffer {
     fn cell(&self) -> Result<Cow<'_, Arc<Cell>>> {
         match trace::active() {
             None => Ok(Cow::Borrowed(&self.cell)),
-            Some(trace) => Recorder::of(&trace).stand_in(&trace, &self.cell, self.dtype).map(Cow::Owned),
+            Some(trace) => Recorder::of(&trace).stand_in(&trace, &self.cell).map(Cow::Owned),
         }
     }
 }
@@ -346,7 +364,7 @@ impl Tensor {
 
     /// Whether the tensor shows each element of its storage once, and nothing outside can change them.
     #[inline(always)]
-    fn is_whole(&self) -> bool {
+    pub(crate) fn is_whole(&self) -> bool {
         self.data.is_covered_by(self.dtype, &self.layout) && !self.data.is_volatile()
     }
 }

@@ -1,25 +1,23 @@
-//! Whether a trace is worth running.
+//! Whether a trace is worth running again.
 
 use strida_core::op::{HasSpec, Op};
 
-use super::tape::{Origin, Step, Tape};
+use super::tape::{Step, Tape, View};
 
-/// The bytes whose copy costs about what the calls of plain code do.
-const SLIGHT: usize = 32 << 10;
-/// The largest share of a function's traffic, as one part in this many, that copies may add before it runs as plain code.
-const SHARE: usize = 16;
+/// What replaying a step saves over making the eager call, in bytes that could be moved in the same time.
+const CALL_BYTES: usize = 8 << 10;
+/// What a [patch](super::captures::Patch) costs: this many calls, and this many passes over its memory.
+const PATCH_CALLS: usize = 6;
+const PATCH_PASSES: usize = 12;
+/// The share of a function's traffic, as one part in this many, that is lost in the noise.
+const NOISE: usize = 16;
 
-/// Whether the function is faster as plain code, given that its last `written` outputs go back to where they came from.
-///
-/// Plain code writes part of an array in place. A trace writes a copy of all of it, so that a failed call changes nothing.
-pub(super) fn prefers_plain(trace: &Tape, written: usize) -> bool {
-    let mut is_given: Vec<_> = trace.values.iter().map(|value| !matches!(value.origin, Origin::Step)).collect();
-    for write in trace.steps.iter().flat_map(|step| &step.writes) {
-        is_given[write.view.value] = write.over.is_some_and(|over| is_given[over]);
-    }
-    let patched = trace.outputs.iter().rev().take(written).filter(|view| is_given[view.value]);
-    let copied: usize = patched.map(|view| trace.values[view.value].bytes).sum();
-    copied > SLIGHT.max(trace.steps.iter().map(traffic).fold(0, usize::saturating_add) / SHARE)
+/// Whether the function is faster as plain code, which writes in place what a trace gives as the outputs `written`.
+pub(super) fn prefers_plain(trace: &Tape, written: &[View]) -> bool {
+    let patch = |view: &View| PATCH_CALLS * CALL_BYTES + PATCH_PASSES.saturating_mul(view.layout.len());
+    let step = |step| CALL_BYTES + traffic(step) / NOISE;
+    written.iter().map(patch).fold(0, usize::saturating_add)
+        > trace.steps.iter().map(step).fold(0, usize::saturating_add)
 }
 
 /// The bytes that `step` is sure to touch.

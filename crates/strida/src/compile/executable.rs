@@ -5,7 +5,8 @@
 use smallvec::SmallVec;
 use strida_core::op::HasSpec;
 use strida_core::{
-    Array, Constant, Context, DType, Layout, Output, Place, Plan, Result, Source, Spec, Storage, is_watched, profile,
+    Array, Constant, Context, DType, Layout, Output, Place, Plan, Result, Source, Spec, Storage, error, is_watched,
+    profile,
 };
 
 use super::memory::{self, Home, Workspaces};
@@ -20,7 +21,7 @@ use crate::tensor::Data;
 const MAX_INLINE: usize = 72;
 
 /// What an input must be like.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Input {
     pub(super) dtype: DType,
     /// Its lowest element is at position zero. An input may lie anywhere in its storage.
@@ -303,8 +304,10 @@ impl Instruction {
                 let run = || unsafe { plan.run(&places, scratch) };
                 if is_watched() { profile::measure(&op.get(), reads, writes, run) } else { run() }
             }
-            Action::Refuse(error) if tensor(places[0], reads[0].spec()).item()? => Err(error.clone()),
-            Action::Refuse(_) => Ok(()),
+            Action::Assume if tensor(places[0], reads[0].spec()).item()? => {
+                Err(error!(Trace, "compile", "the values are not those that the function was traced for"))
+            }
+            Action::Assume => Ok(()),
             Action::Call(function) => {
                 // Copies, since the function may keep or borrow all of their storage.
                 let operands = reads.iter().zip(&places).map(|(read, &place)| tensor(place, read.spec()).copy());

@@ -105,7 +105,7 @@ impl Player<'_> {
             (Some(op), _) => {
                 return Ok(apply_each(context, &op, &inputs(operands)?)?.into_iter().map(Array::into).collect());
             }
-            (None, _) if matches!(step.action, Action::Refuse(_)) => {
+            (None, _) if matches!(step.action, Action::Assume) => {
                 Recorder::of(context).record(context, step.action.clone(), &inputs(operands)?, &[])?;
                 return Ok(Vec::new());
             }

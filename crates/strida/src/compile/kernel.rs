@@ -6,8 +6,9 @@ use std::sync::Arc;
 use strida_core::recent::Key;
 use strida_core::{Error, ErrorKind, Layout, Result, Spec, error, is_watched};
 
+use super::cache::{Budget, Cache};
 use super::executable::Input;
-use super::traces::{Trace, Traced, Traces};
+use super::trace::{Trace, Traced};
 use super::types::gather;
 use super::{Bindings, Operands, Size, TensorType, Tensors};
 use crate::{Context, Tensor};
@@ -91,7 +92,7 @@ struct Shared<'f> {
     operands: Vec<TensorType<Size>>,
     function: Box<Function<'f>>,
     context: Context,
-    traces: Traces<()>,
+    cache: Cache<()>,
 }
 
 impl<R> Clone for Kernel<'_, R> {
@@ -106,7 +107,7 @@ impl<'f, R: Tensors> Kernel<'f, R> {
         function: impl Fn(A, &Bindings) -> Result<R> + Send + Sync + 'f,
     ) -> Self {
         let function = Box::new(move |tensors, sizes: &Bindings| function(gather(tensors)?, sizes).map(R::into_list));
-        let shared = Shared { operands, function, context: Context::current(), traces: Traces::keeping(usize::MAX) };
+        let shared = Shared { operands, function, context: Context::current(), cache: Cache::new(Budget::PREPARED) };
         let (shared, bindings) = (Arc::new(shared), Bindings::default());
         Kernel {
             bound: Bound { shared, key: Key::words_of(&bindings), bindings, planned: None },
@@ -132,15 +133,17 @@ impl<'f, R: Tensors> Kernel<'f, R> {
     pub fn outputs(&self) -> Result<Vec<TensorType>> {
         let Bound { shared, bindings, key, planned } = &self.bound;
         let trace = planned.clone().map_or_else(|| shared.plan(bindings, key), Ok)?;
-        let outputs = trace.executable.outputs().take(trace.results());
+        let outputs = trace.executable.outputs().take(trace.results);
         Ok(outputs.map(|spec| TensorType::new(spec.dtype, spec.layout.shape())).collect())
     }
 
     /// The results for `operands`, as new tensors.
     #[inline]
     pub fn run(&self, operands: &[&Tensor]) -> Result<R> {
-        match self.bound.ready(operands) {
-            Some(trace) => trace.executable.run(operands, &self.bound.shared.traces.workspaces),
+        let Bound { shared, .. } = &self.bound;
+        match self.bound.ready(operands).map(|trace| trace.executable.run(operands, &shared.cache.workspaces)) {
+            Some(Ok(results)) => Ok(results),
+            Some(Err(error)) => gather(self.bound.recover(&error, operands)?),
             None => self.bound.run(self.bound.select(operands)?, operands),
         }
     }
@@ -158,55 +161,63 @@ impl<'f, R: Tensors> Kernel<'f, R> {
 
 impl Bound<'_> {
     fn run_into(&self, operands: &[&Tensor], outputs: &mut [Tensor]) -> Result<()> {
-        match self.ready(operands) {
-            Some(trace) if trace.executable.run_into(operands, outputs, &self.shared.traces.workspaces)? => Ok(()),
+        let workspaces = &self.shared.cache.workspaces;
+        match self.ready(operands).map(|trace| trace.executable.run_into(operands, outputs, workspaces)) {
+            Some(Ok(true)) => Ok(()),
+            Some(Err(error)) => assign(self.recover(&error, operands)?, outputs),
             _ => self.select_and_run_into(operands, outputs),
         }
     }
 
     #[inline(never)]
     fn select_and_run_into(&self, operands: &[&Tensor], outputs: &mut [Tensor]) -> Result<()> {
-        match self.select(operands)? {
-            Some(trace) if trace.captures.is_empty() => {
-                let (executable, workspaces) = (&trace.executable, &self.shared.traces.workspaces);
-                check_outputs(executable.outputs(), outputs)?;
-                match executable.run_into(operands, outputs, workspaces)? {
-                    true => Ok(()),
-                    false => executable.run_and_copy(operands, outputs, workspaces),
-                }
-            }
-            trace => {
-                let results: Vec<_> = self.run(trace, operands)?;
-                check_outputs(results.iter().map(Tensor::spec), outputs)?;
-                outputs.iter_mut().zip(results).try_for_each(|(output, result)| output.slice_assign([], result))
-            }
-        }
+        let trace = match self.select(operands)? {
+            Some(trace) if trace.is_pure() => trace,
+            other => return assign(self.run(other, operands)?, outputs),
+        };
+        let (executable, workspaces) = (&trace.executable, &self.shared.cache.workspaces);
+        check_outputs(executable.outputs(), outputs)?;
+        let outcome = executable.run_into(operands, outputs, workspaces).and_then(|is_done| match is_done {
+            true => Ok(()),
+            false => executable.run_and_copy(operands, outputs, workspaces),
+        });
+        drop(trace);
+        outcome.or_else(|error| assign(self.recover(&error, operands)?, outputs))
     }
 
     /// Runs `trace`, or else calls the function.
     #[inline(never)]
     fn run<R: Tensors>(&self, trace: Option<Arc<Trace<()>>>, operands: &[&Tensor]) -> Result<R> {
-        let Shared { function, traces, .. } = &*self.shared;
-        match trace {
-            Some(trace) => traces.run(&trace, operands),
-            None => gather(function(
-                operands.iter().copied().cloned().collect(),
-                &self.shared.check(&self.bindings, operands)?,
-            )?),
+        match trace.map(|trace| self.shared.cache.run(trace, operands)).transpose()?.flatten() {
+            Some(results) => Ok(results),
+            None => gather(self.call(operands)?),
         }
+    }
+
+    /// Calls the function, in place of a run that has failed with `error`.
+    #[cold]
+    fn recover(&self, error: &Error, operands: &[&Tensor]) -> Result<Vec<Tensor>> {
+        self.shared.cache.recover(error);
+        self.call(operands)
+    }
+
+    /// Calls the function as plain code, and computes its results.
+    fn call(&self, operands: &[&Tensor]) -> Result<Vec<Tensor>> {
+        let bindings = self.shared.check(&self.bindings, operands)?;
+        let results = (self.shared.function)(operands.iter().copied().cloned().collect(), &bindings)?;
+        crate::eval(&results).map(|()| results)
     }
 
     /// The trace that was planned ahead, if nothing stands in the way of running it.
     #[inline(always)]
     fn ready(&self, operands: &[&Tensor]) -> Option<&Trace<()>> {
-        self.planned.as_deref().filter(|trace| trace.captures.is_empty() && trace.suits(operands) && !is_watched())
+        self.planned.as_deref().filter(|trace| trace.is_pure() && trace.suits(operands) && !is_watched())
     }
 
     fn select(&self, operands: &[&Tensor]) -> Result<Option<Arc<Trace<()>>>> {
-        let Shared { traces, .. } = &*self.shared;
-        traces.select_or(&self.key, operands, |inputs| {
-            self.shared.trace(&self.shared.check(&self.bindings, operands)?, &self.key, inputs).map(Some)
-        })
+        let (Shared { function, cache, .. }, bindings) =
+            (&*self.shared, || self.shared.check(&self.bindings, operands));
+        cache.select(&self.key, operands, |()| true, |tensors| function(tensors, &bindings()?).map(Traced::of))
     }
 }
 
@@ -222,12 +233,7 @@ impl Shared<'_> {
             Ok(Input { dtype: *dtype, layout, context: (*self.context).clone() })
         };
         let inputs = self.operands.iter().map(input).collect::<Result<Vec<_>>>()?;
-        let known = self.traces.find(key, |trace| trace.executable.inputs().starts_with(&inputs));
-        known.map_or_else(|| self.trace(bindings, key, inputs), Ok)
-    }
-
-    fn trace(&self, bindings: &Bindings, key: &[u64], inputs: Vec<Input>) -> Result<Arc<Trace<()>>> {
-        self.traces.trace(key, inputs, |tensors| (self.function)(tensors, bindings).map(Traced::of))
+        self.cache.plan(key, inputs, |tensors| (self.function)(tensors, bindings).map(Traced::of))
     }
 
     /// Refuses `operands` that are not of the kernel's types, and gives the `known` bindings with those that they add.
@@ -263,6 +269,11 @@ impl Shared<'_> {
         }
         Ok(bindings)
     }
+}
+
+fn assign(results: Vec<Tensor>, outputs: &mut [Tensor]) -> Result<()> {
+    check_outputs(results.iter().map(Tensor::spec), outputs)?;
+    outputs.iter_mut().zip(results).try_for_each(|(output, result)| output.slice_assign([], result))
 }
 
 fn check_outputs<'a>(results: impl ExactSizeIterator<Item = Spec<'a>>, outputs: &[Tensor]) -> Result<()> {

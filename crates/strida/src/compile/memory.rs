@@ -111,6 +111,12 @@ impl Workspaces {
         Ok(Workspace { set, is_kept })
     }
 
+    /// Gives back the sets that are not in use.
+    pub(super) fn release(&self) {
+        let links = std::iter::successors(Some(self), |link| link.next.get().map(Box::as_ref));
+        links.flat_map(|link| link.set.try_lock()).for_each(|mut set| set.clear());
+    }
+
     /// Makes `set` suit `sizes`, and tells whether it is still small enough to keep. After an error it is empty.
     #[inline(never)]
     #[expect(unsafe_code, reason = "every step writes its results before a later one reads them")]

@@ -7,9 +7,10 @@
 //! 4. `products` packs constant weights, and moves elementwise steps into the matrix product before them.
 //! 5. `memory` gives each value a home, and the `executable` plans each step.
 //!
-//! [`traces`] keeps the results, by the dtypes and layouts of the arguments. Every step runs the kernel that the eager
-//! call would, or one with the same bits.
+//! That makes a `trace`, which the `cache` keeps by the dtypes and layouts of the arguments. Every step runs the kernel
+//! that the eager call would, or one with the same bits. Whenever a trace cannot serve, the function itself does.
 
+mod cache;
 mod captures;
 mod cost;
 mod executable;
@@ -18,19 +19,22 @@ mod kernel;
 mod memory;
 mod products;
 mod recorder;
+mod shared;
 mod simplify;
 mod size;
 mod tape;
-pub mod traces;
+mod trace;
 mod types;
 mod values;
 
 use strida_core::Result;
 
+use self::cache::{Budget, Cache};
 pub use self::kernel::{Kernel, prepare, prepare_symbolic};
 pub(crate) use self::recorder::Recorder;
+pub use self::shared::{BufferTraces, Buffers, Replay};
 pub use self::size::{Bindings, Size};
-use self::traces::{Traced, Traces};
+use self::trace::Traced;
 pub use self::types::{Operands, TensorType, Tensors};
 use crate::Tensor;
 
@@ -38,7 +42,7 @@ use crate::Tensor;
 ///
 /// The first call with each set of dtypes and layouts runs `function` on tensors that have no values, and later ones
 /// replay what it did to them. So it cannot read a value that depends on its arguments, and its other effects, such as
-/// printing, happen only when it is traced. It may capture tensors, which are constants, and [`Buffer`](crate::Buffer)s,
+/// printing, do not happen at each call. It may capture tensors, which are constants, and [`Buffer`](crate::Buffer)s,
 /// which it may write, and whose values are always those at the time of the call.
 ///
 /// ```
@@ -52,22 +56,27 @@ use crate::Tensor;
 /// # Ok::<(), strida::Error>(())
 /// ```
 pub fn compile<'f, A: Tensors, R: Tensors>(function: impl Fn(A) -> Result<R> + Send + Sync + 'f) -> Compiled<'f, R> {
-    Compiled { function: Box::new(move |arguments| function(types::gather(arguments)?)), traces: Traces::default() }
+    Compiled {
+        function: Box::new(move |arguments| function(types::gather(arguments)?)),
+        cache: Cache::new(Budget::COMPILED),
+    }
 }
 
 /// A function of tensors that is traced when it meets new shapes. See [`compile`]. Threads may call it at once.
 pub struct Compiled<'f, R = Tensor> {
     function: Box<dyn Fn(Vec<Tensor>) -> Result<R> + Send + Sync + 'f>,
-    traces: Traces<()>,
+    cache: Cache<()>,
 }
 
 impl<R: Tensors> Compiled<'_, R> {
     /// What the function gives for `arguments`.
     pub fn call(&self, arguments: &[&Tensor]) -> Result<R> {
         let record = |arguments| (self.function)(arguments).map(|results| Traced::of(results.into_list()));
-        match self.traces.select(&[], arguments, record)? {
-            Some(trace) => self.traces.run(&trace, arguments),
-            None => (self.function)(arguments.iter().copied().cloned().collect()),
+        if let Some(trace) = self.cache.select(&[], arguments, |()| true, record)?
+            && let Some(results) = self.cache.run(trace, arguments)?
+        {
+            return Ok(results);
         }
+        (self.function)(arguments.iter().copied().cloned().collect())
     }
 }

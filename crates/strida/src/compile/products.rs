@@ -53,16 +53,13 @@ pub(super) fn improve(tape: &mut Tape, context: &Context, weights: &PackedWeight
         .for_each(|step| pack(step, tape, context, weights));
     tape.steps = steps;
 
-    let (uses, mut place) = (tape.uses(), 0);
-    while place < tape.steps.len() {
-        match with_epilogue(tape, place, &uses, context) {
-            Some((consumer, merged)) => {
-                tape.steps[consumer] = merged;
-                tape.steps.remove(place);
-            }
-            None => place += 1,
-        }
+    let (uses, mut stays) = (tape.uses(), Vec::new());
+    for place in 0..tape.steps.len() {
+        let merger = with_epilogue(tape, place, &uses, context);
+        stays.push(merger.map(|(consumer, merged)| tape.steps[consumer] = merged).is_none());
     }
+    let mut stays = stays.into_iter();
+    tape.steps.retain(|_| stays.next() == Some(true));
 }
 
 fn pack(step: &mut Step, tape: &mut Tape, context: &Context, weights: &PackedWeights) {

@@ -9,11 +9,12 @@ use std::any::Any;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, ThreadId};
 
 use strida_core::op::Op;
 use strida_core::trace::Unknown;
 use strida_core::{
-    Backend, Contents, Context, DType, Error, MemoryUse, Operand, Output, Plan, Result, Source, Spec, Storage, error,
+    Backend, Contents, Context, Error, MemoryUse, Operand, Output, Plan, Result, Source, Spec, Storage, error,
 };
 
 use super::captures::Capturing;
@@ -34,6 +35,8 @@ pub(crate) struct Recorder {
     draft: Mutex<Option<Draft>>,
     captures: Mutex<Option<Capturing>>,
     was_read: AtomicBool,
+    thread: ThreadId,
+    was_shared: AtomicBool,
 }
 
 #[derive(Default)]
@@ -55,6 +58,8 @@ impl Recording {
             draft: Mutex::new(Some(Draft::default())),
             captures: Mutex::new(captures),
             was_read: AtomicBool::new(false),
+            thread: thread::current().id(),
+            was_shared: AtomicBool::new(false),
         }))
     }
 
@@ -66,6 +71,11 @@ impl Recording {
     /// Whether the function tried to read a traced value.
     pub(super) fn was_read(&self) -> bool {
         Recorder::of(&self.0).was_read.load(Relaxed)
+    }
+
+    /// Whether other threads worked on traced values. Nothing saw which buffers they read.
+    pub(super) fn was_shared(&self) -> bool {
+        Recorder::of(&self.0).was_shared.load(Relaxed)
     }
 
     pub(super) fn take_captures(&self) -> Option<Capturing> {
@@ -117,11 +127,30 @@ impl Recorder {
         holding(context, self.drafting(|draft| draft.value(context, storage))?, storage.size())
     }
 
+    /// Notes that the traced function has made `cell`.
+    #[cold]
+    pub(crate) fn note_new(&self, cell: &Arc<Cell>) {
+        self.captures
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .iter_mut()
+            .for_each(|captures| captures.note_new(cell));
+    }
+
+    /// Whether the traced function made `cell`, and over memory of its own.
+    pub(super) fn made(&self, cell: &Arc<Cell>) -> bool {
+        self.captures
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .as_ref()
+            .is_some_and(|captures| captures.made(cell))
+    }
+
     /// The cell that the traced function uses in place of `cell`, which may be that one.
-    pub(crate) fn stand_in(&self, context: &Context, cell: &Arc<Cell>, dtype: DType) -> Result<Arc<Cell>> {
+    pub(crate) fn stand_in(&self, context: &Context, cell: &Arc<Cell>) -> Result<Arc<Cell>> {
         let mut captures = self.captures.lock().unwrap_or_else(PoisonError::into_inner);
         let captures = captures.as_mut().expect("an active trace has not ended");
-        captures.stand_in(cell, dtype, |input, bytes| self.storage(context, Origin::Input(input), bytes))
+        captures.stand_in(cell, |input, bytes| self.storage(context, Origin::Input(input), bytes))
     }
 
     pub(super) fn record(
@@ -131,6 +160,7 @@ impl Recorder {
         inputs: &[Operand<'_>],
         outputs: &[Output<'_>],
     ) -> Result<()> {
+        self.was_shared.fetch_or(thread::current().id() != self.thread, Relaxed);
         self.drafting(|draft| {
             let read = |input: &Operand<'_>| match input.source() {
                 Source::Stored(storage) => draft.view(context, input.spec(), storage).map(Read::View),

@@ -69,8 +69,7 @@ fn remove_unused(tape: &mut Tape) {
     tape.outputs.iter().for_each(|view| is_used[view.value] = true);
     tape.steps.reverse();
     tape.steps.retain(|step| {
-        let stays =
-            matches!(step.action, Action::Refuse(_)) || step.writes.iter().any(|write| is_used[write.view.value]);
+        let stays = matches!(step.action, Action::Assume) || step.writes.iter().any(|write| is_used[write.view.value]);
         if stays {
             step.uses().for_each(|value| is_used[value] = true);
         }

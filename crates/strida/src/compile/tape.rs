@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use strida_core::op::{HasSpec, Op, OwnedOp};
-use strida_core::{Constant, DType, Error, Layout, Operand, Result, Spec, Storage};
+use strida_core::{Constant, DType, Layout, Operand, Result, Spec, Storage};
 
 use crate::Tensor;
 
@@ -60,8 +60,8 @@ pub(super) type Function = dyn Fn(&[Tensor]) -> Result<Tensor> + Send + Sync;
 #[derive(Clone)]
 pub(super) enum Action {
     Apply(Arc<OwnedOp>),
-    /// Fails if the one bool that it reads is true.
-    Refuse(Error),
+    /// Ends the run if the one bool that it reads is true, since the rest was traced for when it is false.
+    Assume,
     Call(Arc<Function>),
 }
 

@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use strida_core::{Array, Context, DType, Error, Layout, Output, Result, Spec};
+use strida_core::{Array, Context, DType, Layout, Output, Result, Spec};
 
 use super::Recorder;
 use super::tape::Action;
 use crate::Tensor;
 
 impl Tensor {
-    /// Fails with `refusal` if any element is true. A trace records the check, and makes it at each run.
-    pub(crate) fn refuse_any(&self, refusal: impl FnOnce() -> Error) -> Result<()> {
+    /// Whether any element is true, as it seldom is. A trace assumes that none is, and checks that at each run. A run
+    /// that finds otherwise is given up, for the function itself.
+    pub(crate) fn any_unusual(&self) -> Result<bool> {
         let any = self.any(..)?;
         match any.data.recorder() {
-            Some(trace) => Recorder::of(&trace).record(&trace, Action::Refuse(refusal()), &[any.operand()?], &[]),
-            None if any.item()? => Err(refusal()),
-            None => Ok(()),
+            Some(trace) => Recorder::of(&trace).record(&trace, Action::Assume, &[any.operand()?], &[]).map(|()| false),
+            None => any.item(),
         }
     }
 

@@ -1,10 +1,10 @@
 //! Masks. The shapes of these results depend on values, so they count before they run.
 
-use strida_core::layout::resolve_axis;
+use strida_core::layout::{Index, resolve_axis};
 use strida_core::op::{Nonzero, Op};
-use strida_core::{DType, Result, error};
+use strida_core::{DType, Layout, PerAxis, Result, Spec, error};
 
-use crate::{Tensor, TensorResult};
+use crate::{Selector, Tensor, TensorResult};
 
 /// # Masks
 ///
@@ -39,4 +39,36 @@ impl Tensor {
         };
         keep().map_err(|error| error.during(NAME).with([self.spec(), mask.spec()]))
     }
+}
+
+/// The mask among `selectors`, if there is one and they have no other tensor.
+pub(crate) fn only_mask(selectors: &[Selector]) -> Option<&Tensor> {
+    let mut tensors = selectors
+        .iter()
+        .filter_map(|selector| if let Selector::Tensor(tensor) = selector { Some(tensor) } else { None });
+    tensors.next().filter(|mask| mask.dtype == DType::Bool && tensors.next().is_none())
+}
+
+/// The view of `data` that `selectors` give if their [`only_mask`] is all true, and that `mask` lined up with it.
+pub(crate) fn spread_mask(data: Spec<'_>, selectors: &[Selector], mask: &Tensor) -> Result<(Layout, Tensor)> {
+    let view = |stand_in: Index| {
+        let entries = selectors.iter().flat_map(|selector| match selector {
+            Selector::Basic(index) => std::iter::repeat_n(*index, 1),
+            Selector::Tensor(_) => std::iter::repeat_n(stand_in, mask.rank()),
+        });
+        data.layout.slice(&entries.collect::<PerAxis<_>>()).map_err(|error| error.with([data, mask.spec()]))
+    };
+    // The mask's axes are those that shrink when they take nothing.
+    let (whole, emptied) = (view(Index::from(..))?, view(Index::from(..0))?);
+    let last = (0..whole.rank()).rfind(|&axis| whole.shape()[axis] != emptied.shape()[axis]);
+    let aligned = (last.map_or(whole.rank(), |last| last + 1)..whole.rank())
+        .try_fold(mask.clone(), |mask, _| mask.unsqueeze(-1))?;
+    if whole.is_empty() {
+        return Ok((whole, Tensor::zeroed("index", mask.context(), &[], DType::Bool)?));
+    }
+    if !whole.shape()[..last.map_or(0, |last| last + 1)].ends_with(mask.shape()) {
+        return Err(error!(Index, "index", "the mask does not have the shape of the axes that it is for")
+            .with([data, mask.spec()]));
+    }
+    Ok((whole, aligned))
 }

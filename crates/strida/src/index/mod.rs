@@ -10,6 +10,7 @@ use strida_core::layout::broadcast_shapes;
 use strida_core::op::{Addressing, Bounds, Combine, Gather, Op, Scatter};
 use strida_core::{DType, Kind, Operand, PerAxis, Result, Spec, error};
 
+pub(crate) use self::mask::{only_mask, spread_mask};
 pub(crate) use self::selector::Selection;
 pub use self::selector::Selector;
 pub use self::stablehlo::{GatherConfig, ScatterConfig};

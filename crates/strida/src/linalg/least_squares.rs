@@ -39,8 +39,9 @@ impl Tolerance<'_> {
                 Err(error!(DType, "tolerance", "expected real tolerances"))
             }
             Tolerance::PerMatrix(fractions) => {
-                let refusal = || error!(Value, "tolerance", "expected tolerances that are not negative, and not NaN");
-                fractions.greater_equal(0).logical_not()?.refuse_any(refusal)?;
+                if fractions.greater_equal(0).logical_not()?.any_unusual()? {
+                    Tolerance::check(peek::extremes(fractions)?.0)?;
+                }
                 largest * fractions.cast(s.dtype).broadcast_to(batch).unsqueeze(-1)
             }
         })

@@ -1,19 +1,20 @@
 //! The only place where linear algebra reads values back to decide what to run.
 //!
-//! [`is_within`] guards shortcuts: a caller gives the same results if it always answers no, as it does in a trace.
-//! [`extremes`] gives what nothing else can: the squarings of `expm`, and the rank that a cutoff leaves.
+//! [`is_within`] guards shortcuts that nearly always apply, so a trace takes them and checks. [`extremes`] gives what
+//! nothing else can: the squarings of `expm`, the rank that a cutoff leaves, and which tolerance is wrong.
 
-use strida_core::Result;
+use strida_core::{DType, Result};
 
-use crate::Tensor;
+use crate::{Tensor, TensorResult};
 
 /// The most elements that are read one by one. More take longer than two reductions.
 const FEW: usize = 16;
 
-/// Whether every element of the real `x` is known to be from `low` to `high`. NaN is not.
+/// Whether every element of the real `x` is from `low` to `high`. NaN is not.
 pub(super) fn is_within(x: &Tensor, low: f64, high: f64) -> Result<bool> {
     if x.is_traced() {
-        return Ok(false);
+        let x = x.cast(DType::F64)?;
+        return Ok(!x.greater_equal(low).logical_and(x.less_equal(high)).logical_not()?.any_unusual()?);
     }
     let (least, most) = extremes(x)?;
     Ok(low <= least && most <= high)

@@ -67,9 +67,9 @@ pub(super) fn given(scales: &Tensor, kind: ScaleType) -> Result<Tensor> {
     let rounded = round_up(scales, kind)?;
     let is_wrong =
         scales.less_equal(0).logical_or(rounded.equal(0)).logical_or(rounded.isnan().not_equal(scales.isnan()));
-    is_wrong?.refuse_any(|| {
-        error!(Value, "quantize", "expected scales that are positive and finite").with([scales.spec()])
-    })?;
+    if is_wrong?.any_unusual()? {
+        return Err(error!(Value, "quantize", "expected scales that are positive and finite").with([scales.spec()]));
+    }
     Ok(rounded)
 }
 
@@ -77,10 +77,10 @@ pub(super) fn given(scales: &Tensor, kind: ScaleType) -> Result<Tensor> {
 pub(super) fn exact(operation: &'static str, scales: &Tensor, kind: ScaleType) -> Result<Tensor> {
     require_floats(operation, scales)?;
     let is_wrong = round_up(scales, kind).not_equal(scales).logical_or(scales.less(0));
-    is_wrong.logical_and(scales.isnan().logical_not())?.refuse_any(|| {
+    if is_wrong.logical_and(scales.isnan().logical_not())?.any_unusual()? {
         let problem = error!(Value, operation, "expected scales that are finite values of {kind}, and not negative");
-        problem.with([scales.spec()])
-    })?;
+        return Err(problem.with([scales.spec()]));
+    }
     scales.cast(DType::F32)
 }
 

@@ -227,7 +227,7 @@ fn tensors_are_made_in_a_context_and_show_their_view_and_data() -> Result<()> {
     let array = op_const_array(&own, &[10, 11, 12, 13, 14])?;
     let part = op_flip(&op_shrink(&array, &[(1, 4)])?, &[true])?;
     assert_eq!((view(&part).shape(), view(&part).strides(), view(&part).offset()), (&[3][..], &[-1][..], 3));
-    assert_eq!(data(&part)?.elements::<i32>()?, [10, 11, 12, 13]);
+    assert_eq!(data(&part)?.elements::<i32>()?, [10, 11, 12, 13, 14]);
     data(&part)?.elements::<i32>()?[3] = 0;
     is(Ok(part), &[3], &[0, 12, 11]);
     is(Ok(array), &[5], &[10, 11, 12, 0, 14]);

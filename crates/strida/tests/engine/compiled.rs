@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use fastrand::Rng;
 use strida::prelude::*;
-use strida::{Access, BinaryOp, Buffer, Compiled, ErrorKind, Result, compile};
+use strida::{Access, BinaryOp, Buffer, Compiled, Context, CpuOptions, ErrorKind, Result, c128, compile};
 
 use crate::draw::{self, with_threads};
 use crate::naive::assert_identical;
@@ -176,7 +176,7 @@ fn memory_that_its_owner_writes_is_never_folded() {
 }
 
 #[test]
-fn writes_to_a_captured_buffer_happen_once_in_each_call_that_succeeds() {
+fn writes_to_a_captured_buffer_happen_once_in_each_call() {
     let log = Buffer::new(Tensor::zeros([3], DType::I32).unwrap()).unwrap();
     let function = compile(|x: Tensor| {
         log.slice(s![0])?.update(BinaryOp::Add, 1)?;
@@ -187,7 +187,8 @@ fn writes_to_a_captured_buffer_happen_once_in_each_call_that_succeeds() {
     let results: Vec<_> = (0..4).map(|_| function.call(&[&x])).collect();
     assert!(function.call(&[&(&x * 0).unwrap()]).is_err());
     assert_eq!(results.into_iter().map(values).collect::<Vec<_>>(), [1, 2, 3, 4].map(|n| [n, 6 * n, 4 * n]));
-    assert_eq!(values(log.read()), [4, 24, 16]);
+    // As in plain code, the call that failed got as far as the division.
+    assert_eq!(values(log.read()), [5, 24, 16]);
 }
 
 #[test]
@@ -208,6 +209,78 @@ fn a_small_write_never_copies_a_large_array() {
     });
     assert_eq!(context.scope(|| values(spread.call(&[&x.to_context(&context).unwrap()]))), [14]);
     assert_eq!(context.memory_use().live, 0);
+}
+
+#[test]
+fn threads_that_write_different_parts_of_a_captured_buffer_lose_nothing() {
+    let counts = Buffer::new(Tensor::zeros([2], DType::I32).unwrap()).unwrap();
+    std::thread::scope(|scope| {
+        for part in (0..2).map(|at| counts.slice(s![at]).unwrap()) {
+            scope.spawn(move || {
+                // There are enough steps for a replay to pay.
+                let count = compile(|x: Tensor| {
+                    let one = (0..20).try_fold(x, |x, _| x.square())?;
+                    part.update(BinaryOp::Add, &one).map(|()| one)
+                });
+                let (one, profiler) = (Tensor::new(1).unwrap(), strida::Profiler::start());
+                (0..2000).for_each(|_| drop(count.call(&[&one]).unwrap()));
+                assert!(
+                    profiler
+                        .finish()
+                        .entries()
+                        .iter()
+                        .any(|entry| entry.operations == ["where"] && entry.calls == 2000)
+                );
+            });
+        }
+    });
+    assert_eq!(values(counts.read()), [2000, 2000]);
+}
+
+#[test]
+fn a_function_that_uses_other_threads_stays_fresh() {
+    let (scale, x) = (Buffer::new(Tensor::new(1).unwrap()).unwrap(), Tensor::new([2]).unwrap());
+    let function = compile(|x: Tensor| std::thread::scope(|scope| scope.spawn(|| &x * scale.read()).join().unwrap()));
+    for factor in 1..4 {
+        scale.write(factor).unwrap();
+        assert_eq!(values(function.call(&[&x])), [2 * factor]);
+    }
+}
+
+#[test]
+fn values_that_a_trace_did_not_expect_give_the_plain_result() {
+    let measure = |a: &Tensor| Ok([linalg::norm(a)?, linalg::det(a)?, linalg::pinv(a, linalg::Tolerance::Rounding)?]);
+    let function = compile(|a: Tensor| measure(&a));
+    for scale in [1.0, 1e-200, 0.0, 1e200, 1.0] {
+        let a =
+            (Tensor::new([[c128::new(0.0, -1.0), c128::new(0.3, 0.3)], [c128::new(0.3, 2.0), c128::new(0.3, 1.0)]])
+                .unwrap()
+                * scale)
+                .unwrap();
+        for (got, expected) in function.call(&[&a]).unwrap().iter().zip(measure(&a).unwrap()) {
+            assert_identical(got, &expected, &format!("scale {scale}"));
+        }
+    }
+    let (solve, singular) = (compile(|a: Tensor| linalg::solve(&a, &a)), Tensor::ones([2, 2], DType::F64).unwrap());
+    assert_eq!(solve.call(&[&singular]).unwrap_err(), linalg::solve(&singular, &singular).unwrap_err());
+}
+
+#[test]
+fn a_function_runs_within_any_limit_that_plain_code_does() {
+    for limit in (5..12).map(|halves| (halves << 19) + (100 << 10)) {
+        let context = Context::cpu(CpuOptions { threads: 1, memory_limit: Some(limit), ..CpuOptions::default() });
+        let [weights, x] = [[640, 640], [64, 640]].map(|shape| matrix(shape).to_context(&context).unwrap());
+        let layers = |x: &Tensor| x.matmul(&weights).tanh().matmul(&weights);
+        let (function, expected) = (compile(|x: Tensor| layers(&x)), context.download(&layers(&x).unwrap()).unwrap());
+        (0..3).for_each(|_| assert_identical(&function.call(&[&x]).unwrap(), &expected, "under a limit"));
+    }
+}
+
+#[test]
+fn arguments_in_different_contexts_keep_them() {
+    let (a, b) = (with_threads(1).upload(&Tensor::new([1]).unwrap()).unwrap(), Tensor::new([2]).unwrap());
+    let [first, second] = compile(|[a, b]: [Tensor; 2]| Ok([(a + 1)?, (b + 1)?])).call(&[&a, &b]).unwrap();
+    assert_eq!([first.context(), second.context()], [a.context(), b.context()]);
 }
 
 #[test]

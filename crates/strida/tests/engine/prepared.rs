@@ -1,5 +1,7 @@
 //! Prepared kernels and symbolic sizes.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use fastrand::Rng;
 use strida::prelude::*;
 use strida::random::{self, Key};
@@ -110,7 +112,7 @@ fn errors_that_depend_on_values_come_from_the_run() {
     let (divide, take) =
         (prepare(types(), |[a, b]| a.floor_divide(b)).unwrap(), prepare(types(), |[a, i]| a.take(&i, 0)).unwrap());
     assert_eq!(message(divide.run(&[&x, &zero])), message(x.floor_divide(&zero)));
-    assert_eq!(take.run(&[&x, &far]).unwrap_err().kind(), ErrorKind::Index);
+    assert_eq!(message(take.run_into(&[&x, &far], &mut x.clone())), message(x.take(&far, 0)));
     assert_eq!(divide.run(&[&x, &x]).to_vec::<i32>().unwrap(), [1, 1]);
 }
 
@@ -160,7 +162,6 @@ fn one_symbolic_kernel_serves_every_batch_and_length() {
     let eager = |x: &Tensor, y: &Tensor, rows: usize| x.reshape([rows, 6]).mean(1)? + y.slice(s![1..]);
     let kernel = prepare_symbolic(types, |[x, y], sizes| eager(&x, &y, sizes.size(&(&batch * &length))?));
     let mut rng = Rng::with_seed(1);
-    // There are more shapes than the cache holds.
     for (b, n) in (1..=8).flat_map(|b| (0..=40).map(move |n| (b, n))).chain([(1, 1)]) {
         let (x, y) = (draw::values(&mut rng, &[b, n, 6], DType::F32), draw::values(&mut rng, &[b * n + 1], DType::F32));
         assert_identical(&kernel.run(&[&x, &y]).unwrap(), &eager(&x, &y, b * n).unwrap(), "a symbolic kernel");
@@ -175,6 +176,20 @@ fn one_symbolic_kernel_serves_every_batch_and_length() {
     let [x, y] = [&[2, 4, 6][..], &[9]].map(|shape| Tensor::ones(shape, DType::F32).unwrap());
     assert!(kernel.run(&[&x, &y]).is_ok());
     assert_eq!(message(bound.run(&[&x, &y])), "run: expected operand 0 to be f32[2, 5, 6]: f32[2, 4, 6]");
+}
+
+#[test]
+fn a_symbolic_kernel_is_traced_once_for_each_length_and_serves_more_than_it_keeps() {
+    let (traces, x) = (AtomicUsize::new(0), Tensor::arange(0, 3000, 1, DType::I64).unwrap());
+    let sum = prepare_symbolic(TensorType::symbolic(DType::I64, [Size::variable("n", 0..=3000)]), |x, _| {
+        traces.fetch_add(x.is_traced().into(), Relaxed);
+        x.sum(..)
+    });
+    let check = |n: i64| assert_eq!(sum.run(&[&x.slice(s![..n]).unwrap()]).item::<i64>().unwrap(), n * (n - 1) / 2);
+    (1..=512).chain(1..=512).for_each(check);
+    assert_eq!(traces.load(Relaxed), 512);
+    (0..3000).for_each(check);
+    assert!(traces.load(Relaxed) < 1100, "{traces:?}");
 }
 
 #[test]
