@@ -1,10 +1,10 @@
 """`compile` gives what plain code gives, to the bit, and `profile` shows what ran."""
 
-import collections
 import functools
 import gc
 import threading
 import types
+import typing
 import weakref
 
 import numpy as np
@@ -71,7 +71,9 @@ def test_results_have_the_plain_bits(function, dtype, rows, width):
 
 
 def test_arguments_and_results_nest():
-    Pair = collections.namedtuple("Pair", "low high")
+    class Pair(typing.NamedTuple):
+        low: object
+        high: object
 
     def function(bounds, table, *, name):
         return {name: [bounds.low + table["x"][0], None], "pair": Pair(bounds.high * table["scale"], 1.5)}
@@ -114,9 +116,9 @@ def test_other_mistakes_are_clear_errors():
     loop.append(loop)
     with pytest.raises(TypeError, match="expected a function"):
         sd.compile(3)
-    with pytest.raises(TypeError, match="hashable values .* not set"):
+    with pytest.raises(TypeError, match=r"hashable values .* not set"):
         sd.compile(lambda x, y: x)(x, {1})
-    with pytest.raises(TypeError, match="expected a result .* not object"):
+    with pytest.raises(TypeError, match=r"expected a result .* not object"):
         sd.compile(lambda x: object())(x)
     with pytest.raises(ValueError, match="nested more than"):
         sd.compile(lambda x: x)(loop)

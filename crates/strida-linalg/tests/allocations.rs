@@ -115,6 +115,8 @@ fn check(problem: Problem, family: Family, pool: &Pool) {
 
 #[test]
 fn a_run_allocates_nothing() {
+    // A process reads `STRIDA_ISA` once, into a string.
+    strida_simd::Isa::current();
     let pool = watched_pool();
     let check_all = |routine, (rows, columns), family| {
         for dtype in [DType::F32, DType::F64, DType::C64, DType::C128] {

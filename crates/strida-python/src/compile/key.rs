@@ -28,7 +28,7 @@ pub(super) fn describe(tree: &Tree, objects: &Bound<'_, PyDict>, key: &mut Vec<u
         let mut add = |(tag, word): (Tag, u64)| key.extend([tag as u64, word]);
         let other = |object: &Py<PyAny>| identify(object.bind(objects.py()), objects);
         match tree {
-            Tree::Array => add((Tag::Array, 0)),
+            Tree::Array | Tree::Converted => add((Tag::Array, 0)),
             Tree::Other(object) => add(other(object)?),
             Tree::Tuple(class, items) => {
                 add((Tag::Tuple, 2 * items.len() as u64 + u64::from(class.is_some())));

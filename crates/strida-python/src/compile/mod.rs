@@ -62,16 +62,20 @@ impl Compiled {
         let py = args.py();
         // A call of arrays alone, as most are, has an empty key and needs no tree.
         let is_flat = kwargs.is_none() && args.as_slice().iter().all(|arg| arg.is_exact_instance_of::<Array>());
+        let function = self.function.bind(py);
         if is_flat {
             let arrays = args.as_slice().iter().filter_map(|arg| arg.cast_exact::<Array>().ok());
-            return self.call(py, &[], arrays, || Call::of(args, None, &mut Vec::new()));
+            let replayed = self.replay(py, &[], arrays, || Call::of(args, None, &mut Vec::new()))?;
+            return replayed.map_or_else(|| Ok(function.call1(args)?), Ok);
         }
         let (mut arrays, mut key) = (Vec::new(), Vec::new());
         let call = Call::of(args, kwargs, &mut arrays)?;
-        for tree in [&call.args].into_iter().chain(&call.kwargs) {
-            key::describe(tree, self.objects.bind(py), &mut key)?;
+        call.trees().try_for_each(|tree| key::describe(tree, self.objects.bind(py), &mut key))?;
+        match self.replay(py, &key, arrays.iter(), || Ok(&call))? {
+            Some(result) => Ok(result),
+            None if call.converts() => call.make(function, arrays.into_iter().map(Bound::unbind)),
+            None => Ok(function.call(args, kwargs)?),
         }
-        self.call(py, &key, arrays.iter(), || Ok(&call))
     }
 
     /// Makes a compiled function in a class a method.
@@ -96,15 +100,15 @@ impl Compiled {
 }
 
 impl Compiled {
-    /// Replays, traces or simply makes the `call` on `arrays` that `key` describes.
+    /// The result of the `call` on `arrays` that `key` describes, from a trace. `None` leaves it to the function itself.
     #[inline(always)]
-    fn call<'a, 'py: 'a, C: Borrow<Call>>(
+    fn replay<'a, 'py: 'a, C: Borrow<Call>>(
         &self,
         py: Python<'py>,
         key: &[u64],
         arrays: impl Iterator<Item = &'a Bound<'py, Array>> + Clone,
         call: impl Fn() -> Result<C>,
-    ) -> Result<Bound<'py, PyAny>> {
+    ) -> Result<Option<Bound<'py, PyAny>>> {
         let (function, mut snapshots) = (self.function.bind(py), SmallVec::new());
         arrays.clone().for_each(|array| snapshots.push(array.get().read()));
         let hold = |Notes { watches, .. }: &Notes| {
@@ -113,32 +117,29 @@ impl Compiled {
                 _ => call().is_ok_and(|call| watch.holds(&call.borrow().roots(function)[*root])),
             })
         };
-        let replay = self.traces.select(key, &snapshots, hold, |traced| trace(function, call()?.borrow(), traced))?;
-        if let Some(replay) = replay {
-            let work = Work(replay.work()).max(Work::reading_all(&snapshots));
-            let error = if replay.is_simple() && matches!(replay.notes().results, Tree::Array) {
-                match Array::compute(py, work, || replay.run_simple(&snapshots)) {
-                    Err(Error::Engine(error)) => error,
-                    result => return Ok(result?.into_bound(py).into_any()),
+        let Some(replay) =
+            self.traces.select(key, &snapshots, hold, |traced| trace(function, call()?.borrow(), traced))?
+        else {
+            return Ok(None);
+        };
+        let (work, tree) = (Work(replay.work()).max(Work::reading_all(&snapshots)), &replay.notes().results);
+        let error = if replay.is_simple() && matches!(tree, Tree::Array) {
+            match Array::compute(py, work, || replay.run_simple(&snapshots)) {
+                Err(Error::Engine(error)) => error,
+                result => return Ok(Some(result?.into_bound(py).into_any())),
+            }
+        } else {
+            let buffers: SmallVec<[&Buffer; 8]> = arrays.map(|array| &array.get().0).collect();
+            match work.run(py, || replay.run(&buffers, &mut snapshots)) {
+                Ok(results) => {
+                    let results = results?.into_iter().map(|buffer| object::new(py, buffer));
+                    return tree.build(py, &mut results.collect::<Result<SmallVec<[_; 8]>>>()?.into_iter()).map(Some);
                 }
-            } else {
-                let buffers: SmallVec<[&Buffer; 8]> = arrays.clone().map(|array| &array.get().0).collect();
-                match work.run(py, || replay.run(&buffers, &mut snapshots)) {
-                    Ok(results) => {
-                        let results = results?.into_iter().map(|buffer| object::new(py, buffer));
-                        return replay
-                            .notes()
-                            .results
-                            .build(py, &mut results.collect::<Result<SmallVec<[_; 8]>>>()?.into_iter());
-                    }
-                    Err(error) => error,
-                }
-            };
-            replay.abandon(&error);
-        }
-        // Snapshots would turn the function's writes into copies.
-        drop(snapshots);
-        call()?.borrow().make(function, arrays.map(|array| array.clone().unbind()))
+                Err(error) => error,
+            }
+        };
+        replay.abandon(&error);
+        Ok(None)
     }
 }
 
@@ -173,10 +174,20 @@ impl Call {
         })
     }
 
+    fn trees(&self) -> impl Iterator<Item = &Tree> {
+        [&self.args].into_iter().chain(&self.kwargs)
+    }
+
+    /// Whether any of its arrays is another library's.
+    fn converts(&self) -> bool {
+        self.trees()
+            .any(|tree| tree.walk(&mut |tree| if let Tree::Converted = tree { Err(()) } else { Ok(()) }).is_err())
+    }
+
     /// The objects from which `function` can reach state: itself, and the arguments that are not arrays.
     fn roots<'py>(&self, function: &Bound<'py, PyAny>) -> Vec<Bound<'py, PyAny>> {
         let mut roots = vec![function.clone()];
-        [&self.args].into_iter().chain(&self.kwargs).for_each(|tree| tree.others(function.py(), &mut roots));
+        self.trees().for_each(|tree| tree.others(function.py(), &mut roots));
         roots
     }
 

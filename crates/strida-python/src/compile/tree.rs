@@ -18,6 +18,8 @@ const MAX_DEPTH: usize = 64;
 /// How arrays nest, and what is beside them.
 pub(super) enum Tree {
     Array,
+    /// Another library's array.
+    Converted,
     Other(Py<PyAny>),
     /// With its class, if that is a named tuple's.
     Tuple(Option<Py<PyAny>>, Vec<Tree>),
@@ -58,7 +60,7 @@ impl Tree {
             Tree::Tuple(Some(object.get_type().into_any().unbind()), items)
         } else if object.hasattr(intern!(py, "__dlpack__"))? {
             arrays.push(convert::asarray(object, None, None, None)?);
-            Tree::Array
+            Tree::Converted
         } else {
             Tree::Other(object.clone().unbind())
         })
@@ -72,7 +74,9 @@ impl Tree {
     ) -> Result<Bound<'py, PyAny>> {
         let mut all = |trees: &[Tree]| trees.iter().map(|tree| tree.build(py, arrays)).collect::<Result<Vec<_>>>();
         Ok(match self {
-            Tree::Array => arrays.next().expect("there is an array for each leaf").into_bound(py).into_any(),
+            Tree::Array | Tree::Converted => {
+                arrays.next().expect("there is an array for each leaf").into_bound(py).into_any()
+            }
             Tree::Other(object) => object.bind(py).clone(),
             Tree::Tuple(None, items) => PyTuple::new(py, all(items)?)?.into_any(),
             Tree::Tuple(Some(class), items) => class.bind(py).call_method1(intern!(py, "_make"), (all(items)?,))?,
@@ -91,7 +95,7 @@ impl Tree {
     pub(super) fn walk<E>(&self, visit: &mut impl FnMut(&Tree) -> Result<(), E>) -> Result<(), E> {
         visit(self)?;
         match self {
-            Tree::Array | Tree::Other(_) => Ok(()),
+            Tree::Array | Tree::Converted | Tree::Other(_) => Ok(()),
             Tree::Tuple(_, items) | Tree::List(items) => items.iter().try_for_each(|tree| tree.walk(visit)),
             Tree::Dict(items) => items.iter().try_for_each(|(_, tree)| tree.walk(visit)),
         }

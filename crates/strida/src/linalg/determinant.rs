@@ -68,7 +68,8 @@ fn product(factors: &Tensor, sign: &Tensor) -> Result<Tensor> {
     // No product of factors that are this near to 1, or are zero, loses anything.
     let low = Precision::of(factors.dtype).tiny.powf(1.0 / factors.shape()[factors.rank() - 1] as f64);
     let sizes = factors.equal(0.0).select(1.0, factors.abs())?;
-    if peek::is_within(&sizes, low, 1.0 / low)? {
+    // Large matrices often miss this shortcut, so a trace does not count on it.
+    if sizes.is_empty() || (!sizes.is_traced() && peek::is_within(&sizes, low, 1.0 / low)?) {
         return Ok(plain);
     }
     let is_plain = sizes.clamp(low, 1.0 / low).equal(&sizes).all(-1)?;

@@ -88,7 +88,7 @@ pub(crate) const PLANNED: &[(&str, Operation)] = operations! { a, b, i;
     linalg::svd(a, Extent::Thin).and_then(|svd| svd.u * svd.s),
     linalg::eigvalsh(a, Triangle::Upper),
     linalg::eigvals(a),
-    linalg::det(&(a * 0.15)?),
+    linalg::det(a),
     linalg::slogdet(a).map(|det| det.log_abs),
     linalg::pinv(a, Tolerance::Rounding),
     linalg::lstsq(&a.slice(s![.., ..3])?, b, Tolerance::Rounding).map(|fit| fit.solution),
@@ -122,7 +122,7 @@ pub(crate) const PLANNED: &[(&str, Operation)] = operations! { a, b, i;
 /// Those whose work depends on values, which call eager code for that part, or for values that are out of range.
 pub(crate) const PARTLY_EAGER: &[(&str, Operation)] = operations! { a, b, i;
     linalg::expm(a),
-    linalg::det(&(a * 1e30)?),
+    linalg::norm(&(a * 1e30)?),
     a.quantile(b.slice(s![0, ..2]).sigmoid(), 1, Interpolation::Linear),
 };
 
