@@ -225,13 +225,66 @@ def drawing(state, x):
     return x + sd.random.normal(key, (2,))
 
 
-@pytest.mark.parametrize("step", [in_place, rebinding, remembering, drawing])
-def test_state_that_a_function_makes_for_itself_moves_on(step):
+def counting(state, x):
+    state["steps"] += 1
+    return x / state["steps"]
+
+
+def swapping(state, x):
+    state["back"][...] = functools.reduce(sd.maximum, [x] * 30, state["front"] + 1)
+    state["front"], state["back"] = state["back"], state["front"]
+    return state["front"] * 1
+
+
+def measuring(state, x):
+    """The norm of zeros is one that a replay gives up on."""
+    state["steps"] += 1
+    state["total"] = state.get("total", 0) + x * state["steps"]
+    return state["total"] + sd.linalg.vector_norm(x * 0)
+
+
+def scratching(state, x):
+    scratch = sd.asarray(np.zeros(2))
+    for _ in range(30):
+        scratch += x
+    return scratch * 1
+
+
+@pytest.mark.parametrize("step", [in_place, rebinding, remembering, drawing, counting, swapping, measuring, scratching])
+@pytest.mark.parametrize("is_argument", [False, True])
+def test_state_that_a_function_keeps_for_itself_moves_on(step, is_argument):
     def run(wrap):
-        function = wrap(functools.partial(step, {}))
-        return [function(draw(2, seed=seed)).tolist() for seed in range(5)]
+        states = {counting: {"steps": 0}, measuring: {"steps": 0}, swapping: {"front": draw(2), "back": draw(2)}}
+        state = states.get(step, {})
+        function = functools.partial(wrap(step), state) if is_argument else wrap(functools.partial(step, state))
+        return [function(draw(2, seed=seed)).tolist() for seed in range(80)]
 
     assert run(sd.compile) == run(lambda function: function)
+
+
+def test_a_call_that_fails_while_it_is_traced_leaves_no_traced_array_behind():
+    model = types.SimpleNamespace(last=sd.zeros(2), history=[])
+
+    @sd.compile
+    def step(x, y):
+        model.last = model.last + x
+        model.history.append(x)
+        return x @ y
+
+    with pytest.raises(ValueError, match="inner sizes differ"):
+        step(sd.ones(2), sd.ones(3))
+    assert (model.last.tolist(), model.history) == ([0, 0], [])
+    step(sd.ones(2), sd.ones(2))
+    assert [array.tolist() for array in (model.last, *model.history)] == [[1, 1], [1, 1]]
+
+
+def test_looking_for_state_runs_none_of_the_users_code():
+    class Touchy:
+        def __getattribute__(self, name):
+            raise AssertionError(name)
+
+    touchy, gone = Touchy(), weakref.proxy(Touchy())
+    assert sd.compile(lambda x: x + 1 if x.ndim else (touchy.size, gone.size))(sd.zeros(1)).tolist() == [1]
 
 
 def test_a_table_that_is_built_once_does_not_stop_replays():
@@ -248,14 +301,21 @@ def test_a_table_that_is_built_once_does_not_stop_replays():
 
 
 def test_arrays_and_settings_that_are_replaced_anywhere_are_read_afresh():
-    class Layer:
+    class Base:
+        offset = 0
+
+        @staticmethod
+        def finish(x):
+            return settings.finish(sd.sum(x, axis=settings.axes))
+
+    class Layer(Base):
         def __init__(self, weight):
             self.weight, self.notes = weight, []
 
         def __call__(self, x):
-            return x * self.weight * (2 if settings.double else 1)
+            return super().finish(x.reshape(1, -1) * self.weight * (2 if settings.double else 1)) + self.offset
 
-    settings, flat = types.SimpleNamespace(double=False), sd.arange(4.0)
+    settings, flat = types.SimpleNamespace(double=False, axes=(0,), finish=sd.abs), sd.arange(4.0)
     model = {"layers": [Layer(flat[:2]), Layer(np.ones(2))]}
 
     def function(x):
@@ -266,6 +326,9 @@ def test_arrays_and_settings_that_are_replaced_anywhere_are_read_afresh():
         lambda: setattr(layers[0], "weight", flat[2:]),
         lambda: setattr(layers[1], "weight", np.full(2, 5.0)),
         lambda: setattr(settings, "double", True),
+        lambda: setattr(settings, "finish", sd.negative),
+        lambda: setattr(settings, "axes", (0, 1)),
+        lambda: setattr(layers[1], "offset", 3),
         lambda: layers.append(Layer(flat[::2])),
         lambda: layers[0].notes.append(flat),
     ]

@@ -61,8 +61,8 @@ pub use arg::{Arg, AsArg};
 pub use buffer::{Buffer, Export, Guard};
 pub use chain::TensorResult;
 pub use compile::{
-    Bindings, BufferTraces, Buffers, Compiled, Kernel, Operands, Replay, Size, TensorType, Tensors, compile, prepare,
-    prepare_symbolic,
+    Bindings, BufferTraces, Buffers, Called, Compiled, Effects, Kernel, Operands, Replay, Size, TensorType, Tensors,
+    compile, prepare, prepare_symbolic,
 };
 pub use context::{Context, instruction_set};
 pub use contract::{DotAxes, Einsum, Label, Path, einsum};

@@ -1,19 +1,24 @@
 //! `strida.compile`: takes the arrays out of a call, and leaves the rest to the engine's [`BufferTraces`].
 
 mod key;
-mod state;
+mod search;
 mod tree;
+mod undo;
+mod watch;
 
 use std::borrow::Borrow;
+use std::cell::Cell;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
 use smallvec::SmallVec;
-use strida::{Buffer, BufferTraces};
+use strida::{Buffer, BufferTraces, Called, Effects};
 
-use self::state::Watch;
+use self::search::Search;
 use self::tree::Tree;
+use self::undo::Undo;
+use self::watch::{Part, Watch, stored_len};
 use crate::array::Array;
 use crate::error::{Error, Result, refuse, type_name};
 use crate::gil::Work;
@@ -73,7 +78,10 @@ impl Compiled {
         call.trees().try_for_each(|tree| key::describe(tree, self.objects.bind(py), &mut key))?;
         match self.replay(py, &key, arrays.iter(), || Ok(&call))? {
             Some(result) => Ok(result),
-            None if call.converts() => call.make(function, arrays.into_iter().map(Bound::unbind)),
+            None if call.converts() => {
+                let (args, kwargs) = call.build(py, arrays.into_iter().map(Bound::unbind))?;
+                Ok(function.call(args, kwargs.as_ref())?)
+            }
             None => Ok(function.call(args, kwargs)?),
         }
     }
@@ -117,10 +125,15 @@ impl Compiled {
                 _ => call().is_ok_and(|call| watch.holds(&call.borrow().roots(function)[*root])),
             })
         };
-        let Some(replay) =
-            self.traces.select(key, &snapshots, hold, |traced| trace(function, call()?.borrow(), traced))?
-        else {
-            return Ok(None);
+        let undo = Cell::new(None::<Box<Undo<'py>>>);
+        let take_back = || undo.take().map_or(Ok(()), |undo| undo.restore());
+        let record = |traced: &[Buffer]| {
+            take_back()?;
+            trace(function, call()?.borrow(), traced, &undo)
+        };
+        let replay = match self.traces.select(key, &snapshots, hold, record) {
+            Ok(Some(replay)) => replay,
+            other => return take_back().map_err(Error::from).and(other.map(|_| None)),
         };
         let (work, tree) = (Work(replay.work()).max(Work::reading_all(&snapshots)), &replay.notes().results);
         let error = if replay.is_simple() && matches!(tree, Tree::Array) {
@@ -139,20 +152,47 @@ impl Compiled {
             }
         };
         replay.abandon(&error);
+        take_back()?;
         Ok(None)
     }
 }
 
-/// Makes `call` with arrays over the `traced` buffers.
-fn trace(function: &Bound<'_, PyAny>, call: &Call, traced: &[Buffer]) -> Result<(Vec<Buffer>, Notes)> {
+/// Makes `call` with arrays over the `traced` buffers, and leaves in `undo` the way to take back what else it did.
+fn trace<'py>(
+    function: &Bound<'py, PyAny>,
+    call: &Call,
+    traced: &[Buffer],
+    undo: &Cell<Option<Box<Undo<'py>>>>,
+) -> Result<Called<Notes>> {
     let (py, roots) = (function.py(), call.roots(function));
-    let mut watches = Watch::over(&roots)?;
+    let mut search = Search::from(&roots)?;
+    undo.set(Some(Box::new(std::mem::take(&mut search.undo))));
+
     let arrays = traced.iter().map(|buffer| object::new(py, buffer.clone())).collect::<Result<Vec<_>>>()?;
+    let (args, kwargs) = call.build(py, arrays.into_iter())?;
+    let mut containers = Undo::default();
+    let mut unseen: Vec<_> = args.iter().chain(kwargs.iter().flat_map(|kwargs| kwargs.values())).collect();
+    while let Some(object) = unseen.pop() {
+        containers.note_items(&object)?;
+        match object.cast_exact::<PyDict>() {
+            Ok(dict) => unseen.extend(dict.values()),
+            Err(_) => {
+                unseen.extend((0..stored_len(&object).unwrap_or(0)).filter_map(|place| Part::Place(place).of(&object)))
+            }
+        }
+    }
+
     let mut returned = Vec::new();
-    let results = Tree::of(&call.make(function, arrays.into_iter())?, &mut returned, 0)?;
+    let results = Tree::of(&function.call(args, kwargs.as_ref())?, &mut returned, 0)?;
     results.check_result(py)?;
-    watches.iter_mut().for_each(|(root, watch)| watch.excuse_changes(&roots[*root]));
-    Ok((returned.iter().map(|array| array.get().0.clone()).collect(), Notes { results, watches }))
+    let effects = match search.settle(&roots) {
+        // It was given copies of the caller's lists and dicts.
+        _ if containers.finds_other_items() => Effects::Lost,
+        true => Effects::None,
+        false => Effects::Made,
+    };
+    let returned = returned.iter().map(|array| array.get().0.clone()).collect();
+    Ok(Called { returned, effects, notes: Notes { results, watches: search.watches } })
 }
 
 /// A call's arguments, without their arrays.
@@ -191,19 +231,22 @@ impl Call {
         roots
     }
 
-    fn make<'py>(
+    /// The positional and the keyword arguments, around `arrays`.
+    fn build<'py>(
         &self,
-        function: &Bound<'py, PyAny>,
+        py: Python<'py>,
         mut arrays: impl Iterator<Item = Py<Array>>,
-    ) -> Result<Bound<'py, PyAny>> {
-        let mut build = |tree: &Tree| tree.build(function.py(), &mut arrays);
+    ) -> Result<(Bound<'py, PyTuple>, Option<Bound<'py, PyDict>>)> {
+        let mut build = |tree: &Tree| tree.build(py, &mut arrays);
         let (args, kwargs) = (build(&self.args)?, self.kwargs.as_ref().map(build).transpose()?);
-        let kwargs = kwargs.map(Bound::cast_into::<PyDict>).transpose().map_err(PyErr::from)?;
-        Ok(function.call(args.cast_into::<PyTuple>().map_err(PyErr::from)?, kwargs.as_ref())?)
+        let kwargs = kwargs.map(Bound::cast_into).transpose().map_err(PyErr::from)?;
+        Ok((args.cast_into().map_err(PyErr::from)?, kwargs))
     }
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    // The search reads code with it, and a first trace should not wait for the import.
+    module.py().import("dis")?;
     add_functions!(module; compile);
     Ok(())
 }

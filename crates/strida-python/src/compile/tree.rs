@@ -54,11 +54,11 @@ impl Tree {
         } else if is_plain(object) {
             Tree::Other(object.clone().unbind())
         } else if let Ok(tuple) = object.cast::<PyTuple>()
-            && object.hasattr(intern!(py, "_fields"))?
+            && object.get_type().hasattr(intern!(py, "_fields"))?
         {
             let items = tuple.as_slice().iter().map(branch).collect::<Result<_>>()?;
             Tree::Tuple(Some(object.get_type().into_any().unbind()), items)
-        } else if object.hasattr(intern!(py, "__dlpack__"))? {
+        } else if is_foreign_array(object)? {
             arrays.push(convert::asarray(object, None, None, None)?);
             Tree::Converted
         } else {
@@ -140,5 +140,10 @@ pub(super) fn is_plain(object: &Bound<'_, PyAny>) -> bool {
 /// Whether `object` is any library's scalar.
 pub(super) fn is_number(object: &Bound<'_, PyAny>) -> PyResult<bool> {
     static NUMBER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    object.is_instance(NUMBER.import(object.py(), "numbers", "Number")?)
+    object.get_type().is_subclass(NUMBER.import(object.py(), "numbers", "Number")?)
+}
+
+/// Whether `object` is another library's array.
+pub(super) fn is_foreign_array(object: &Bound<'_, PyAny>) -> PyResult<bool> {
+    object.get_type().hasattr(intern!(object.py(), "__dlpack__"))
 }

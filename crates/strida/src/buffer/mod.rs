@@ -344,7 +344,7 @@ impl Buffer {
     fn cell(&self) -> Result<Cow<'_, Arc<Cell>>> {
         match trace::active() {
             None => Ok(Cow::Borrowed(&self.cell)),
-            Some(trace) => Recorder::of(&trace).stand_in(&trace, &self.cell).map(Cow::Owned),
+            Some(trace) => Recorder::of(&trace).stand_in(&trace, &self.cell, self.dtype).map(Cow::Owned),
         }
     }
 }

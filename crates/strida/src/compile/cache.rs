@@ -9,7 +9,7 @@ use strida_core::{Context, Error, ErrorKind, Result, Spec, trace};
 use super::executable::Input;
 use super::memory::Workspaces;
 use super::products::PackedWeights;
-use super::trace::{Reuse, Trace, Traced};
+use super::trace::{Effects, Reuse, Trace, Traced};
 use super::types::{Tensors, gather};
 use crate::Tensor;
 use crate::buffer::cell::Cell;
@@ -116,7 +116,9 @@ impl<N> Cache<N> {
                 Ok(None)
             }
             _ if !self.pay() => Ok(None),
-            _ => self.trace(key, arguments.iter().copied().map(Input::like).collect(), function).map(Some),
+            _ => self
+                .trace(key, arguments.iter().copied().map(Input::like).collect(), function)
+                .map(|trace| (trace.effects != Effects::Lost).then_some(trace)),
         }
     }
 

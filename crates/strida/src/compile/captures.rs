@@ -13,11 +13,12 @@ use strida_core::{Context, DType, Layout, Result, Storage, error};
 use crate::arg::Held;
 use crate::buffer::cell::Cell;
 use crate::tensor::Data;
-use crate::{Buffer, Tensor};
+use crate::{Buffer, Tensor, keepdims};
 
 /// What a trace needs of one cell that the function found.
 struct Capture {
     cell: Weak<Cell>,
+    dtype: DType,
     /// The version that the trace holds for, or `None` if the cell is an input.
     version: Option<u64>,
     /// What a constant held. It is kept only if the function writes it.
@@ -56,6 +57,7 @@ impl Capturing {
     pub(super) fn stand_in(
         &mut self,
         cell: &Arc<Cell>,
+        dtype: DType,
         input: impl FnOnce(usize, usize) -> Result<Storage>,
     ) -> Result<Arc<Cell>> {
         let address = Arc::as_ptr(cell).addr();
@@ -76,6 +78,7 @@ impl Capturing {
         let kept = self.made.remove(&address).map(|_| (Arc::clone(cell), bytes));
         let capture = Capture {
             cell: Arc::downgrade(cell),
+            dtype,
             version: (!is_input).then_some(version),
             constant,
             is_written: false,
@@ -155,6 +158,11 @@ impl Captures {
         self.found.iter().filter(|capture| !capture.holds()).map(|capture| capture.cell.clone())
     }
 
+    /// Whether the function writes another library's memory that it may have made itself, and would make anew each time.
+    pub(super) fn writes_its_own(&self) -> bool {
+        self.found.iter().any(|capture| capture.is_written && capture.kept.is_some())
+    }
+
     /// The bytes of other libraries' memory that the trace keeps alive.
     pub(super) fn kept_bytes(&self) -> usize {
         self.found.iter().flat_map(|capture| &capture.kept).map(|(_, bytes)| bytes).sum()
@@ -176,7 +184,7 @@ impl Captures {
         for capture in self.found.iter().filter(|capture| capture.is_written || capture.version.is_none()) {
             let mut bytes = capture.constant.clone().map_or_else(|| capture.read(), Ok)?;
             if capture.is_written {
-                patches.push(Patch::new(capture.cell()?, &mut bytes)?);
+                patches.push(Patch::new(capture.cell()?, capture.dtype, &mut bytes)?);
             }
             inputs.extend(capture.version.is_none().then_some(bytes));
         }
@@ -200,25 +208,28 @@ impl Captures {
 
 /// Memory that a run is about to write, with what it held when the run began.
 pub(super) struct Patch {
+    /// A row of bytes for each element.
     target: Buffer,
     before: Tensor,
 }
 
 impl Patch {
-    /// For the bytes of `cell` that its `snapshot` spans. That becomes a view of the patch's own copy, so that the run
+    /// For the elements of `cell`, of `dtype`, that its `snapshot` spans. That becomes a view of the patch's own copy, so that the run
     /// starts from the very bytes that its result is compared with.
-    pub(super) fn new(cell: Arc<Cell>, snapshot: &mut Tensor) -> Result<Patch> {
+    pub(super) fn new(cell: Arc<Cell>, dtype: DType, snapshot: &mut Tensor) -> Result<Patch> {
         let [start, end] =
             [snapshot.layout.start(), snapshot.layout.end()].map(|position| position * snapshot.dtype.size());
-        let layout = Layout::new("assign", &[end - start], &[1], start)?;
+        let layout =
+            Layout::new("assign", &[(end - start) / dtype.size(), dtype.size()], &[dtype.size() as isize, 1], start)?;
         let before = Tensor { dtype: DType::U8, layout: layout.clone(), data: snapshot.data.clone() }.copy()?;
         (snapshot.layout, snapshot.data) = (snapshot.layout.starting_at(0), before.data.clone());
         Ok(Patch { target: Buffer { dtype: DType::U8, layout, cell }, before })
     }
 
-    /// Writes the bytes that the run changed to be `after`. Other threads may have written the rest meanwhile.
+    /// Writes the elements that the run changed to be the bytes `after`. Other threads may have written the rest meanwhile.
     pub(super) fn apply(self, after: Tensor) -> Result<()> {
-        let (target, is_changed) = (self.target, after.not_equal(&self.before)?.eval()?);
+        let (target, after) = (self.target, after.reshape(self.before.shape())?);
+        let is_changed = after.not_equal(&self.before)?.any(keepdims(1))?;
         target.modify(Held::Tensor(after), &[], |writer, after| {
             let inputs = [is_changed.operand()?, after.operand()?, writer.operand(target.spec())];
             writer.update(target.spec(), &Op::Element(ElementOp::Select), &inputs)

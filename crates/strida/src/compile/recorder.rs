@@ -14,7 +14,7 @@ use std::thread::{self, ThreadId};
 use strida_core::op::Op;
 use strida_core::trace::Unknown;
 use strida_core::{
-    Backend, Contents, Context, Error, MemoryUse, Operand, Output, Plan, Result, Source, Spec, Storage, error,
+    Backend, Contents, Context, DType, Error, MemoryUse, Operand, Output, Plan, Result, Source, Spec, Storage, error,
 };
 
 use super::captures::Capturing;
@@ -147,10 +147,10 @@ impl Recorder {
     }
 
     /// The cell that the traced function uses in place of `cell`, which may be that one.
-    pub(crate) fn stand_in(&self, context: &Context, cell: &Arc<Cell>) -> Result<Arc<Cell>> {
+    pub(crate) fn stand_in(&self, context: &Context, cell: &Arc<Cell>, dtype: DType) -> Result<Arc<Cell>> {
         let mut captures = self.captures.lock().unwrap_or_else(PoisonError::into_inner);
         let captures = captures.as_mut().expect("an active trace has not ended");
-        captures.stand_in(cell, |input, bytes| self.storage(context, Origin::Input(input), bytes))
+        captures.stand_in(cell, dtype, |input, bytes| self.storage(context, Origin::Input(input), bytes))
     }
 
     pub(super) fn record(

@@ -4,15 +4,25 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use strida_core::{DType, Error, Layout, Result, trace};
+use strida_core::{Access, DType, Error, Layout, Result, trace};
 
 use super::Recorder;
 use super::cache::{Budget, Cache};
-use super::trace::{Trace, Traced};
+use super::trace::{Effects, Trace, Traced};
 use crate::{Buffer, Tensor};
 
 /// The traces of a function of buffers. Each has notes of the binding's own, such as how its results nest.
 pub struct BufferTraces<N>(Cache<Notes<N>>);
+
+/// What came of calling a function on traced buffers.
+pub struct Called<N> {
+    /// The buffers that it returned.
+    pub returned: Vec<Buffer>,
+    /// What else it did.
+    pub effects: Effects,
+    /// The binding's notes.
+    pub notes: N,
+}
 
 struct Notes<N> {
     returned: Vec<Returned>,
@@ -58,12 +68,11 @@ impl<N> BufferTraces<N> {
         key: &[u64],
         snapshots: &[Tensor],
         hold: impl Fn(&N) -> bool,
-        mut function: impl FnMut(&[Buffer]) -> Result<(Vec<Buffer>, N), E>,
+        mut function: impl FnMut(&[Buffer]) -> Result<Called<N>, E>,
     ) -> Result<Option<Replay<'_, N>>, E> {
         let record = |traced: Vec<Tensor>| {
             let arguments: Vec<_> = traced.into_iter().map(Buffer::adopt).collect();
-            let (returned, notes) = function(&arguments)?;
-            Ok::<_, E>(describe(&arguments, &returned, notes)?)
+            Ok::<_, E>(describe(&arguments, function(&arguments)?)?)
         };
         let trace = self.0.select(key, &references(snapshots), |notes| hold(&notes.theirs), record)?;
         Ok(trace.map(|trace| Replay { cache: &self.0, trace }))
@@ -75,8 +84,11 @@ fn references(snapshots: &[Tensor]) -> SmallVec<[&Tensor; 8]> {
     snapshots.iter().collect()
 }
 
-/// What a function did, given its `arguments` and the buffers that it `returned`.
-fn describe<N>(arguments: &[Buffer], returned: &[Buffer], theirs: N) -> Result<Traced<Notes<N>>> {
+/// What a function did with its `arguments`.
+fn describe<N>(
+    arguments: &[Buffer],
+    Called { returned, mut effects, notes: theirs }: Called<N>,
+) -> Result<Traced<Notes<N>>> {
     let (trace, mut results) = (trace::active().expect("the function is being traced"), Vec::new());
     let bytes = |buffer: &Buffer| buffer.cell.lock("read")?.whole(DType::U8);
     let mut origin = |(place, buffer): (usize, &Buffer)| {
@@ -91,6 +103,12 @@ fn describe<N>(arguments: &[Buffer], returned: &[Buffer], theirs: N) -> Result<T
         }
         let values = buffer.read()?;
         Ok(if !Recorder::of(&trace).made(&buffer.cell) {
+            // Another library's memory may be new at each call.
+            if effects == Effects::None
+                && buffer.cell.lock("read")?.data().stored().is_some_and(|storage| storage.access() == Access::Shared)
+            {
+                effects = Effects::Made;
+            }
             Returned::Captured(buffer.clone())
         } else if values.data.is_covered_by(values.dtype, &layout) {
             results.push(values);
@@ -103,7 +121,7 @@ fn describe<N>(arguments: &[Buffer], returned: &[Buffer], theirs: N) -> Result<T
     let returned = returned.iter().enumerate().map(&mut origin).collect::<Result<_>>()?;
     let written = arguments.iter().enumerate().filter(|(_, argument)| argument.version() > 0);
     let updates = written.map(|(index, argument)| Ok((index, bytes(argument)?))).collect::<Result<_>>()?;
-    Ok(Traced { results, updates, notes: Notes { returned, theirs } })
+    Ok(Traced { results, updates, effects, notes: Notes { returned, theirs } })
 }
 
 impl<N> Replay<'_, N> {

@@ -20,21 +20,33 @@ pub(super) struct Traced<N> {
     pub(super) results: Vec<Tensor>,
     /// The index of each argument that it wrote, with all the bytes that it spans. Only buffers can be.
     pub(super) updates: Vec<(usize, Tensor)>,
+    pub(super) effects: Effects,
     /// Anything else that is needed at each run.
     pub(super) notes: N,
 }
 
 impl Traced<()> {
     pub(super) fn of(results: Vec<Tensor>) -> Traced<()> {
-        Traced { results, updates: Vec::new(), notes: () }
+        Traced { results, updates: Vec::new(), effects: Effects::None, notes: () }
     }
+}
+
+/// What a function that was traced did beyond what its trace holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effects {
+    /// Nothing that matters.
+    None,
+    /// It changed something that it depends on. The trace finishes this call, and cannot stand for a later one.
+    Made,
+    /// It changed something that stood in for its caller's. The trace cannot even finish this call.
+    Lost,
 }
 
 /// What to do at the calls after the one that made a trace.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reuse {
     Replay,
-    /// The function left new buffers behind. It may have been setting itself up, and deserves another try.
+    /// The function changed its state. It may have been setting itself up, and deserves another try.
     Retrace,
     Never,
 }
@@ -47,6 +59,7 @@ pub(super) struct Trace<N> {
     pub(super) results: usize,
     pub(super) updated: Vec<usize>,
     pub(super) captures: Captures,
+    pub(super) effects: Effects,
     pub(super) reuse: Reuse,
     /// The bytes that only this trace keeps alive.
     pub(super) own_bytes: usize,
@@ -86,7 +99,7 @@ impl<N> Trace<N> {
         home: &Context,
         weights: &PackedWeights,
         recording: Recording,
-        Traced { results: mut outputs, updates, notes }: Traced<N>,
+        Traced { results: mut outputs, updates, effects, notes }: Traced<N>,
     ) -> Result<Trace<N>> {
         let (arguments, results, was_shared) = (inputs.len(), outputs.len(), recording.was_shared());
         let (updated, bytes): (Vec<_>, Vec<_>) = updates.into_iter().unzip();
@@ -98,8 +111,16 @@ impl<N> Trace<N> {
         drop(outputs);
         simplify::simplify(&mut traced);
         let reuse = match captures.leaves_buffers {
+            _ if effects == Effects::Lost => Reuse::Never,
             true => Reuse::Retrace,
-            false if was_shared || cost::prefers_plain(&traced, &traced.outputs[results..]) => Reuse::Never,
+            false if effects == Effects::Made => Reuse::Retrace,
+            false
+                if was_shared
+                    || captures.writes_its_own()
+                    || cost::prefers_plain(&traced, &traced.outputs[results..]) =>
+            {
+                Reuse::Never
+            }
             false => Reuse::Replay,
         };
         let mut fused = fuse::fuse(&traced, home)?;
@@ -108,7 +129,18 @@ impl<N> Trace<N> {
         let executable = Executable::new(fused, home, inputs)?;
         weights.prune();
         let own_bytes = executable.own_bytes() + captures.kept_bytes();
-        Ok(Trace { key: key.to_vec(), arguments, executable, results, updated, captures, reuse, own_bytes, notes })
+        Ok(Trace {
+            key: key.to_vec(),
+            arguments,
+            executable,
+            results,
+            updated,
+            captures,
+            effects,
+            reuse,
+            own_bytes,
+            notes,
+        })
     }
 
     /// Whether the trace is for `arguments` like these.
@@ -142,7 +174,7 @@ impl<N> Trace<N> {
         }
         let (mut inputs, mut patches) = (arguments.iter().copied().cloned().collect::<Vec<_>>(), Vec::new());
         for &index in &self.updated {
-            patches.push(Patch::new(cells(index), &mut inputs[index])?);
+            patches.push(Patch::new(cells(index), arguments[index].dtype, &mut inputs[index])?);
         }
         inputs.extend(self.captures.inputs_to_run(&mut patches)?);
         let inputs: SmallVec<[_; 16]> = inputs.iter().collect();

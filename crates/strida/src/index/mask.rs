@@ -63,6 +63,7 @@ pub(crate) fn spread_mask(data: Spec<'_>, selectors: &[Selector], mask: &Tensor)
     let last = (0..whole.rank()).rfind(|&axis| whole.shape()[axis] != emptied.shape()[axis]);
     let aligned = (last.map_or(whole.rank(), |last| last + 1)..whole.rank())
         .try_fold(mask.clone(), |mask, _| mask.unsqueeze(-1))?;
+    // Nothing then shows which axes the mask is for, and nothing is written.
     if whole.is_empty() {
         return Ok((whole, Tensor::zeroed("index", mask.context(), &[], DType::Bool)?));
     }
