@@ -278,6 +278,19 @@ def test_a_call_that_fails_while_it_is_traced_leaves_no_traced_array_behind():
     assert [array.tolist() for array in (model.last, *model.history)] == [[1, 1], [1, 1]]
 
 
+@pytest.mark.parametrize("convert", [sd.asarray, lambda array: array])
+def test_a_numpy_array_that_is_refilled_is_read_with_each_filling(convert):
+    def function(x):
+        scratch = np.zeros(2)
+        for value in range(3):
+            scratch[:] = value
+            x = x + convert(scratch)
+        return x
+
+    compiled = sd.compile(function)
+    assert [compiled(sd.ones(2)).tolist() for _ in range(2)] == [[4, 4]] * 2
+
+
 def test_looking_for_state_runs_none_of_the_users_code():
     class Touchy:
         def __getattribute__(self, name):

@@ -53,12 +53,12 @@ impl Capturing {
         self.made.contains_key(&Arc::as_ptr(cell).addr())
     }
 
-    /// The cell to use in place of `cell`. `input` makes storage for the input with an index and a size.
+    /// The cell to use in place of `cell`. `input` makes storage for the input with an index, like some data.
     pub(super) fn stand_in(
         &mut self,
         cell: &Arc<Cell>,
         dtype: DType,
-        input: impl FnOnce(usize, usize) -> Result<Storage>,
+        input: impl FnOnce(usize, &Data) -> Result<Storage>,
     ) -> Result<Arc<Cell>> {
         let address = Arc::as_ptr(cell).addr();
         if let Some(&place) = self.places.get(&address) {
@@ -70,8 +70,7 @@ impl Capturing {
             return Ok(Arc::clone(cell));
         }
         let is_input = data.is_volatile() || self.changing.iter().any(|other| other.as_ptr().addr() == address);
-        let stand_in =
-            Cell::new(if is_input { Data::Stored(input(self.next_input, data.size())?) } else { data.clone() });
+        let stand_in = Cell::new(if is_input { Data::Stored(input(self.next_input, data)?) } else { data.clone() });
         self.next_input += usize::from(is_input);
         let bytes = data.size();
         let constant = (!is_input).then(|| locked.whole(DType::U8)).transpose()?;

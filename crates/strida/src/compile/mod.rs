@@ -10,6 +10,7 @@
 //! That makes a `trace`, which the `cache` keeps by the dtypes and layouts of the arguments. Every step runs the kernel
 //! that the eager call would, or one with the same bits. Whenever a trace cannot serve, the function itself does.
 
+mod borrowed;
 mod cache;
 mod captures;
 mod cost;

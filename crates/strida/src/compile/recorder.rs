@@ -17,6 +17,7 @@ use strida_core::{
     Backend, Contents, Context, DType, Error, MemoryUse, Operand, Output, Plan, Result, Source, Spec, Storage, error,
 };
 
+use super::borrowed::Borrowed;
 use super::captures::Capturing;
 use super::tape::{Action, Id, Origin, Read, Step, Tape, View, Write};
 use crate::Tensor;
@@ -44,6 +45,7 @@ struct Draft {
     tape: Tape,
     /// The value of each real storage, by its identity.
     constants: HashMap<usize, Id>,
+    borrowed: Borrowed,
 }
 
 /// A recorder's context. Dropping it ends the recording, whatever tensors are left over.
@@ -76,6 +78,11 @@ impl Recording {
     /// Whether other threads worked on traced values. Nothing saw which buffers they read.
     pub(super) fn was_shared(&self) -> bool {
         Recorder::of(&self.0).was_shared.load(Relaxed)
+    }
+
+    /// Whether memory that the function read has been written since, by other means than Strida's.
+    pub(super) fn was_overwritten(&self) -> Result<bool> {
+        Recorder::of(&self.0).drafting(|draft| Ok(draft.borrowed.has_changed()))
     }
 
     pub(super) fn take_captures(&self) -> Option<Capturing> {
@@ -150,7 +157,13 @@ impl Recorder {
     pub(crate) fn stand_in(&self, context: &Context, cell: &Arc<Cell>, dtype: DType) -> Result<Arc<Cell>> {
         let mut captures = self.captures.lock().unwrap_or_else(PoisonError::into_inner);
         let captures = captures.as_mut().expect("an active trace has not ended");
-        captures.stand_in(cell, dtype, |input, bytes| self.storage(context, Origin::Input(input), bytes))
+        captures.stand_in(cell, dtype, |input, data| {
+            self.drafting(|draft| {
+                data.stored().into_iter().for_each(|storage| draft.borrowed.note(storage));
+                Ok(())
+            })?;
+            self.storage(context, Origin::Input(input), data.size())
+        })
     }
 
     pub(super) fn record(
@@ -198,7 +211,10 @@ impl Draft {
             Some(Unknown(value)) if storage.context() == context => Ok(value.load(Relaxed)),
             Some(_) => Err(escaped()),
             None => {
-                let add = || self.tape.add_value(Origin::Constant(storage.clone()), storage.size());
+                let add = || {
+                    self.borrowed.note(storage);
+                    self.tape.add_value(Origin::Constant(storage.clone()), storage.size())
+                };
                 Ok(*self.constants.entry(storage.id()).or_insert_with(add))
             }
         }

@@ -38,7 +38,7 @@ pub enum Effects {
     None,
     /// It changed something that it depends on. The trace finishes this call, and cannot stand for a later one.
     Made,
-    /// It changed something that stood in for its caller's. The trace cannot even finish this call.
+    /// It changed something that stood in for its caller's, or memory that it had read. The trace cannot even finish this call.
     Lost,
 }
 
@@ -102,6 +102,7 @@ impl<N> Trace<N> {
         Traced { results: mut outputs, updates, effects, notes }: Traced<N>,
     ) -> Result<Trace<N>> {
         let (arguments, results, was_shared) = (inputs.len(), outputs.len(), recording.was_shared());
+        let effects = if recording.was_overwritten()? { Effects::Lost } else { effects };
         let (updated, bytes): (Vec<_>, Vec<_>) = updates.into_iter().unzip();
         outputs.extend(bytes);
         let captures = recording.take_captures().expect("a trace has captures").finish(&recording.0, &mut outputs)?;
