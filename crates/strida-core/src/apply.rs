@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 
 use smallvec::SmallVec;
 
@@ -24,6 +25,12 @@ impl fmt::Display for Spec<'_> {
 }
 
 impl Spec<'_> {
+    /// The bytes of its storage from the lowest element to the end of the highest.
+    #[inline]
+    pub fn byte_range(&self) -> Range<usize> {
+        self.layout.start() * self.dtype.size()..self.layout.end() * self.dtype.size()
+    }
+
     /// Panics unless every element lies in `storage`, aligned.
     #[inline(always)]
     fn assert_within(&self, storage: &Storage) {

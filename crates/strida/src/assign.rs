@@ -2,6 +2,8 @@
 
 #![expect(unsafe_code, reason = "the backend writes through shared handles, and this module shows that none is in use")]
 
+use std::ops::Range;
+
 use strida_core::layout::Index;
 use strida_core::op::{ElementOp, HasSpec, Op};
 use strida_core::{Access, Array, Context, Layout, Operand, Output, Pin, Result, Spec, Storage, apply_into, error};
@@ -170,8 +172,9 @@ impl Writer<'_> {
 
 /// Whether two views may share bytes. Different storages do when they are imports of one foreign array.
 fn overlap(a: (&Storage, Spec<'_>), b: (&Storage, Spec<'_>)) -> bool {
-    let bytes = |(storage, Spec { dtype, layout }): (&Storage, Spec<'_>)| {
-        [layout.start(), layout.end()].map(|position| storage.as_ptr().addr() + position * dtype.size())
+    let bytes = |(storage, spec): (&Storage, Spec<'_>)| {
+        let Range { start, end } = spec.byte_range();
+        [start, end].map(|byte| storage.as_ptr().addr() + byte)
     };
     let ([a_start, a_end], [b_start, b_end]) = (bytes(a), bytes(b));
     (a.0 == b.0 || !a.0.as_ptr().is_null()) && a_start < b_end && b_start < a_end

@@ -81,8 +81,7 @@ impl Tensor {
 
     /// The storage from the lowest element to the highest. `T` is the element type, or `u8`.
     pub(crate) fn span<T: Element>(&self, operation: &'static str) -> Result<&[T]> {
-        let size = self.dtype.size();
-        let bytes = &self.host_bytes(operation)?[self.layout.start() * size..self.layout.end() * size];
+        let bytes = &self.host_bytes(operation)?[self.spec().byte_range()];
         bytemuck::checked::try_cast_slice(bytes).map_err(|_| {
             error!(Value, operation, "a bool is stored as a byte above 1; use `to_vec`").with([self.spec()])
         })

@@ -119,11 +119,13 @@ impl Compiled {
     ) -> Result<Option<Bound<'py, PyAny>>> {
         let (function, mut snapshots) = (self.function.bind(py), SmallVec::new());
         arrays.clone().for_each(|array| snapshots.push(array.get().read()));
-        let hold = |Notes { watches, .. }: &Notes| {
-            watches.iter().all(|(root, watch)| match root {
-                0 => watch.holds(function),
-                _ => call().is_ok_and(|call| watch.holds(&call.borrow().roots(function)[*root])),
-            })
+        let hold = |Notes { watches, .. }: &Notes| match &watches[..] {
+            [] => true,
+            [(0, watch)] => watch.holds(function),
+            _ => call().is_ok_and(|call| {
+                let roots = call.borrow().roots(function);
+                watches.iter().all(|(root, watch)| watch.holds(&roots[*root]))
+            }),
         };
         let undo = Cell::new(None::<Box<Undo<'py>>>);
         let take_back = || undo.take().map_or(Ok(()), |undo| undo.restore());
@@ -245,8 +247,6 @@ impl Call {
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    // The search reads code with it, and a first trace should not wait for the import.
-    module.py().import("dis")?;
     add_functions!(module; compile);
     Ok(())
 }

@@ -41,9 +41,14 @@ impl Buffer {
         cell.data().finish_readers(None)?;
         cell.writing(self.dtype, None, |_| Ok(()))?;
         let Data::Stored(storage) = cell.lend() else { unreachable!("data that may be written is stored") };
-        let [start, end] = [self.layout.start(), self.layout.end()].map(|position| position * self.dtype.size());
         let (cell, storage) = (Arc::clone(&self.cell), Some(storage));
-        Ok(Guard { cell, storage, dtype: self.dtype, bytes: start..end, _stays_on_its_thread: PhantomData })
+        Ok(Guard {
+            cell,
+            storage,
+            dtype: self.dtype,
+            bytes: self.spec().byte_range(),
+            _stays_on_its_thread: PhantomData,
+        })
     }
 
     /// Hands out the address of the elements, which stay there, and stay this buffer's, while the export lives.

@@ -142,7 +142,7 @@ impl Buffer {
         storage.context().download(storage, values.layout.offset() * self.dtype.size(), bytes)
     }
 
-    /// Lets go of the memory now. Any later use of this buffer, its clones or its views is an error, and so is a second
+    /// Lets go of the memory now. Any later read or write of this buffer, its clones or its views is an error, and so is a second
     /// `free`. Tensors that were read from it keep their values, and the memory stays until they are gone.
     pub fn free(&self) -> Result<()> {
         if !Arc::ptr_eq(&*self.cell()?, &self.cell) {
@@ -163,10 +163,7 @@ impl Buffer {
     pub fn write_at(&self, selectors: impl AsRef<[Selector]>, value: impl AsArg) -> Result<()> {
         if let Some((target, mask)) = self.masked(selectors.as_ref(), value.as_arg()?)? {
             let term = Held::for_target(value.as_arg()?, Spec { dtype: self.dtype, layout: &Layout::SCALAR })?;
-            return target.modify(term, std::slice::from_ref(&mask), |writer, value| {
-                let inputs = [mask.operand()?, value.operand()?, writer.operand(target.spec())];
-                writer.update(target.spec(), &Op::Element(ElementOp::Select), &inputs)
-            });
+            return target.write_where(&mask, term);
         }
         let mut selection = Selection::new(self.spec(), selectors.as_ref())?;
         selection.own_indices()?;
@@ -177,6 +174,14 @@ impl Buffer {
         let written =
             target.modify(term, &indexing.indices, |writer, value| indexing.assign(writer, target.spec(), value));
         written.map_err(|error| error.with([self.spec()]))
+    }
+
+    /// Writes `value` wherever `mask`, which is computed, is true, in one pass over every element. Both broadcast.
+    pub(crate) fn write_where(&self, mask: &Tensor, value: Held) -> Result<()> {
+        self.modify(value, std::slice::from_ref(mask), |writer, value| {
+            let inputs = [mask.operand()?, value.operand()?, writer.operand(self.spec())];
+            writer.update(self.spec(), &Op::Element(ElementOp::Select), &inputs)
+        })
     }
 
     /// A view and a mask that broadcasts to it, if one `value` is to be written wherever that is true, and a pass over

@@ -7,7 +7,6 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
-use strida_core::op::{ElementOp, Op};
 use strida_core::{Context, DType, Layout, Result, Storage, error};
 
 use crate::arg::Held;
@@ -216,10 +215,8 @@ impl Patch {
     /// For the elements of `cell`, of `dtype`, that its `snapshot` spans. That becomes a view of the patch's own copy, so that the run
     /// starts from the very bytes that its result is compared with.
     pub(super) fn new(cell: Arc<Cell>, dtype: DType, snapshot: &mut Tensor) -> Result<Patch> {
-        let [start, end] =
-            [snapshot.layout.start(), snapshot.layout.end()].map(|position| position * snapshot.dtype.size());
-        let layout =
-            Layout::new("assign", &[(end - start) / dtype.size(), dtype.size()], &[dtype.size() as isize, 1], start)?;
+        let (bytes, size) = (snapshot.spec().byte_range(), dtype.size());
+        let layout = Layout::new("assign", &[bytes.len() / size, size], &[size as isize, 1], bytes.start)?;
         let before = Tensor { dtype: DType::U8, layout: layout.clone(), data: snapshot.data.clone() }.copy()?;
         (snapshot.layout, snapshot.data) = (snapshot.layout.starting_at(0), before.data.clone());
         Ok(Patch { target: Buffer { dtype: DType::U8, layout, cell }, before })
@@ -227,11 +224,8 @@ impl Patch {
 
     /// Writes the elements that the run changed to be the bytes `after`. Other threads may have written the rest meanwhile.
     pub(super) fn apply(self, after: Tensor) -> Result<()> {
-        let (target, after) = (self.target, after.reshape(self.before.shape())?);
+        let after = after.reshape(self.before.shape())?;
         let is_changed = after.not_equal(&self.before)?.any(keepdims(1))?;
-        target.modify(Held::Tensor(after), &[], |writer, after| {
-            let inputs = [is_changed.operand()?, after.operand()?, writer.operand(target.spec())];
-            writer.update(target.spec(), &Op::Element(ElementOp::Select), &inputs)
-        })
+        self.target.write_where(&is_changed, Held::Tensor(after))
     }
 }

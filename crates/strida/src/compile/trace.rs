@@ -111,18 +111,14 @@ impl<N> Trace<N> {
         let mut traced = recording.finish(&outputs)?;
         drop(outputs);
         simplify::simplify(&mut traced);
-        let reuse = match captures.leaves_buffers {
-            _ if effects == Effects::Lost => Reuse::Never,
-            true => Reuse::Retrace,
-            false if effects == Effects::Made => Reuse::Retrace,
-            false
-                if was_shared
-                    || captures.writes_its_own()
-                    || cost::prefers_plain(&traced, &traced.outputs[results..]) =>
-            {
-                Reuse::Never
-            }
-            false => Reuse::Replay,
+        let reuse = if effects == Effects::Lost {
+            Reuse::Never
+        } else if effects == Effects::Made || captures.leaves_buffers {
+            Reuse::Retrace
+        } else if was_shared || captures.writes_its_own() || cost::prefers_plain(&traced, &traced.outputs[results..]) {
+            Reuse::Never
+        } else {
+            Reuse::Replay
         };
         let mut fused = fuse::fuse(&traced, home)?;
         drop(traced);
@@ -195,11 +191,9 @@ impl<N> Trace<N> {
             let (tensor, is_written) = memory?;
             let storage = tensor.data.storage()?;
             // Memory without an address is known by its identity, which no address in use can be.
-            let [start, end] = match storage.as_ptr().addr() {
-                0 => [storage.id(), storage.id() + 1],
-                base => {
-                    [tensor.layout.start(), tensor.layout.end()].map(|position| base + position * tensor.dtype.size())
-                }
+            let [start, end] = match (storage.as_ptr().addr(), tensor.spec().byte_range()) {
+                (0, _) => [storage.id(), storage.id() + 1],
+                (base, bytes) => [base + bytes.start, base + bytes.end],
             };
             spans.push((start, end, is_written));
             alive.push(tensor);
