@@ -51,7 +51,8 @@ fn gelu_f32(x: f32) -> f32 {
     let r = r_high + opaque_f32(fma(halves.y, -0.5 * (a + halves.x), n * -LN_2_LOW));
     let fraction = opaque_f32(fma(tail, expm1_reduced(r), tail) * 0x1p-64f);
     let loss = opaque_f32(u * two_to(i32(n) + 64)) * fraction;
-    return keep_nan(x, copysign_f32(max(x, 0.0) - loss, x));
+    // Near the subnormal numbers, `u` may be flushed before the result is.
+    return keep_nan(x, select(copysign_f32(max(x, 0.0) - loss, x), 0.5 * x, a < 0x1p-64f));
 }
 
 // `x (1 + tanh(sqrt(2/π) (x + 0.044715 x^3))) / 2 = x sigmoid(2 sqrt(2/π) (x + 0.044715 x^3))`.

@@ -11,13 +11,13 @@ fn folded_asin(a: f32) -> f32 {
 fn asin_f32(x: f32) -> f32 {
     let folded = folded_asin(abs(x));
     let angle = copysign_f32(select(folded, fma(folded, -2.0, HALF_PI), abs(x) > 0.5), x);
-    return select(angle, nan_f32(), magnitude_bits(x) > ONE_BITS);
+    return select(angle, nan_f32(), rank_f32(x) > ONE_BITS);
 }
 
 fn acos_f32(x: f32) -> f32 {
     let folded = copysign_f32(folded_asin(abs(x)), x);
     let angle = select(HALF_PI - folded, fma(folded, 2.0, select(0.0, PI, signbit_f32(x))), abs(x) > 0.5);
-    return select(angle, nan_f32(), magnitude_bits(x) > ONE_BITS);
+    return select(angle, nan_f32(), rank_f32(x) > ONE_BITS);
 }
 
 // The angle of the point `(x, y)` in the first quadrant, if the larger of the two is of moderate size.
@@ -41,7 +41,7 @@ fn atan2_f32(y: f32, x: f32) -> f32 {
     let point = abs(direction_of(vec2(x, y)));
     // The origin has the angle of the axis that its zeros' signs point to.
     let angle = quadrant_angle(point.y, select(point.x, 1.0, both_zero(point)));
-    return select(copysign_f32(select(angle, PI - angle, signbit_f32(x)), y), nan_f32(), either_nan(vec2(x, y)));
+    return select(copysign_f32(select(angle, PI - angle, signbit_f32(x)), y), nan_f32(), isnan_c64(vec2(x, y)));
 }
 
 fn angle_f32(x: f32) -> f32 {

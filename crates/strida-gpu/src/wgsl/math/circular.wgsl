@@ -9,19 +9,12 @@ const HUGE_ANGLE_BITS: u32 = 0x46000000u;
 const QUADRANTS_PER_RADIAN_HIGH = vec4(0x00000000u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u);
 const QUADRANTS_PER_RADIAN_LOW = vec4(0xf534ddc0u, 0xdb629599u, 0x3c439041u, 0xfe5163abu);
 
-// `floor(a b / 2^32)`.
-fn upper_product(a: u32, b: u32) -> u32 {
-    let lower = (a >> 16u) * (b & 0xffffu) + (((a & 0xffffu) * (b & 0xffffu)) >> 16u);
-    let middle = (a & 0xffffu) * (b >> 16u) + (lower & 0xffffu);
-    return (a >> 16u) * (b >> 16u) + (lower >> 16u) + (middle >> 16u);
-}
-
 // `r` and `n` modulo 4 for an angle of `|x| c` quadrants, by Payne and Hanek's method. The eight words of `high` and
 // `low` hold `c`, and `|x|` is at least 2^-7.
 fn reduce_exactly(x: f32, high: vec4<u32>, low: vec4<u32>) -> vec2<f32> {
     // Only 96 bits of `c` count: earlier ones give whole turns, and later ones too little. They are picked by
     // selection, because an indexed array would cost every invocation memory.
-    let start = (magnitude_bits(x) >> 23u) - 120u;
+    let start = (rank_f32(x) >> 23u) - 120u;
     let word = start >> 5u;
     let even = select(high, vec4(high.zw, low.xy), word >= 2u);
     let odd = select(vec4(high.yzw, low.x), vec4(high.w, low.xyz), word >= 2u);
@@ -31,8 +24,8 @@ fn reduce_exactly(x: f32, high: vec4<u32>, low: vec4<u32>) -> vec2<f32> {
     // The product has two bits for the quadrant and 62 for its fraction, of which at most 30 cancel.
     let significand = (bitcast<u32>(x) & 0x7fffffu) | MIN_NORMAL_BITS;
     let partial = significand * window.y;
-    let lower = partial + upper_product(significand, window.z);
-    let upper = significand * window.x + upper_product(significand, window.y) + u32(lower < partial);
+    let lower = partial + wide_product(significand, window.z).y;
+    let upper = significand * window.x + wide_product(significand, window.y).y + u32(lower < partial);
 
     // A fraction above one half counts backwards from the next quadrant.
     let backwards = (upper >> 29u) & 1u;
@@ -40,13 +33,13 @@ fn reduce_exactly(x: f32, high: vec4<u32>, low: vec4<u32>) -> vec2<f32> {
     let zeros = countLeadingZeros(fraction.x | 1u);
     let leading = (fraction.x << zeros) | ((fraction.y >> 1u) >> (31u - zeros));
     // The factor is π/2 times 2^31.
-    let r = f32(upper_product(leading, 0xc90fdaa2u)) * two_to(-31 - i32(zeros));
+    let r = f32(wide_product(leading, 0xc90fdaa2u).y) * two_to(-31 - i32(zeros));
     return vec2(select(r, -r, backwards == 1u), f32((upper >> 30u) + backwards));
 }
 
 // `r` and `n` for `|x|`. Where that is not finite, `r` is NaN.
 fn reduce_angle(x: f32) -> vec2<f32> {
-    if magnitude_bits(x) >= HUGE_ANGLE_BITS {
+    if rank_f32(x) >= HUGE_ANGLE_BITS {
         let reduced = reduce_exactly(x, QUADRANTS_PER_RADIAN_HIGH, QUADRANTS_PER_RADIAN_LOW);
         return vec2(select(nan_f32(), reduced.x, isfinite_f32(x)), reduced.y);
     }
@@ -65,7 +58,7 @@ fn turn_by_reduced(reduced: vec2<f32>, x: f32) -> vec2<f32> {
     let cosine = quartic_at(z, vec4(1.0, -0.5, 0.041666646, -0.0013887294), 2.442942e-5);
     let n = u32(reduced.y);
     let swapped = select(vec2(cosine, sine), vec2(sine, cosine), (n & 1u) == 1u);
-    let signs = vec2((n + 1u) << 30u, (n << 30u) ^ bitcast<u32>(x)) & vec2(SIGN_BIT);
+    let signs = vec2((n + 1u) << 30u, (n << 30u) ^ bitcast<u32>(x)) & vec2(SIGN);
     return bitcast<vec2<f32>>(bitcast<vec2<u32>>(swapped) ^ signs);
 }
 
@@ -83,6 +76,6 @@ fn cos_f32(x: f32) -> f32 {
 }
 
 fn tan_f32(x: f32) -> f32 {
-    let turn = turn_by(x);
-    return turn.y / turn.x;
+    let phase = turn_by(x);
+    return phase.y / phase.x;
 }

@@ -13,7 +13,7 @@ fn angle_c64(z: vec2<f32>) -> f32 {
 fn sign_c64(z: vec2<f32>) -> vec2<f32> {
     let point = direction_of(z);
     let unit = select(point / sqrt(squared_modulus(point)), vec2(0.0), both_zero(point));
-    return select(unit, vec2(nan_f32()), either_nan(z));
+    return select(unit, vec2(nan_f32()), isnan_c64(z));
 }
 
 fn divide_c64(z: vec2<f32>, w: vec2<f32>) -> vec2<f32> {
@@ -26,12 +26,12 @@ fn divide_c64(z: vec2<f32>, w: vec2<f32>) -> vec2<f32> {
         opaque_f32(top.y * bottom.x) - opaque_f32(top.x * bottom.y),
     );
     if both_zero(bottom) {
-        return opaque_pair(z) * opaque_f32(infinity_f32());
+        return opaque_pair(z) * infinity_f32();
     }
-    if !(both_finite(z) & both_finite(w)) {
-        let vanishes = both_finite(z) & either_infinite(w);
-        let explodes = both_finite(w) & either_infinite(z);
-        return product * opaque_f32(select(select(nan_f32(), infinity_f32(), explodes), 0.0, vanishes));
+    if !(isfinite_c64(z) & isfinite_c64(w)) {
+        let vanishes = isfinite_c64(z) & isinf_c64(w);
+        let explodes = isfinite_c64(w) & isinf_c64(z);
+        return product * select(select(nan_f32(), infinity_f32(), explodes), opaque_f32(0.0), vanishes);
     }
     let ratio = product / squared_modulus(bottom);
     let e = common_exponent(z) - common_exponent(w);
@@ -51,9 +51,9 @@ fn sqrt_c64(z: vec2<f32>) -> vec2<f32> {
     let root = opaque_f32(sqrt(0.5 * (sqrt(squared_modulus(point)) + abs(point.x)))) * two_to(e);
     // The root's larger and smaller part.
     var parts = vec2(root, select(abs(z.y) / opaque_f32(root + root), 0.0, both_zero(point)));
-    if !both_finite(z) {
+    if !isfinite_c64(z) {
         let small = select(select(nan_f32(), 0.0, isfinite_f32(z.y) & isinf_f32(z.x)), infinity_f32(), isinf_f32(z.y));
-        parts = vec2(select(nan_f32(), infinity_f32(), either_infinite(z)), small);
+        parts = vec2(select(nan_f32(), infinity_f32(), isinf_c64(z)), small);
     }
     parts = select(parts, parts.yx, signbit_f32(z.x));
     return vec2(parts.x, copysign_f32(parts.y, z.y));
@@ -61,5 +61,5 @@ fn sqrt_c64(z: vec2<f32>) -> vec2<f32> {
 
 fn rsqrt_c64(z: vec2<f32>) -> vec2<f32> {
     let inverse = reciprocal_c64(sqrt_c64(z));
-    return vec2(inverse.x, copysign_f32(inverse.y, opposite_of(z.y)));
+    return vec2(inverse.x, copysign_f32(inverse.y, negative_f32(z.y)));
 }

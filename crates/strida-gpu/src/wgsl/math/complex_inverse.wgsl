@@ -5,7 +5,7 @@
 
 // Whether a part of `z` is NaN or above 2^48, where 1 is nothing beside it and a square is about to overflow.
 fn is_far_out(z: vec2<f32>) -> bool {
-    return max(magnitude_bits(z.x), magnitude_bits(z.y)) > 0x57800000u;
+    return max(rank_f32(z.x), rank_f32(z.y)) > 0x57800000u;
 }
 
 // The magnitudes of the parts of `sqrt(1 - z)` and then of `sqrt(1 + z)`, with `z` mirrored into the first quadrant.
@@ -18,7 +18,9 @@ fn kahan_roots(z: vec2<f32>) -> vec4<f32> {
 fn asin_height(z: vec2<f32>, roots: vec4<f32>) -> f32 {
     let far = is_far_out(z);
     let area = asinh_f32(select(fma(roots.x, roots.w, roots.y * roots.z), abs_c64(0.5 * z), far));
-    return copysign_f32(area + select(0.0, LN_2, far), z.y);
+    // Near the subnormal numbers, the roots' parts may be flushed before the result is. These are the bits of 2^-64.
+    let tiny = max(rank_f32(z.x), rank_f32(z.y)) < 0x1f800000u;
+    return select(copysign_f32(area + select(0.0, LN_2, far), z.y), z.y, tiny);
 }
 
 fn asin_c64(z: vec2<f32>) -> vec2<f32> {
@@ -32,7 +34,7 @@ fn acos_c64(z: vec2<f32>) -> vec2<f32> {
     let far = is_far_out(z);
     let point = select(select(roots.zx, roots.xz, signbit_f32(z.x)), vec2(z.x, abs(z.y)), far);
     let re = angle_c64(point) * select(2.0, 1.0, far);
-    return vec2(select(re, HALF_PI, is_zero(z.x)), opposite_of(asin_height(z, roots)));
+    return vec2(select(re, HALF_PI, is_zero(z.x)), negative_f32(asin_height(z, roots)));
 }
 
 fn asinh_c64(z: vec2<f32>) -> vec2<f32> {
@@ -54,7 +56,7 @@ fn atanh_c64(z: vec2<f32>) -> vec2<f32> {
         let point = scaled_down(vec2(x, y), e);
         let re = opaque_f32(point.x / squared_modulus(point)) * two_to(-e);
         let undefined = isnan_f32(y) | (isnan_f32(x) & !isinf_f32(y));
-        parts = vec2(select(re, 0.0, either_infinite(z) | is_zero(x)), select(HALF_PI, nan_f32(), undefined));
+        parts = vec2(select(re, 0.0, isinf_c64(z) | is_zero(x)), select(HALF_PI, nan_f32(), undefined));
     } else {
         let gap = opaque_f32(1.0 - x);
         parts.x = 0.25 * log1p_f32(4.0 * x / fma(gap, gap, y * y));

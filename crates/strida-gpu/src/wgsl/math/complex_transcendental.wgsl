@@ -18,18 +18,18 @@ fn axis_product(x: f32, y: f32, e: f32) -> f32 {
 }
 
 // An exponential of `z`, from the `parts` of its modulus and from its cosine and sine.
-fn from_polar(z: vec2<f32>, parts: vec2<f32>, turn: vec2<f32>) -> vec2<f32> {
+fn from_polar(z: vec2<f32>, parts: vec2<f32>, phase: vec2<f32>) -> vec2<f32> {
     if isinf_f32(z.x) & !isfinite_f32(z.y) {
         return select(vec2(z.x, nan_f32()), vec2(0.0, copysign_f32(0.0, z.y)), signbit_f32(z.x));
     }
     // The headroom keeps the product with the smallest sine normal.
     let fraction = keep_nan(z.x, opaque_f32(parts.x * 0x1p32f));
-    return vec2(axis_product(fraction, turn.x, parts.y - 32.0), axis_product(fraction, turn.y, parts.y - 32.0));
+    return vec2(axis_product(fraction, phase.x, parts.y - 32.0), axis_product(fraction, phase.y, parts.y - 32.0));
 }
 
 // `exp(z)`, from the cosine and sine of its imaginary part.
-fn exp_turned(z: vec2<f32>, turn: vec2<f32>) -> vec2<f32> {
-    return from_polar(z, exp_parts(clamp(z.x, -200.0, 200.0)), turn);
+fn exp_turned(z: vec2<f32>, phase: vec2<f32>) -> vec2<f32> {
+    return from_polar(z, exp_parts(clamp(z.x, -200.0, 200.0)), phase);
 }
 
 fn exp_c64(z: vec2<f32>) -> vec2<f32> {
@@ -39,7 +39,7 @@ fn exp_c64(z: vec2<f32>) -> vec2<f32> {
 fn exp2_c64(z: vec2<f32>) -> vec2<f32> {
     // The product with log(2) is part of the reduction, so the angle is not rounded while it is large.
     var reduced = vec2(abs(z.y) * LN_2, 0.0);
-    if magnitude_bits(z.y) > ONE_BITS {
+    if rank_f32(z.y) > ONE_BITS {
         reduced = reduce_exactly(z.y, QUADRANTS_PER_OCTAVE_HIGH, QUADRANTS_PER_OCTAVE_LOW);
         reduced.x = select(nan_f32(), reduced.x, isfinite_f32(z.y));
     }
@@ -47,10 +47,10 @@ fn exp2_c64(z: vec2<f32>) -> vec2<f32> {
 }
 
 fn expm1_c64(z: vec2<f32>) -> vec2<f32> {
-    let turn = turn_by(z.y);
-    let power = exp_turned(z, turn);
-    let versine = opaque_f32(select(1.0 - turn.x, turn.y * turn.y / (1.0 + turn.x), turn.x > 0.5));
-    let re = select(power.x - 1.0, fma(expm1_f32(z.x), turn.x, -versine), magnitude_bits(z.x) < ONE_BITS);
+    let phase = turn_by(z.y);
+    let power = exp_turned(z, phase);
+    let versine = opaque_f32(select(1.0 - phase.x, phase.y * phase.y / (1.0 + phase.x), phase.x > 0.5));
+    let re = select(power.x - 1.0, fma(expm1_f32(z.x), phase.x, -versine), rank_f32(z.x) < ONE_BITS);
     return vec2(select(re, 0.0, is_zero(re)), power.y);
 }
 
@@ -65,8 +65,8 @@ fn log_beside(z: vec2<f32>, lost: f32) -> vec2<f32> {
     let excess = fma(opaque_f32(lost * two_to(-e)), 2.0 * point.x, norm.y + (a.y + b.y));
     let parts = binade_of(norm.x);
     let regular = 0.5 * log_of_binade(parts.x, parts.y + f32(2 * e), excess / norm.x);
-    let finite = select(regular, opposite_of(infinity_f32()), both_zero(point));
-    let re = select(select(nan_f32(), infinity_f32(), either_infinite(z)), finite, both_finite(z));
+    let finite = select(regular, negative_f32(infinity_f32()), both_zero(point));
+    let re = select(select(nan_f32(), infinity_f32(), isinf_c64(z)), finite, isfinite_c64(z));
     return vec2(re, atan2_f32(z.y, z.x));
 }
 
@@ -89,37 +89,37 @@ fn log1p_c64(z: vec2<f32>) -> vec2<f32> {
 
 fn sinh_c64(z: vec2<f32>) -> vec2<f32> {
     let parts = hyperbolic_parts(z.x);
-    let turn = turn_by(z.y);
-    let re = select(axis_product(parts.x, turn.x, parts.z), z.x, isinf_f32(z.x) & !isfinite_f32(z.y));
-    return vec2(re, axis_product(parts.y, turn.y, parts.z));
+    let phase = turn_by(z.y);
+    let re = select(axis_product(parts.x, phase.x, parts.z), z.x, isinf_f32(z.x) & !isfinite_f32(z.y));
+    return vec2(re, axis_product(parts.y, phase.y, parts.z));
 }
 
 fn cosh_c64(z: vec2<f32>) -> vec2<f32> {
     let parts = hyperbolic_parts(z.x);
-    let turn = turn_by(z.y);
-    let re = select(axis_product(parts.y, turn.x, parts.z), infinity_f32(), isinf_f32(z.x) & !isfinite_f32(z.y));
-    return vec2(re, axis_product(parts.x, turn.y, parts.z));
+    let phase = turn_by(z.y);
+    let re = select(axis_product(parts.y, phase.x, parts.z), infinity_f32(), isinf_f32(z.x) & !isfinite_f32(z.y));
+    return vec2(re, axis_product(parts.x, phase.y, parts.z));
 }
 
 // `(sinh(x) cosh(x) + i sin(y) cos(y)) / (sinh(x)^2 + cos(y)^2)`, in which nothing cancels.
 fn tanh_c64(z: vec2<f32>) -> vec2<f32> {
     let parts = hyperbolic_parts(z.x);
-    let turn = turn_by(z.y);
-    let norm = fma(parts.x, parts.x, turn.x * turn.x);
+    let phase = turn_by(z.y);
+    let norm = fma(parts.x, parts.x, phase.x * phase.x);
     // From 10 on, the real part rounds to 1.
-    let re = select(parts.x * parts.y / norm, copysign_f32(1.0, z.x), both_finite(z) & (abs(z.x) > 10.0));
-    let im = times_two_to(opaque_f32(turn.x * turn.y / norm), -2 * i32(parts.z));
+    let re = select(parts.x * parts.y / norm, copysign_f32(1.0, z.x), isfinite_c64(z) & (abs(z.x) > 10.0));
+    let im = times_two_to(opaque_f32(phase.x * phase.y / norm), -2 * i32(parts.z));
     // At infinity the angle does not matter, even if it is undefined.
     let limit = vec2(copysign_f32(1.0, z.x), copysign_f32(0.0, select(z.y, im, isfinite_f32(z.y))));
     return select(select(vec2(re, im), z, vec2(is_zero(z.x), is_zero(z.y))), limit, isinf_f32(z.x));
 }
 
 fn times_i(z: vec2<f32>) -> vec2<f32> {
-    return vec2(opposite_of(z.y), z.x);
+    return vec2(negative_f32(z.y), z.x);
 }
 
 fn over_i(z: vec2<f32>) -> vec2<f32> {
-    return vec2(z.y, opposite_of(z.x));
+    return vec2(z.y, negative_f32(z.x));
 }
 
 fn sin_c64(z: vec2<f32>) -> vec2<f32> {
@@ -152,22 +152,27 @@ fn whole_power(z: vec2<f32>, n: u32) -> vec2<f32> {
 
 // `x * y`, where a zero factor wins over infinity and NaN.
 fn exponent_term(x: f32, y: f32) -> f32 {
-    return select(x * y, 0.0, (is_zero(x) | is_zero(y)) & !both_finite(vec2(x, y)));
+    return select(x * y, 0.0, is_zero(x) | is_zero(y));
 }
 
 fn pow_c64(z: vec2<f32>, w: vec2<f32>) -> vec2<f32> {
     if is_zero(w.y) & isfinite_f32(w.x) & (abs(w.x) <= MULTIPLIED_POWERS) & (trunc(w.x) == w.x) {
         let n = i32(w.x);
-        let power = whole_power(z, u32(abs(n)));
-        // A product that left the range on the way is left to the logarithm.
-        let size = max(magnitude_bits(power.x), magnitude_bits(power.y));
-        if ((size >= MIN_NORMAL_BITS) & (size < INFINITY_BITS)) | both_zero(z) | either_nan(z) | (n == 1) {
-            return select(power, reciprocal_c64(power), n < 0);
+        let e = common_exponent(z);
+        let point = scaled_down(z, e);
+        let product = whole_power(point, u32(abs(n)));
+        // A product that left the range in spite of the scaling is left to the logarithm.
+        if (isfinite_c64(product) & !both_zero(product)) | both_zero(point) | isnan_c64(z) | (n == 1) {
+            let power = select(product, reciprocal_c64(product), n < 0);
+            return select(vec2(times_two_to(power.x, e * n), times_two_to(power.y, e * n)), z, n == 1);
         }
     }
     let logarithm = log_c64(z);
-    let re = exponent_term(w.x, logarithm.x) - exponent_term(w.y, logarithm.y);
-    let im = exponent_term(w.x, logarithm.y) + exponent_term(w.y, logarithm.x);
-    let vanishes = both_zero(z) & (is_positive_finite(w.x) | (bitcast<u32>(w.x) == INFINITY_BITS));
-    return select(exp_c64(vec2(re, im)), vec2(0.0), vanishes);
+    var exponent = multiply_c64(opaque_pair(w), logarithm);
+    if isinf_c64(z) | isinf_c64(exponent) {
+        exponent.x = exponent_term(w.x, logarithm.x) - exponent_term(w.y, logarithm.y);
+        exponent.y = exponent_term(w.x, logarithm.y) + exponent_term(w.y, logarithm.x);
+    }
+    let vanishes = both_zero(z) & less_f32(0.0, w.x);
+    return select(exp_c64(exponent), vec2(0.0), vanishes);
 }

@@ -2,7 +2,7 @@
 
 // The device's own quotient. That is defined only for divisors from 2^-126 to 2^126, so others are scaled first.
 fn divide_f32(x: f32, y: f32) -> f32 {
-    let bits = magnitude_bits(y);
+    let bits = rank_f32(y);
     let factor = select(select(1.0, 0x1p24f, bits < MIN_NORMAL_BITS), 0.25, bits > 0x7e800000u);
     return opaque_f32(x * factor) / opaque_f32(y * factor);
 }
@@ -11,15 +11,17 @@ fn reciprocal_f32(x: f32) -> f32 {
     return divide_f32(1.0, x);
 }
 
-// The truncated quotient, and the remainder with the sign of `x`.
-fn truncating_division(x: f32, y: f32) -> vec2<f32> {
+// The quotient and the remainder. If `floored`, the first is rounded down and the second has the sign of `y`. Otherwise
+// the first is rounded towards zero and the second has the sign of `x`.
+fn long_division(x: f32, y: f32, floored: bool) -> vec2<f32> {
+    let away = floored & (signbit_f32(x) != signbit_f32(y)) & !is_zero(x);
     var quotient = abs(divide_f32(x, y));
     var left = nan_f32();
-    if (magnitude_bits(x) < magnitude_bits(y)) & !isnan_f32(y) {
-        quotient = 0.0;
-        left = x;
+    if (rank_f32(x) < rank_f32(y)) & !isnan_f32(y) {
+        quotient = f32(away);
+        left = select(x, x + y, away);
     } else if is_positive_finite(abs(x)) & is_positive_finite(abs(y)) {
-        // Long division of the significands, by the 8 bits at a time that a word has to spare: at most 35 steps.
+        // The significands are divided by the 8 bits at a time that a word has to spare, in at most 35 steps.
         let top = unbounded_bits(x);
         let bottom = unbounded_bits(y);
         let gap = (top >> 23u) - (bottom >> 23u);
@@ -32,32 +34,28 @@ fn truncating_division(x: f32, y: f32) -> vec2<f32> {
             rest = (rest << shift) - digit * divisor;
             digits = (digits << shift) + digit;
         }
+        if away & (rest != 0u) {
+            rest = divisor - rest;
+            digits += 1u;
+        }
         quotient = select(quotient, f32(digits), gap < 32);
         left = times_two_to(f32(rest), (bottom >> 23u) - 150);
     }
-    return vec2(copysign_f32(quotient, times_sign(x, y)), copysign_f32(left, x));
-}
-
-// The floored quotient, and the remainder with the sign of `y`.
-fn flooring_division(x: f32, y: f32) -> vec2<f32> {
-    let truncated = truncating_division(x, y);
-    let rounded_up = !is_zero(truncated.y) & (signbit_f32(x) != signbit_f32(y));
-    let floored = select(truncated, truncated + vec2(-1.0, y), rounded_up);
-    return vec2(floored.x, copysign_f32(floored.y, y));
+    return vec2(copysign_f32(quotient, times_sign(x, y)), copysign_f32(left, select(x, y, floored)));
 }
 
 fn fmod_f32(x: f32, y: f32) -> f32 {
-    return truncating_division(x, y).y;
+    return long_division(x, y, false).y;
 }
 
 fn trunc_divide_f32(x: f32, y: f32) -> f32 {
-    return truncating_division(x, y).x;
+    return long_division(x, y, false).x;
 }
 
 fn remainder_f32(x: f32, y: f32) -> f32 {
-    return flooring_division(x, y).y;
+    return long_division(x, y, true).y;
 }
 
 fn floor_divide_f32(x: f32, y: f32) -> f32 {
-    return select(flooring_division(x, y).x, nan_f32(), isinf_f32(x) & !is_zero(y));
+    return select(long_division(x, y, true).x, nan_f32(), isinf_f32(x) & !is_zero(y));
 }

@@ -27,7 +27,7 @@ fn exp2_reduced(r: f32) -> f32 {
 // `p` and `n` such that `exp(x) = p 2^n`, for `|x|` up to 350.
 fn exp_parts(x: f32) -> vec2<f32> {
     let reduced = reduce_by_ln_2(x);
-    return vec2(1.0 + expm1_reduced(reduced.x), reduced.y);
+    return vec2(1.0 + opaque_f32(expm1_reduced(reduced.x)), reduced.y);
 }
 
 // The same for `2^x`.

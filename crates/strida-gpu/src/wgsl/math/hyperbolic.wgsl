@@ -39,7 +39,7 @@ fn tanh_f32(x: f32) -> f32 {
 // `log1p(excess)`, which is `log(2a)` to working precision where `a` is so large that `excess` may have overflowed.
 fn hyperbolic_area(a: f32, excess: f32) -> f32 {
     // These are the bits of 2^32, which NaN's exceed too.
-    let large = magnitude_bits(a) > 0x4f800000u;
+    let large = rank_f32(a) > 0x4f800000u;
     return log1p_f32(select(excess, a, large)) + select(0.0, LN_2, large);
 }
 
@@ -55,6 +55,6 @@ fn acosh_f32(x: f32) -> f32 {
 
 fn atanh_f32(x: f32) -> f32 {
     let a = abs(x);
-    let limit = select(nan_f32(), infinity_f32(), magnitude_bits(x) == ONE_BITS);
-    return copysign_f32(select(limit, 0.5 * log1p_f32((a + a) / (1.0 - a)), magnitude_bits(x) < ONE_BITS), x);
+    let limit = select(nan_f32(), infinity_f32(), rank_f32(x) == ONE_BITS);
+    return copysign_f32(select(limit, 0.5 * log1p_f32((a + a) / (1.0 - a)), rank_f32(x) < ONE_BITS), x);
 }

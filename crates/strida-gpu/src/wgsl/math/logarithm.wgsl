@@ -23,7 +23,7 @@ fn log_of_binade(f: f32, e: f32, correction: f32) -> f32 {
 
 // `result`, or the logarithm of `x` to any base where that is not finite.
 fn log_limits(x: f32, result: f32) -> f32 {
-    let limit = select(select(x, nan_f32(), signbit_f32(x)), opposite_of(infinity_f32()), is_zero(x));
+    let limit = select(select(x, nan_f32(), signbit_f32(x)), negative_f32(infinity_f32()), is_zero(x));
     return select(limit, result, is_positive_finite(x));
 }
 

@@ -11,14 +11,14 @@ fn lifted_radicand(x: f32) -> f32 {
 fn sqrt_f32(x: f32) -> f32 {
     let bits = bitcast<u32>(x);
     let root = sqrt(lifted_radicand(x)) * select(1.0, 0x1p-75f, bits < MIN_NORMAL_BITS);
-    return select(select(x, nan_f32(), bits > SIGN_BIT), root, is_positive_finite(x));
+    return select(select(x, nan_f32(), bits > SIGN), root, is_positive_finite(x));
 }
 
 fn rsqrt_f32(x: f32) -> f32 {
     let bits = bitcast<u32>(x);
     let root = inverseSqrt(lifted_radicand(x)) * select(1.0, 0x1p75f, bits < MIN_NORMAL_BITS);
     // Flipping the exponent's bits exchanges zero and infinity.
-    let limit = select(bitcast<f32>(bits ^ INFINITY_BITS), nan_f32(), (bits > INFINITY_BITS) & (bits != SIGN_BIT));
+    let limit = select(bitcast<f32>(bits ^ LIMIT_f32), nan_f32(), (bits > LIMIT_f32) & (bits != SIGN));
     return select(limit, root, is_positive_finite(x));
 }
 
@@ -31,7 +31,7 @@ fn hypot_f32(x: f32, y: f32) -> f32 {
     let z = vec2(x, y);
     let e = common_exponent(z);
     let modulus = opaque_f32(sqrt(squared_modulus(scaled_down(z, e)))) * two_to(e);
-    return select(select(nan_f32(), infinity_f32(), either_infinite(z)), modulus, both_finite(z));
+    return select(select(nan_f32(), infinity_f32(), isinf_c64(z)), modulus, isfinite_c64(z));
 }
 
 // `log(|x|)` as a sum of two numbers, good to 2^-33, for a finite `x` other than zero.
@@ -79,6 +79,6 @@ fn pow_f32(x: f32, y: f32) -> f32 {
     let limit = select(0.0, infinity_f32(), is_zero(x) == signbit_f32(y));
     let magnitude = select(limit, pow_magnitude(x, bounded), regular);
     let power = select(magnitude, copysign_f32(magnitude, x), odd);
-    let undefined = either_nan(vec2(x, y)) | (regular & signbit_f32(x) & !whole);
+    let undefined = isnan_c64(vec2(x, y)) | (regular & signbit_f32(x) & !whole);
     return select(select(power, nan_f32(), undefined), 1.0, is_zero(y) | (bitcast<u32>(x) == ONE_BITS));
 }

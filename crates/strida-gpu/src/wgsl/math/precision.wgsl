@@ -16,33 +16,21 @@ const LOG10_E: f32 = 0.4342945;
 const LN_2_HIGH: f32 = 0.693145751953125;
 const LN_2_LOW: f32 = 1.4286068e-6;
 
-const SIGN_BIT: u32 = 0x80000000u;
-const INFINITY_BITS: u32 = 0x7f800000u;
 const ONE_BITS: u32 = 0x3f800000u;
 const MIN_NORMAL_BITS: u32 = 0x00800000u;
 
-// The bits of `|x|`, which are ordered as magnitudes are, with NaN above infinity.
-fn magnitude_bits(x: f32) -> u32 {
-    return bitcast<u32>(x) & ~SIGN_BIT;
-}
-
 fn is_zero(x: f32) -> bool {
-    return magnitude_bits(x) == 0u;
+    return rank_f32(x) == 0u;
 }
 
 // Whether `x` is above zero and finite.
 fn is_positive_finite(x: f32) -> bool {
-    return bitcast<u32>(x) - 1u < INFINITY_BITS - 1u;
-}
-
-// `-x`, even if it is zero.
-fn opposite_of(x: f32) -> f32 {
-    return bitcast<f32>(bitcast<u32>(x) ^ SIGN_BIT);
+    return bitcast<u32>(x) - 1u < LIMIT_f32 - 1u;
 }
 
 // `x`, negated if the sign bit of `y` is set.
 fn times_sign(x: f32, y: f32) -> f32 {
-    return bitcast<f32>(bitcast<u32>(x) ^ (bitcast<u32>(y) & SIGN_BIT));
+    return bitcast<f32>(bitcast<u32>(x) ^ (bitcast<u32>(y) & SIGN));
 }
 
 // `result`, unless `x` is NaN.
@@ -65,7 +53,7 @@ fn times_two_to(x: f32, n: i32) -> f32 {
 // The bits that a finite `|x|` other than zero would have if exponents went on below those of the normal numbers. A
 // subnormal's bits are its multiple of 2^-149, so converting them normalises it even where arithmetic would flush it.
 fn unbounded_bits(x: f32) -> i32 {
-    let bits = magnitude_bits(x);
+    let bits = rank_f32(x);
     return select(i32(bits), bitcast<i32>(f32(i32(bits))) - (149 << 23u), bits < MIN_NORMAL_BITS);
 }
 
@@ -103,7 +91,7 @@ fn product_and_error(a: f32, b: f32) -> vec2<f32> {
 // The exponent of the larger part of `z`, within the range where a power of two and its reciprocal are both normal.
 // Dividing by that power leaves the larger part from 1 to 4, or at least 2^-23 if it is subnormal.
 fn common_exponent(z: vec2<f32>) -> i32 {
-    return clamp(i32(max(magnitude_bits(z.x), magnitude_bits(z.y)) >> 23u) - 127, -126, 126);
+    return clamp(i32(max(rank_f32(z.x), rank_f32(z.y)) >> 23u) - 127, -126, 126);
 }
 
 fn opaque_pair(z: vec2<f32>) -> vec2<f32> {
@@ -116,23 +104,11 @@ fn scaled_down(z: vec2<f32>, e: i32) -> vec2<f32> {
 }
 
 fn both_zero(z: vec2<f32>) -> bool {
-    return (magnitude_bits(z.x) | magnitude_bits(z.y)) == 0u;
-}
-
-fn both_finite(z: vec2<f32>) -> bool {
-    return max(magnitude_bits(z.x), magnitude_bits(z.y)) < INFINITY_BITS;
-}
-
-fn either_infinite(z: vec2<f32>) -> bool {
-    return isinf_f32(z.x) | isinf_f32(z.y);
-}
-
-fn either_nan(z: vec2<f32>) -> bool {
-    return max(magnitude_bits(z.x), magnitude_bits(z.y)) > INFINITY_BITS;
+    return (rank_f32(z.x) | rank_f32(z.y)) == 0u;
 }
 
 // A point of moderate size in the direction of `z`. Beside an infinite part, any other counts as zero.
 fn direction_of(z: vec2<f32>) -> vec2<f32> {
     let limit = vec2(copysign_f32(f32(isinf_f32(z.x)), z.x), copysign_f32(f32(isinf_f32(z.y)), z.y));
-    return select(scaled_down(z, common_exponent(z)), limit, either_infinite(z));
+    return select(scaled_down(z, common_exponent(z)), limit, isinf_c64(z));
 }
