@@ -12,6 +12,8 @@ class _ProfileEntry(NamedTuple):
     calls: int
     seconds: float
     bytes: int
+    dispatches: int
+    through_host: bool
 
 @final
 class Profile:

@@ -3,7 +3,7 @@
 use std::any::Any;
 
 use crate::op::Op;
-use crate::{Context, Operand, Output, Result, Source, Spec, Storage};
+use crate::{Context, DType, Operand, Output, Result, Source, Spec, Storage};
 
 /// What new storage holds.
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +34,11 @@ pub struct MemoryUse {
 pub unsafe trait Backend: Any + Send + Sync {
     /// The device's name, such as `cpu`.
     fn device(&self) -> &str;
+
+    /// Whether its storage is the host's memory, so that it can wrap memory that is there already.
+    fn is_host(&self) -> bool {
+        true
+    }
 
     /// The context that this one records operations for, if it is a [trace](crate::trace).
     fn records_for(&self) -> Option<&Context> {
@@ -68,6 +73,17 @@ pub unsafe trait Backend: Any + Send + Sync {
 
     /// Copies from `storage`, starting at byte `offset`, to fill `into`.
     fn download(&self, storage: &Storage, offset: usize, into: &mut [u8]) -> Result<()>;
+
+    /// Returns once `storage` has been computed, with any error that its values depend on.
+    fn wait(&self, _storage: &Storage) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether its kernels find the [faults](crate::op::BinaryOp::fault) in integers of `dtype`, and report them when
+    /// a result is read. If not, the operands are checked before the operation is given to it.
+    fn finds_faults(&self, _dtype: DType) -> bool {
+        false
+    }
 
     /// Whether the backend has its own kernel for a composite `op`. If not, the operation runs as its definition.
     fn overrides(&self, op: &Op<'_>, inputs: &[Spec<'_>]) -> bool;

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::Spec;
+use crate::op::Fault;
 
 /// The result of anything that can refuse its input.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -83,9 +84,29 @@ impl Error {
         Error::new(ErrorKind::Memory, "allocate", format!("the system refused {bytes} bytes of memory"))
     }
 
+    /// The error for a `fault` in the integers of `operation`.
+    #[cold]
+    pub fn integer_fault(operation: &'static str, fault: Fault) -> Error {
+        match fault {
+            Fault::ZeroDivisor => Error::new(ErrorKind::ZeroDivision, operation, "an integer divisor is zero"),
+            Fault::NegativeExponent => Error::new(ErrorKind::Value, operation, "an integer exponent is negative"),
+        }
+    }
+
+    /// The error for an `index` that does not lie on its `axis`.
+    #[cold]
+    pub fn out_of_range(index: i64, axis: usize) -> Error {
+        Error::new(ErrorKind::Index, "index", format!("index {index} is out of range for axis {axis}"))
+    }
+
     /// What sort of thing went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
+    }
+
+    /// What is wrong, without the operation and its operands.
+    pub fn problem(&self) -> &str {
+        &self.0.problem
     }
 
     /// The name of the operation that failed.

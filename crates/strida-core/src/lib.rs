@@ -3,6 +3,7 @@
 //! Every computation goes through [`apply`] or [`apply_into`]: the operation's rules *infer* the result, and a backend
 //! *plans* and *runs* it. Programs use the `strida` crate, which builds tensors on top of this one.
 
+mod activity;
 mod apply;
 mod backend;
 mod context;
@@ -17,6 +18,7 @@ mod storage;
 pub mod trace;
 mod watch;
 
+pub use activity::Activity;
 pub use apply::{Array, Operand, Output, Source, Spec, apply, apply_all, apply_each, apply_into};
 pub use backend::{Backend, Contents, MemoryUse, Place, Plan};
 pub use context::Context;

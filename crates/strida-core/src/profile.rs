@@ -6,8 +6,9 @@ use std::fmt;
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
+use crate::Activity;
 use crate::op::{ElementOp, HasSpec, Op};
-use crate::watch::Watch;
+use crate::watch::{Watch, is_watched};
 
 /// The runs of one kernel on operands of the same dtypes and shapes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +23,10 @@ pub struct Entry {
     pub time: Duration,
     /// The bytes in the operands and results of all its runs. A broadcast element counts once.
     pub bytes: usize,
+    /// The launches on a GPU that all its runs took.
+    pub dispatches: usize,
+    /// Whether a GPU had no kernel for some of it, which therefore ran on the host.
+    pub through_host: bool,
 }
 
 /// The kernels that some code ran, in the order of their first runs. It prints as a table.
@@ -50,6 +55,8 @@ impl Profile {
                 entry.calls += run.calls;
                 entry.time += run.time;
                 entry.bytes = entry.bytes.saturating_add(run.bytes);
+                entry.dispatches += run.dispatches;
+                entry.through_host |= run.through_host;
             }
             None => self.entries.push(run.clone()),
         }
@@ -59,9 +66,12 @@ impl Profile {
 impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:>7} {:>12} {:>14} {:>7}  kernel", "calls", "µs", "bytes", "GB/s")?;
-        for Entry { operations, signature, calls, time, bytes } in &self.entries {
+        for Entry { operations, signature, calls, time, bytes, through_host, .. } in &self.entries {
             let (micros, rate) = (time.as_secs_f64() * 1e6, *bytes as f64 / time.as_nanos().max(1) as f64);
             write!(f, "\n{calls:>7} {micros:>12.1} {bytes:>14} {rate:>7.1}  {}: {signature}", operations.join(" > "))?;
+            if *through_host {
+                write!(f, " (through the host)")?;
+            }
         }
         Ok(())
     }
@@ -94,24 +104,43 @@ impl Profiler {
     }
 }
 
+/// Whether this thread has a profiler, for whose sake a backend finishes each operation before it returns.
+pub fn is_recording() -> bool {
+    is_watched() && !listeners().is_empty()
+}
+
 /// Calls `run`, which runs `op`, and tells this thread's profilers.
 #[cold]
 pub fn measure<T>(op: &Op<'_>, inputs: &[impl HasSpec], outputs: &[impl HasSpec], run: impl FnOnce() -> T) -> T {
-    let listeners = PROFILES.try_with(|profiles| profiles.borrow().iter().filter_map(Weak::upgrade).collect());
-    let listeners: Vec<_> = listeners.unwrap_or_default();
+    record(run, || {
+        let specs: Vec<_> = inputs.iter().map(HasSpec::spec).chain(outputs.iter().map(HasSpec::spec)).collect();
+        let names: Vec<_> = specs.iter().map(ToString::to_string).collect();
+        let signature = format!("{} -> {}", names[..inputs.len()].join(", "), names[inputs.len()..].join(", "));
+        let bytes = specs.iter().map(|spec| spec.layout.unbroadcast().len() * spec.dtype.size());
+        let is_copy = matches!(op, Op::Element(ElementOp::Cast(dtype)) if *dtype == specs[0].dtype);
+        (if is_copy { vec!["copy"] } else { op.operations() }, signature, bytes.fold(0, usize::saturating_add))
+    })
+}
+
+/// Calls `run`, which copies `bytes` bytes to or from a device, and tells this thread's profilers.
+pub fn measure_transfer<T>(name: &'static str, bytes: usize, run: impl FnOnce() -> T) -> T {
+    record(run, || (vec![name], format!("{bytes} bytes"), bytes))
+}
+
+/// `describe` gives an entry's operations, signature and bytes.
+fn record<T>(run: impl FnOnce() -> T, describe: impl FnOnce() -> (Vec<&'static str>, String, usize)) -> T {
+    let listeners = listeners();
     if listeners.is_empty() {
         return run();
     }
     let start = Instant::now();
-    let (outcome, time) = (run(), start.elapsed());
-    let specs: Vec<_> = inputs.iter().map(HasSpec::spec).chain(outputs.iter().map(HasSpec::spec)).collect();
-    let names: Vec<_> = specs.iter().map(ToString::to_string).collect();
-    let signature = format!("{} -> {}", names[..inputs.len()].join(", "), names[inputs.len()..].join(", "));
-    let bytes = specs.iter().map(|spec| spec.layout.unbroadcast().len() * spec.dtype.size());
-    let bytes = bytes.fold(0, usize::saturating_add);
-    let is_copy = matches!(op, Op::Element(ElementOp::Cast(dtype)) if *dtype == specs[0].dtype);
-    let entry =
-        Entry { operations: if is_copy { vec!["copy"] } else { op.operations() }, signature, calls: 1, time, bytes };
+    let ((outcome, Activity { dispatches, host_runs, .. }), time) = (Activity::of(run), start.elapsed());
+    let (operations, signature, bytes) = describe();
+    let entry = Entry { operations, signature, calls: 1, time, bytes, dispatches, through_host: host_runs > 0 };
     listeners.iter().for_each(|profile| profile.borrow_mut().add(&entry));
     outcome
+}
+
+fn listeners() -> Vec<Rc<RefCell<Profile>>> {
+    PROFILES.try_with(|profiles| profiles.borrow().iter().filter_map(Weak::upgrade).collect()).unwrap_or_default()
 }

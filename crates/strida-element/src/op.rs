@@ -147,6 +147,29 @@ macro_rules! define_binary {
 crate::unary_table!(define_unary);
 crate::binary_table!(define_binary);
 
+/// A value that an operation on integers cannot take as its second operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// A divisor of zero.
+    ZeroDivisor,
+    /// An exponent below zero.
+    NegativeExponent,
+}
+
+impl BinaryOp {
+    /// What the operation refuses, when its operands are integers.
+    #[inline]
+    pub const fn fault(self) -> Option<Fault> {
+        match self {
+            BinaryOp::FloorDivide | BinaryOp::Remainder | BinaryOp::TruncDivide | BinaryOp::Fmod => {
+                Some(Fault::ZeroDivisor)
+            }
+            BinaryOp::Pow => Some(Fault::NegativeExponent),
+            _ => None,
+        }
+    }
+}
+
 /// One elementwise step. Its operands already share a dtype in its domain: promotion is a [`Cast`](Self::Cast).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ElementOp {

@@ -50,7 +50,7 @@ impl Bert {
     /// The model that `embed` uses unless told otherwise.
     pub const DEFAULT: &str = "sentence-transformers/all-MiniLM-L6-v2";
 
-    /// Loads a model of the type `bert`.
+    /// Loads a model of the type `bert` into the current context, where it then runs.
     pub fn load(files: &Files) -> Result<Bert> {
         let config: Config = files.config("bert")?;
         let is_absolute = config.position_embedding_type.as_ref().is_none_or(|kind| kind == "absolute");
@@ -113,12 +113,12 @@ impl Bert {
         let options = EncodeOptions::default().without_padding().with_truncation(TruncationParams::new(self.limit));
         let rows = self.tokenizer.encode(sentences, &options).wait().map_err(Error::from_boxed)?;
         let shape = [rows.len(), rows.iter().map(|row| row.len()).max().unwrap_or(0)];
-        let (mut tokens, mut mask) = (Tensor::zeros(shape, DType::U32)?, Tensor::zeros(shape, DType::Bool)?);
+        let (mut tokens, mut mask) = (vec![0; shape[0] * shape[1]], vec![false; shape[0] * shape[1]]);
         for (index, row) in rows.iter().enumerate() {
-            tokens.slice_assign(s![index, ..row.len()], Tensor::from_slice(row.ids(), [row.len()]))?;
-            mask.slice_assign(s![index, ..row.len()], true)?;
+            tokens[index * shape[1]..][..row.len()].copy_from_slice(row.ids());
+            mask[index * shape[1]..][..row.len()].fill(true);
         }
-        Ok((tokens, mask))
+        self.words.context().enter(|| Ok((Tensor::from_vec(tokens, shape)?, Tensor::from_vec(mask, shape)?)))
     }
 }
 

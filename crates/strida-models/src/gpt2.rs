@@ -46,7 +46,7 @@ impl Gpt2 {
     /// The model that `generate` uses unless told otherwise.
     pub const DEFAULT: &str = "distilbert/distilgpt2";
 
-    /// Loads a model of the type `gpt2`.
+    /// Loads a model of the type `gpt2` into the current context, where it then runs.
     pub fn load(files: &Files) -> Result<Gpt2> {
         let config: Config = files.config("gpt2")?;
         ensure!(config.n_head > 0, "config.json: n_head is zero");
@@ -95,7 +95,8 @@ impl Gpt2 {
     /// An empty cache, with room for the whole context.
     pub fn cache(&self) -> Result<Cache> {
         let ([context, width], heads) = (self.positions.dims()?, self.config.n_head);
-        let zeros = |_| Tensor::zeros([2, heads, context, width / heads], self.positions.dtype());
+        let zeros = || Tensor::zeros([2, heads, context, width / heads], self.positions.dtype());
+        let zeros = |_| self.positions.context().enter(zeros);
         Ok(Cache { blocks: self.blocks.iter().map(zeros).collect::<strida::Result<_>>()?, len: 0 })
     }
 
@@ -108,7 +109,7 @@ impl Gpt2 {
     pub fn perplexity(&self, tokens: &[u32]) -> Result<f64> {
         ensure!(tokens.len() > 1, "a perplexity needs at least two tokens");
         let scores = self.scores(&self.read(&tokens[..tokens.len() - 1], &mut self.cache()?)?)?;
-        let next = Tensor::from_slice(&tokens[1..], [tokens.len() - 1])?;
+        let next = self.ids(&tokens[1..])?;
         Ok(nn::cross_entropy(&scores, &next, nn::CrossEntropy::default()).cast(DType::F64).exp().item()?)
     }
 
@@ -119,13 +120,18 @@ impl Gpt2 {
         ensure!(start < end, "the prompt is empty: there is nothing to continue");
         ensure!(end <= context, "the text has {end} tokens, and the model's context holds only {context}");
 
-        let words = self.words.look_up(&Tensor::from_slice(tokens, [tokens.len()])?);
+        let words = self.words.look_up(&self.ids(tokens)?);
         let mut x = (words.cast(self.positions.dtype())? + self.positions.slice(s![start..end]))?;
         for (block, memory) in self.blocks.iter().zip(&mut cache.blocks) {
             x = block.forward(&x, memory, start)?;
         }
         cache.len = end;
         Ok(x)
+    }
+
+    /// `tokens` on the model's device.
+    fn ids(&self, tokens: &[u32]) -> strida::Result<Tensor> {
+        self.positions.context().enter(|| Tensor::from_slice(tokens, [tokens.len()]))
     }
 
     fn scores(&self, x: &Tensor) -> strida::Result<Tensor> {

@@ -27,6 +27,7 @@ pub struct ResNet {
     stem: Layer,
     blocks: Vec<Block>,
     head: Linear,
+    context: strida::Context,
 }
 
 impl ResNet {
@@ -53,6 +54,7 @@ impl ResNet {
             }
         }
         Ok(ResNet {
+            context: strida::Context::current(),
             preprocessing: config.pretrained_cfg,
             labels: config.label_names,
             stem: Layer::load(&weights, "conv1", "bn1", 2)?,
@@ -68,7 +70,8 @@ impl ResNet {
 
     /// The JPEG or PNG file at `path` as the model expects it: `[1, 3, side, side]`.
     pub fn read(&self, path: &Path) -> Result<Tensor> {
-        self.preprocessing.read(path).with_context(|| format!("cannot read {}", path.display()))
+        let image = self.context.enter(|| self.preprocessing.read(path));
+        image.with_context(|| format!("cannot read {}", path.display()))
     }
 
     /// The logits, `[batch, classes]`, of `images`, which are `[batch, 3, height, width]`.

@@ -6,7 +6,7 @@ use strida::{Arg, AsArg, BinaryOp, Kind, Selector, Tensor};
 use crate::array::Array;
 use crate::error::Result;
 use crate::gil::Work;
-use crate::operand::operand_for;
+use crate::operand::operand;
 use crate::{convert, number};
 
 impl Array {
@@ -20,7 +20,7 @@ impl Array {
         {
             return self.change(value.py(), number, |number| write(self, selectors, number));
         }
-        self.change(value.py(), convert::tensor_of(value, Some(self.dtype()), 0)?, |value| {
+        self.change(value.py(), convert::tensor_in(|| self.home(), value, Some(self.dtype()))?, |value| {
             write(self, selectors, value)
         })
     }
@@ -28,7 +28,7 @@ impl Array {
     /// The in-place operator `op`.
     pub(crate) fn update(&self, op: BinaryOp, other: &Bound<'_, PyAny>) -> Result<()> {
         let (py, mut slot) = (other.py(), None);
-        match operand_for(other, &mut slot, self.dtype())? {
+        match operand(other, &mut slot, || self.home(), || self.dtype().kind() >= Kind::Float)? {
             Arg::Scalar(number) => self.change(py, number, |number| self.0.update(op, number)),
             Arg::Tensor(_) => {
                 self.change(py, slot.expect("the slot holds the operand"), |value| self.0.update(op, value))

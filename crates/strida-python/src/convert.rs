@@ -1,11 +1,12 @@
 //! Arrays from other objects, and from arrays of other dtypes.
 
 use pyo3::prelude::*;
-use strida::{Buffer, DType, Tensor};
+use strida::{Buffer, Context, DType, Tensor};
 
 use crate::array::Array;
 use crate::dtype::{DTypeLike, name_of};
 use crate::error::{Result, refuse, type_name};
+use crate::gil::Work;
 use crate::operand::ArrayLike;
 use crate::runtime::Device;
 use crate::{add_functions, exchange, nested, object};
@@ -23,12 +24,23 @@ pub(crate) fn asarray<'py>(
 ) -> Result<Bound<'py, Array>> {
     const NAME: &str = "asarray";
     let (py, dtype) = (obj.py(), dtype.map(|given| given.0));
-    Device::accept(device);
     if let Ok(array) = obj.cast_exact::<Array>() {
-        return converted(NAME, array.clone(), dtype, copy);
+        return converted(NAME, array.clone(), dtype, device, copy);
     }
-    let tensor = tensor_of(obj, dtype, 0)?;
-    imported(NAME, py, tensor, dtype, copy)
+    let tensor = Device::run(device.clone(), || tensor_of(obj, dtype, 0))?;
+    imported(NAME, py, tensor, dtype, device, copy)
+}
+
+/// The values of `object`, which are put in `home` unless it is an array, and so has a device of its own.
+pub(crate) fn tensor_in(
+    home: impl FnOnce() -> Context,
+    object: &Bound<'_, PyAny>,
+    dtype: Option<DType>,
+) -> Result<Tensor> {
+    match object.cast_exact::<Array>() {
+        Ok(array) => Ok(array.get().read()),
+        Err(_) => home().enter(|| tensor_of(object, dtype, 0)),
+    }
 }
 
 /// The values of any `object`, which lies `depth` sequences deep. Plain numbers are given `dtype` directly.
@@ -40,7 +52,10 @@ pub(crate) fn tensor_of(object: &Bound<'_, PyAny>, dtype: Option<DType>, depth: 
         return Ok(tensor);
     }
     match exchange::import(object)? {
-        Some(tensor) => Ok(tensor),
+        Some(tensor) => match Context::current() {
+            current if current.device() == tensor.context().device() => Ok(tensor),
+            current => Ok(Work::reading(&tensor).run(object.py(), || tensor.to_context(&current))?),
+        },
         None => {
             refuse!(DType, "asarray", "expected an array, a number or a sequence of them, not {}", type_name(object))
         }
@@ -51,10 +66,9 @@ pub(crate) fn tensor_of(object: &Bound<'_, PyAny>, dtype: Option<DType>, depth: 
 #[pyfunction(signature = (x, /, *, device=None, copy=None))]
 fn from_dlpack<'py>(x: &Bound<'py, PyAny>, device: Option<Device>, copy: Option<bool>) -> Result<Bound<'py, Array>> {
     const NAME: &str = "from_dlpack";
-    Device::accept(device);
     match x.cast_exact::<Array>() {
-        Ok(array) => converted(NAME, array.clone(), None, copy),
-        Err(_) => imported(NAME, x.py(), exchange::dlpack::import(x)?, None, copy),
+        Ok(array) => converted(NAME, array.clone(), None, device, copy),
+        Err(_) => imported(NAME, x.py(), exchange::dlpack::import(x)?, None, device, copy),
     }
 }
 
@@ -64,23 +78,41 @@ fn imported<'py>(
     py: Python<'py>,
     tensor: Tensor,
     dtype: Option<DType>,
+    device: Option<Device>,
     copy: Option<bool>,
 ) -> Result<Bound<'py, Array>> {
     let is_copy = !tensor.is_borrowed();
     if is_copy && copy == Some(false) && !tensor.is_empty() {
-        refuse!(Value, operation, "`copy` is false, but only aligned elements in native byte order can be shared");
+        refuse!(
+            Value,
+            operation,
+            "`copy` is false, but only aligned elements in native byte order can be shared, and only on the CPU"
+        );
     }
-    converted(operation, object::new(py, Buffer::adopt(tensor))?.into_bound(py), dtype, copy.filter(|_| !is_copy))
+    converted(
+        operation,
+        object::new(py, Buffer::adopt(tensor))?.into_bound(py),
+        dtype,
+        device,
+        copy.filter(|_| !is_copy),
+    )
 }
 
-/// `array` itself, if it has `dtype` and no copy is asked for.
+/// `array` itself, if it has `dtype`, is on `device`, and no copy is asked for.
 fn converted<'py>(
     operation: &'static str,
     array: Bound<'py, Array>,
     dtype: Option<DType>,
+    device: Option<Device>,
     copy: Option<bool>,
 ) -> Result<Bound<'py, Array>> {
     let (py, own) = (array.py(), array.get().dtype());
+    if let Some(Device(context)) = device.filter(|device| device.0.device() != array.get().home().device()) {
+        if copy == Some(false) {
+            refuse!(Value, operation, "`copy` is false, but the array needs a copy to be on {}", context.device());
+        }
+        return converted(operation, Array::moved(array, &context)?, dtype, None, None);
+    }
     let new = match (dtype.filter(|&dtype| dtype != own), copy) {
         (None, Some(true)) => array.get().copy(py)?,
         (None, _) => return Ok(array),
@@ -97,8 +129,7 @@ fn converted<'py>(
 /// Floats become integers by truncating and saturating, with NaN as zero. Integers wrap.
 #[pyfunction(signature = (x, dtype, /, *, copy=true, device=None))]
 fn astype(x: ArrayLike<'_>, dtype: DTypeLike, copy: bool, device: Option<Device>) -> Result<Bound<'_, Array>> {
-    Device::accept(device);
-    Array::astype(x.0, dtype, copy)
+    converted("astype", x.0, Some(dtype.0), device, copy.then_some(true))
 }
 
 #[pymethods]
@@ -106,7 +137,7 @@ impl Array {
     /// See `strida.astype`.
     #[pyo3(signature = (dtype, /, *, copy=true))]
     fn astype(slf: Bound<'_, Self>, dtype: DTypeLike, copy: bool) -> Result<Bound<'_, Array>> {
-        converted("astype", slf, Some(dtype.0), copy.then_some(true))
+        converted("astype", slf, Some(dtype.0), None, copy.then_some(true))
     }
 
     /// The same values in memory of their own, packed in this array's order of axes.

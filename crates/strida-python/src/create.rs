@@ -1,7 +1,7 @@
 //! New arrays. The default dtypes are `bool`, `int64`, `float64` and `complex128`.
 
 use pyo3::prelude::*;
-use strida::{DType, Kind, Scalar, Tensor};
+use strida::{Context, DType, Kind, Scalar, Tensor};
 
 use crate::arguments::Shape;
 use crate::array::Array;
@@ -17,17 +17,16 @@ macro_rules! constant_arrays {
         $(#[$doc])*
         #[pyfunction(signature = (shape, *, dtype=None, device=None))]
         fn $name(py: Python<'_>, shape: Shape, dtype: Option<DTypeLike>, device: Option<Device>) -> Result<Py<Array>> {
-            Device::accept(device);
-            Array::compute(py, Work::filling(&shape), || Tensor::$name(&*shape, DTypeLike::or(dtype, DType::F64)))
+            let dtype = DTypeLike::or(dtype, DType::F64);
+            Device::run(device, || Array::compute(py, Work::filling(&shape), || Tensor::$name(&*shape, dtype)))
         }
 
         $(#[$doc])*
-        /// The shape is that of `x`, as is the default dtype.
+        /// The shape is that of `x`, as are the default dtype and device.
         #[pyfunction(signature = (x, /, *, dtype=None, device=None))]
         fn $like(py: Python<'_>, x: ArrayLike<'_>, dtype: Option<DTypeLike>, device: Option<Device>) -> Result<Py<Array>> {
-            Device::accept(device);
             let (shape, dtype) = (x.layout().shape(), DTypeLike::or(dtype, x.dtype()));
-            Array::compute(py, Work::filling(shape), || Tensor::$name(shape, dtype))
+            like(&x, device).enter(|| Array::compute(py, Work::filling(shape), || Tensor::$name(shape, dtype)))
         }
     )*};
 }
@@ -49,11 +48,10 @@ fn full(
     dtype: Option<DTypeLike>,
     device: Option<Device>,
 ) -> Result<Py<Array>> {
-    Device::accept(device);
-    filled(&shape, fill_value, dtype.map(|given| given.0))
+    Device::run(device, || filled(&shape, fill_value, dtype.map(|given| given.0)))
 }
 
-/// An array with `fill_value` everywhere. The shape is that of `x`, as is the default dtype.
+/// An array with `fill_value` everywhere. The shape is that of `x`, as are the default dtype and device.
 #[pyfunction(signature = (x, /, fill_value, *, dtype=None, device=None))]
 fn full_like(
     x: ArrayLike<'_>,
@@ -61,8 +59,11 @@ fn full_like(
     dtype: Option<DTypeLike>,
     device: Option<Device>,
 ) -> Result<Py<Array>> {
-    Device::accept(device);
-    filled(x.layout().shape(), fill_value, Some(DTypeLike::or(dtype, x.dtype())))
+    like(&x, device).enter(|| filled(x.layout().shape(), fill_value, Some(DTypeLike::or(dtype, x.dtype()))))
+}
+
+fn like(x: &Array, device: Option<Device>) -> Context {
+    device.map_or_else(|| x.home(), |device| device.0)
 }
 
 fn filled(shape: &[usize], fill_value: &Bound<'_, PyAny>, dtype: Option<DType>) -> Result<Py<Array>> {
@@ -81,7 +82,6 @@ fn arange<'py>(
     dtype: Option<DTypeLike>,
     device: Option<Device>,
 ) -> Result<Py<Array>> {
-    Device::accept(device);
     let py = start.py();
     let read = |bound: Option<&Bound<'py, PyAny>>, default: u8| {
         bound.map_or(Ok(Scalar::from(default)), |bound| number::required("arange", bound, false))
@@ -90,7 +90,7 @@ fn arange<'py>(
     let bounds @ [start, stop, step] = [read(start, 0)?, read(stop, 0)?, read(step, 1)?];
     let dtype = DTypeLike::or(dtype, bounds.iter().fold(DType::I64, |dtype, bound| bound.promote(dtype)));
     let work = Work(((stop.to_f64() - start.to_f64()) / step.to_f64()) as usize);
-    Array::compute(py, work, || Tensor::arange(start, stop, step, dtype))
+    Device::run(device, || Array::compute(py, work, || Tensor::arange(start, stop, step, dtype)))
 }
 
 /// A matrix of zeros, with ones on the diagonal that is `k` places above the main one.
@@ -103,9 +103,9 @@ fn eye(
     dtype: Option<DTypeLike>,
     device: Option<Device>,
 ) -> Result<Py<Array>> {
-    Device::accept(device);
     let (shape, dtype) = (Shape::new(&[n_rows, n_cols.unwrap_or(n_rows)])?, DTypeLike::or(dtype, DType::F64));
-    Array::compute(py, Work::filling(&shape), || Tensor::shifted_eye([shape[0], shape[1]], k, dtype))
+    let job = || Tensor::shifted_eye([shape[0], shape[1]], k, dtype);
+    Device::run(device, || Array::compute(py, Work::filling(&shape), job))
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -8,7 +8,7 @@ use crate::add_functions;
 use crate::array::Array;
 use crate::error::Result;
 use crate::gil::Work;
-use crate::operand::{ArrayLike, is_inexact, operand};
+use crate::operand::{ArrayLike, home_of, is_inexact, operand};
 
 macro_rules! unary_functions {
     ($($(#[$doc:meta])* $variant:ident $name:ident $domain:ident $yield:ident,)*) => {
@@ -60,7 +60,10 @@ pub(crate) fn binary(op: BinaryOp, x: &Bound<'_, PyAny>, y: &Bound<'_, PyAny>) -
     let rounds =
         |other| op.yields() == Yield::Bool || op.domain().admit(DType::I64) == Some(DType::F64) || is_inexact(other);
     let (mut x_slot, mut y_slot) = (None, None);
-    let (left, right) = (operand(x, &mut x_slot, || rounds(y))?, operand(y, &mut y_slot, || rounds(x))?);
+    let (left, right) = (
+        operand(x, &mut x_slot, || home_of(&[y]), || rounds(y))?,
+        operand(y, &mut y_slot, || home_of(&[x]), || rounds(x))?,
+    );
     Array::compute(x.py(), Work::combining([left, right]), move || strida::binary(op, left, right))
 }
 
@@ -68,8 +71,9 @@ pub(crate) fn binary(op: BinaryOp, x: &Bound<'_, PyAny>, y: &Bound<'_, PyAny>) -
 #[pyfunction(name = "where", signature = (condition, x, y, /))]
 fn select(condition: &Bound<'_, PyAny>, x: &Bound<'_, PyAny>, y: &Bound<'_, PyAny>) -> Result<Py<Array>> {
     let [first, second, third] = &mut [None, None, None];
-    let test = operand(condition, first, || false)?;
-    let (on_true, on_false) = (operand(x, second, || is_inexact(y))?, operand(y, third, || is_inexact(x))?);
+    let home = || home_of(&[condition, x, y]);
+    let test = operand(condition, first, home, || false)?;
+    let (on_true, on_false) = (operand(x, second, home, || is_inexact(y))?, operand(y, third, home, || is_inexact(x))?);
     let work = Work::combining([test, on_true, on_false]);
     Array::compute(condition.py(), work, || strida::select(test, on_true, on_false))
 }
@@ -101,8 +105,10 @@ impl Array {
             None => (f64::NEG_INFINITY.into(), f64::INFINITY.into()),
         };
         let ([low_slot, high_slot], becomes_float) = (&mut [None, None], || self.dtype().kind() >= Kind::Float);
-        let low = min.map_or(Ok(Arg::Scalar(lowest)), |bound| operand(bound, low_slot, becomes_float))?;
-        let high = max.map_or(Ok(Arg::Scalar(highest)), |bound| operand(bound, high_slot, becomes_float))?;
+        let low =
+            min.map_or(Ok(Arg::Scalar(lowest)), |bound| operand(bound, low_slot, || self.home(), becomes_float))?;
+        let high =
+            max.map_or(Ok(Arg::Scalar(highest)), |bound| operand(bound, high_slot, || self.home(), becomes_float))?;
         let x = self.read();
         let work = Work::combining([Arg::Tensor(&x), low, high]);
         Array::compute(py, work, || x.clamp(low, high).map_err(|error| error.during("clip")))

@@ -157,9 +157,8 @@ macro_rules! frequencies {
             dtype: Option<DTypeLike>,
             device: Option<Device>,
         ) -> Result<Py<Array>> {
-            Device::accept(device);
             let (len, dtype) = (count(stringify!($name), "n", n)?, DTypeLike::or(dtype, DType::F64));
-            Array::compute(py, Work(len), || strida::fft::$name(len, d, dtype))
+            Device::run(device, || Array::compute(py, Work(len), || strida::fft::$name(len, d, dtype)))
         }
     )*};
 }

@@ -22,9 +22,9 @@ type Object<'a, 'py> = &'a Bound<'py, PyAny>;
 fn take(py: Python<'_>, x: MaybeQuantized<'_>, indices: Object<'_, '_>, axis: Option<isize>) -> Result<Py<Array>> {
     let x = match x {
         MaybeQuantized::Plain(x) => x,
-        MaybeQuantized::Quantized(x) => return x.get().take(py, &integers(indices)?, axis),
+        MaybeQuantized::Quantized(x) => return x.get().take(py, &integers(indices, x.get().0.context())?, axis),
     };
-    let (x, indices, axis) = (x.along(axis)?, integers(indices)?, axis.unwrap_or(0));
+    let (x, indices, axis) = (x.along(axis)?, integers(indices, &x.home())?, axis.unwrap_or(0));
     Array::compute(py, taking(&x, &indices, axis), || x.take(&indices, axis))
 }
 
@@ -39,7 +39,7 @@ fn taking(x: &Tensor, indices: &Tensor, axis: isize) -> Work {
 /// Both arrays have one rank, and their other axes broadcast together.
 #[pyfunction(signature = (x, indices, /, *, axis=-1), text_signature = "(x, indices, /, *, axis=-1)")]
 fn take_along_axis(py: Python<'_>, x: ArrayLike<'_>, indices: Object<'_, '_>, axis: isize) -> Result<Py<Array>> {
-    let (x, indices) = (x.read(), integers(indices)?);
+    let (x, indices) = (x.read(), integers(indices, &x.home())?);
     Array::compute(py, Work::reading_all([&x, &indices]), || x.take_along_axis(&indices, axis))
 }
 
@@ -47,7 +47,7 @@ fn take_along_axis(py: Python<'_>, x: ArrayLike<'_>, indices: Object<'_, '_>, ax
 /// shorter than those of `x`.
 #[pyfunction(signature = (x, indices, /, *, axis))]
 fn gather_along(py: Python<'_>, x: ArrayLike<'_>, indices: Object<'_, '_>, axis: isize) -> Result<Py<Array>> {
-    let (x, indices) = (x.read(), integers(indices)?);
+    let (x, indices) = (x.read(), integers(indices, &x.home())?);
     Array::compute(py, Work::reading_all([&x, &indices]), || x.gather_along(&indices, axis))
 }
 
@@ -80,8 +80,8 @@ fn updated(
     updates: Object<'_, '_>,
     job: impl FnOnce(&Tensor, &Tensor, Arg<'_>) -> strida::Result<Tensor> + Send,
 ) -> Result<Py<Array>> {
-    let (py, x, indices, mut slot) = (updates.py(), x.read(), integers(indices)?, None);
-    let updates = operand_for(updates, &mut slot, x.dtype())?;
+    let (py, x, indices, mut slot) = (updates.py(), x.read(), integers(indices, &x.home())?, None);
+    let updates = operand_for(updates, &mut slot, &x, x.dtype())?;
     let work = Work::reading_all([&x, &indices]).max(Work::combining([updates]));
     Array::compute(py, work, || job(&x, &indices, updates))
 }
@@ -124,7 +124,7 @@ fn gather(
     start_indices_batching_dims: Vec<usize>,
     indices_are_sorted: bool,
 ) -> Result<Py<Array>> {
-    let (py, x, indices) = (start_indices.py(), x.read(), integers(start_indices)?);
+    let (py, x, indices) = (start_indices.py(), x.read(), integers(start_indices, &x.home())?);
     let config = GatherConfig {
         offset_dims: &offset_dims,
         collapsed_slice_dims: &collapsed_slice_dims,
@@ -164,7 +164,8 @@ fn scatter(
     indices_are_sorted: bool,
     unique_indices: bool,
 ) -> Result<Py<Array>> {
-    let (py, x, indices, updates) = (scatter_indices.py(), x.read(), integers(scatter_indices)?, updates.read());
+    let (py, x, indices, updates) =
+        (scatter_indices.py(), x.read(), integers(scatter_indices, &x.home())?, updates.read());
     let config = ScatterConfig {
         update_window_dims: &update_window_dims,
         inserted_window_dims: &inserted_window_dims,
@@ -180,14 +181,14 @@ fn scatter(
 /// The slice of `sizes` at `starts`. A start moves to the nearest at which the slice fits.
 #[pyfunction(signature = (x, starts, sizes, /))]
 fn dynamic_slice(py: Python<'_>, x: ArrayLike<'_>, starts: Object<'_, '_>, sizes: Shape) -> Result<Py<Array>> {
-    let starts = integers(starts)?;
+    let starts = integers(starts, &x.home())?;
     x.map(py, |x| x.dynamic_slice(&starts, &*sizes))
 }
 
 /// A copy of `x` with `update` in place of the `dynamic_slice` of its shape.
 #[pyfunction(signature = (x, update, starts, /))]
 fn dynamic_update_slice(x: ArrayLike<'_>, update: ArrayLike<'_>, starts: Object<'_, '_>) -> Result<Py<Array>> {
-    let (py, x, update, starts) = (starts.py(), x.read(), update.read(), integers(starts)?);
+    let (py, x, update, starts) = (starts.py(), x.read(), update.read(), integers(starts, &x.home())?);
     Array::compute(py, Work::reading_all([&x, &update]), || x.dynamic_update_slice(&update, &starts))
 }
 

@@ -24,10 +24,10 @@ impl Work {
         Work(shape.iter().copied().fold(1, usize::saturating_mul))
     }
 
-    /// Reading `tensor`. Even a small view of a pending one runs the whole expression.
+    /// Reading `tensor`. Even a small view of a pending one runs the whole expression, and a GPU may be far behind.
     #[inline(always)]
     pub(crate) fn reading(tensor: &Tensor) -> Work {
-        if tensor.is_pending() { Work::UNBOUNDED } else { Work(tensor.len()) }
+        if tensor.is_ready() { Work(tensor.len()) } else { Work::UNBOUNDED }
     }
 
     /// Reading each of `tensors`.

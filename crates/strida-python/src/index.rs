@@ -4,7 +4,7 @@ use pyo3::exceptions::{PyOverflowError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyEllipsis, PySlice, PyTuple};
-use strida::{Index, Kind, Selector};
+use strida::{Context, Index, Kind, Selector};
 use strida_core::PerAxis;
 
 use crate::array::Array;
@@ -20,7 +20,8 @@ impl Array {
     fn __getitem__(&self, key: &Bound<'_, PyAny>) -> Result<Py<Array>> {
         let (py, mut indices) = (key.py(), PerAxis::new());
         let Some(view) = self.select(key, &mut indices)? else {
-            let (x, selectors) = (self.read(), selectors(key)?);
+            let x = self.read();
+            let selectors = selectors(key, x.context())?;
             return Array::compute(py, picking(&x, &selectors), || x.index(&selectors));
         };
         // As in NumPy, one element is a value, so that `x[0], x[1] = x[1], x[0]` swaps. An ellipsis asks for a view.
@@ -30,7 +31,7 @@ impl Array {
     fn __setitem__(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
         match self.select(key, &mut PerAxis::new())? {
             Some(target) => Ok(target.assign(None, value)?),
-            None => Ok(self.assign(Some(&selectors(key)?), value)?),
+            None => Ok(self.assign(Some(&selectors(key, &self.home())?), value)?),
         }
     }
 
@@ -63,10 +64,10 @@ fn entries<'a, 'py>(key: &'a Bound<'py, PyAny>) -> &'a [Bound<'py, PyAny>] {
     key.cast::<PyTuple>().map_or(std::slice::from_ref(key), |tuple| tuple.as_slice())
 }
 
-fn selectors(key: &Bound<'_, PyAny>) -> Result<Vec<Selector>> {
+fn selectors(key: &Bound<'_, PyAny>, home: &Context) -> Result<Vec<Selector>> {
     let selector = |entry| match index(entry)? {
         Some(index) => Ok(Selector::Basic(index)),
-        None => match integers(entry) {
+        None => match integers(entry, home) {
             Ok(tensor) if tensor.dtype().kind() <= Kind::Integer => Ok(Selector::Tensor(tensor)),
             found => {
                 let found = found

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use pyo3::prelude::*;
 use pyo3::types::PyMapping;
 use strida::io::{self, Archive, npy};
-use strida::{Buffer, Tensor};
+use strida::{Buffer, Context, Tensor};
 
 use crate::error::{Result, refuse, type_name};
 use crate::gil::Work;
 use crate::quantized::QuantizedArray;
+use crate::runtime::Device;
 use crate::{add_functions, convert, object};
 
 fn holds_one_array(path: &Path) -> bool {
@@ -22,8 +23,12 @@ fn holds_one_array(path: &Path) -> bool {
 ///
 /// With `mmap`, the arrays borrow the file's bytes until they are first written, and no program may change or shorten
 /// the file while any of them lives. `save` does neither: it makes a new file.
-#[pyfunction(signature = (path, mmap=false))]
-fn load(py: Python<'_>, path: PathBuf, mmap: bool) -> Result<Py<PyAny>> {
+#[pyfunction(signature = (path, mmap=false, *, device=None))]
+fn load(py: Python<'_>, path: PathBuf, mmap: bool, device: Option<Device>) -> Result<Py<PyAny>> {
+    Device::run(device, || read(py, path, mmap))
+}
+
+fn read(py: Python<'_>, path: PathBuf, mmap: bool) -> Result<Py<PyAny>> {
     let array = |tensor: Tensor| object::new(py, Buffer::adopt(tensor));
     if holds_one_array(&path) {
         // SAFETY: the caller asked for a mapping by name, and its condition is in the documentation.
@@ -61,7 +66,7 @@ fn save(
 ) -> Result<()> {
     const NAME: &str = "save";
     let (py, file, metadata) = (data.py(), path.display(), metadata.unwrap_or_default());
-    let tensor = |value: &Bound<'_, PyAny>| convert::tensor_of(value, None, 0);
+    let tensor = |value: &Bound<'_, PyAny>| convert::tensor_in(Context::default, value, None);
     let named = data.cast::<PyMapping>().ok();
     if holds_one_array(&path) {
         if named.is_some() || data.is_instance_of::<QuantizedArray>() || !metadata.is_empty() || compress {

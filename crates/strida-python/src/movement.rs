@@ -64,7 +64,7 @@ fn pad(
         ),
     };
     let (x, paddings, mut slot) = (x.read(), paddings.iter().map(padding).collect::<Result<Vec<_>>>()?, None);
-    let value = value.map_or(Ok(Arg::Scalar(false.into())), |value| operand_for(value, &mut slot, x.dtype()))?;
+    let value = value.map_or(Ok(Arg::Scalar(false.into())), |value| operand_for(value, &mut slot, &x, x.dtype()))?;
     let shape: Vec<_> = paddings.iter().zip(x.shape()).filter_map(|(padding, &len)| padding.padded(len)).collect();
     Array::compute(py, Work::filling(&shape).max(Work::reading(&x)), || x.pad(&paddings, value))
 }
@@ -81,7 +81,7 @@ fn tile(py: Python<'_>, x: ArrayLike<'_>, repetitions: Shape) -> Result<Py<Array
 /// `repeats` is an integer, or a vector with one for each slice.
 #[pyfunction(signature = (x, repeats, /, *, axis=None))]
 fn repeat(py: Python<'_>, x: ArrayLike<'_>, repeats: &Bound<'_, PyAny>, axis: Option<isize>) -> Result<Py<Array>> {
-    let (x, counts) = (x.along(axis)?, integers(repeats)?);
+    let (x, counts) = (x.along(axis)?, integers(repeats, &x.home())?);
     let work = repeats.extract().map_or(Work::UNBOUNDED, |count| Work::reading(&x).times(Work(count)));
     Array::compute(py, work, || x.repeat(&counts, axis.unwrap_or(0)))
 }

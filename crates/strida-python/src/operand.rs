@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyList, PyTuple};
-use strida::{Arg, DType, Kind, Tensor};
+use strida::{Arg, Context, DType, Kind, Tensor};
 
 use crate::array::Array;
 use crate::error::{Error, Result};
@@ -43,11 +43,13 @@ impl Deref for ArrayLike<'_> {
 }
 
 /// `object` as an operand of an elementwise operation: a plain number, or a snapshot of an array, which is put in `slot`
-/// so that it is never moved. See [`number::builtin`] for `becomes_float`.
+/// so that it is never moved. A list or another library's array is put in `home`, which is where the other operands are.
+/// See [`number::builtin`] for `becomes_float`.
 #[inline(always)]
 pub(crate) fn operand<'a>(
     object: &Bound<'_, PyAny>,
     slot: &'a mut Option<Tensor>,
+    home: impl FnOnce() -> Context,
     becomes_float: impl FnOnce() -> bool,
 ) -> Result<Arg<'a>> {
     if let Ok(array) = object.cast_exact::<Array>() {
@@ -59,22 +61,24 @@ pub(crate) fn operand<'a>(
     }
     Ok(match number::plain(object, becomes_float)? {
         Some(scalar) => Arg::Scalar(scalar),
-        None => Arg::Tensor(slot.insert(convert::tensor_of(object, None, 0)?)),
+        None => Arg::Tensor(slot.insert(convert::tensor_in(home, object, None)?)),
     })
 }
 
-/// `object` as a value to put among elements of `dtype`.
+/// `object` as a value to put among elements of `dtype`, in the context of `x`.
 pub(crate) fn operand_for<'a>(
     object: &Bound<'_, PyAny>,
     slot: &'a mut Option<Tensor>,
+    x: &Tensor,
     dtype: DType,
 ) -> Result<Arg<'a>> {
-    operand(object, slot, || dtype.kind() >= Kind::Float)
+    operand(object, slot, || x.context().clone(), || dtype.kind() >= Kind::Float)
 }
 
-/// `object` as indices or counts. A list with nothing in it has no numbers to give it a dtype, and is taken for integers.
-pub(crate) fn integers(object: &Bound<'_, PyAny>) -> Result<Tensor> {
-    let tensor = convert::tensor_of(object, None, 0)?;
+/// `object` as indices or counts for an array in `home`. A list with nothing in it has no numbers to give it a dtype, and
+/// is taken for integers.
+pub(crate) fn integers(object: &Bound<'_, PyAny>, home: &Context) -> Result<Tensor> {
+    let tensor = convert::tensor_in(|| home.clone(), object, None)?;
     let is_list = || object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>();
     Ok(if tensor.is_empty() && is_list() { tensor.cast(DType::I64)? } else { tensor })
 }
@@ -82,4 +86,10 @@ pub(crate) fn integers(object: &Bound<'_, PyAny>) -> Result<Tensor> {
 /// Whether `object` is an array of floats or complex numbers, so that an integer that meets it becomes one.
 pub(crate) fn is_inexact(object: &Bound<'_, PyAny>) -> bool {
     object.cast_exact::<Array>().is_ok_and(|array| array.get().dtype().kind() >= Kind::Float)
+}
+
+/// The context of the first array among `objects`, or else that of new arrays.
+pub(crate) fn home_of(objects: &[&Bound<'_, PyAny>]) -> Context {
+    let array = objects.iter().find_map(|object| object.cast_exact::<Array>().ok());
+    array.map_or_else(Context::current, |array| array.get().home())
 }

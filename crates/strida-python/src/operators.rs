@@ -6,7 +6,7 @@ use pyo3::basic::CompareOp;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyComplex, PyFloat, PyInt, PyNone};
-use strida::{BinaryOp, UnaryOp};
+use strida::{BinaryOp, Context, UnaryOp};
 
 use crate::array::Array;
 use crate::elementwise::binary;
@@ -34,6 +34,14 @@ impl<'a, 'py> FromPyObject<'a, 'py> for Other<'a, 'py> {
             || numpy::is_scalar(&object)?
             || numpy::is_array(&object)?;
         if is_known { Ok(Other(object)) } else { Err(PyTypeError::new_err(())) }
+    }
+}
+
+impl<'py> Other<'_, 'py> {
+    /// The operand as an array, which is made in `home` unless it is one already.
+    #[inline]
+    pub(crate) fn beside(&self, home: impl FnOnce() -> Context) -> Result<ArrayLike<'py>> {
+        if self.0.is_exact_instance_of::<Array>() { self.0.extract() } else { home().enter(|| self.0.extract()) }
     }
 }
 
@@ -102,11 +110,11 @@ impl Array {
     }
 
     fn __matmul__(&self, py: Python<'_>, other: Other<'_, '_>) -> Result<Py<Array>> {
-        self.matmul(py, &*other.0.extract::<ArrayLike>()?)
+        self.matmul(py, &*other.beside(|| self.home())?)
     }
 
     fn __rmatmul__(&self, py: Python<'_>, other: Other<'_, '_>) -> Result<Py<Array>> {
-        other.0.extract::<ArrayLike>()?.matmul(py, self)
+        other.beside(|| self.home())?.matmul(py, self)
     }
 
     fn __imatmul__(&self, py: Python<'_>, other: Other<'_, '_>) -> PyResult<()> {

@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use strida::{DType, Distinct, Interpolation, Side, Sort, Top, Unique};
+use strida::{Context, DType, Distinct, Interpolation, Side, Sort, Top, Unique};
 
 use crate::arguments::{Integers, choose, count};
 use crate::array::Array;
@@ -63,7 +63,7 @@ fn searchsorted(
 ) -> Result<Py<Array>> {
     let side = choose("searchsorted", "side", side, [("left", Side::Left), ("right", Side::Right)])?;
     let mut slot = None;
-    let values = operand_for(x2, &mut slot, x1.dtype())?;
+    let values = operand_for(x2, &mut slot, &x1.read(), x1.dtype())?;
     let (sorted, sorter) = (x1.read(), sorter.map(|sorter| sorter.read()));
     let work = Work::combining([values]).max(Work::reading(&sorted));
     Array::compute(py, work, || sorted.searchsorted(values, side, sorter.as_ref()))
@@ -79,7 +79,10 @@ fn bincount(
     weights: Option<ArrayLike<'_>>,
     minlength: isize,
 ) -> Result<Py<Array>> {
-    let (x, weights) = (integers(x)?, weights.map(|weights| weights.read()));
+    let (x, weights) = (
+        integers(x, &weights.as_ref().map_or_else(Context::current, |weights| weights.home()))?,
+        weights.map(|weights| weights.read()),
+    );
     let min_len = count("bincount", "minlength", minlength)?;
     Array::compute(py, Work::reading(&x).max(Work(min_len)), || x.bincount(weights.as_ref(), min_len))
 }
@@ -100,7 +103,7 @@ fn quantile(
     let methods =
         [("linear", Linear), ("lower", Lower), ("higher", Higher), ("nearest", Nearest), ("midpoint", Midpoint)];
     let (method, mut slot) = (choose("quantile", "method", method, methods)?, None);
-    let q = operand_for(q, &mut slot, DType::F64)?;
+    let q = operand_for(q, &mut slot, &x.read(), DType::F64)?;
     x.map(py, |x| x.quantile(q, reduce::axes(axis, keepdims), method))
 }
 

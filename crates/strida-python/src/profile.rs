@@ -49,12 +49,16 @@ impl Profile {
     }
 
     /// For each distinct kernel: its `operations`, its operands' `signature`, and its `calls`, `seconds` and `bytes`.
+    /// On a GPU, also its `dispatches`, and whether it went `through_host`.
     #[getter]
     fn entries<'py>(&self, py: Python<'py>) -> Result<Vec<Bound<'py, PyAny>>> {
-        static ENTRY: NamedTuple = NamedTuple::new("ProfileEntry", "operations signature calls seconds bytes");
-        let entry = |ProfileEntry { operations, signature, calls, time, bytes }: &ProfileEntry| {
-            ENTRY.of((PyTuple::new(py, operations)?, signature, calls, time.as_secs_f64(), bytes).into_pyobject(py)?)
-        };
+        static ENTRY: NamedTuple =
+            NamedTuple::new("ProfileEntry", "operations signature calls seconds bytes dispatches through_host");
+        let entry =
+            |ProfileEntry { operations, signature, calls, time, bytes, dispatches, through_host }: &ProfileEntry| {
+                let (operations, seconds) = (PyTuple::new(py, operations)?, time.as_secs_f64());
+                ENTRY.of((operations, signature, calls, seconds, bytes, dispatches, through_host).into_pyobject(py)?)
+            };
         let Some(profile) = self.0.get() else { refuse!(Value, "profile", "the `with` block has not ended") };
         profile.entries().iter().map(entry).collect()
     }

@@ -13,6 +13,7 @@ use crate::gil::Work;
 use crate::matmul::work_of_product;
 use crate::operand::ArrayLike;
 use crate::operators::Other;
+use crate::runtime::Device;
 
 /// An array that holds a code of 8, 4 or 2 bits for each element, and a scale for each block of elements.
 ///
@@ -174,12 +175,24 @@ impl QuantizedArray {
         Array::compute(py, Work(self.0.len()), || self.0.dequantize())
     }
 
+    /// The name of the device that holds the array.
+    #[getter]
+    fn device(&self) -> &str {
+        self.0.context().device()
+    }
+
+    /// The same codes and scales on `device`.
+    #[pyo3(signature = (device, /))]
+    fn to_device(&self, py: Python<'_>, device: Device) -> Result<QuantizedArray> {
+        Ok(QuantizedArray(Work::UNBOUNDED.run(py, || self.0.to_context(&device.0))?))
+    }
+
     fn __matmul__(&self, py: Python<'_>, other: Other<'_, '_>) -> Result<Py<Array>> {
-        self.multiply_right(py, &*other.0.extract::<ArrayLike>()?)
+        self.multiply_right(py, &*other.beside(|| self.0.context().clone())?)
     }
 
     fn __rmatmul__(&self, py: Python<'_>, other: Other<'_, '_>) -> Result<Py<Array>> {
-        self.multiply_left(py, &*other.0.extract::<ArrayLike>()?)
+        self.multiply_left(py, &*other.beside(|| self.0.context().clone())?)
     }
 
     /// Makes NumPy leave `ndarray @ self` to this class.

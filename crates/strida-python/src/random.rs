@@ -13,6 +13,7 @@ use crate::dtype::DTypeLike;
 use crate::error::{Result, refuse};
 use crate::gil::Work;
 use crate::operand::{ArrayLike, operand};
+use crate::runtime::Device;
 
 /// A new array with what `job` draws from `key`. An error names `operation`.
 fn draw(
@@ -41,10 +42,12 @@ fn wrapped(operation: &'static str, number: i128) -> Result<u64> {
 }
 
 /// The key for an integer `seed`. Use each key once, either to draw or to make more keys.
-#[pyfunction(signature = (seed))]
-fn key(py: Python<'_>, seed: i128) -> Result<Py<Array>> {
+///
+/// Draws are made on the key's device.
+#[pyfunction(signature = (seed, *, device=None))]
+fn key(py: Python<'_>, seed: i128, device: Option<Device>) -> Result<Py<Array>> {
     let seed = wrapped("key", seed)?;
-    Array::compute(py, Work(0), || Key::new(seed).map(Tensor::from))
+    Device::run(device, || Array::compute(py, Work(0), || Key::new(seed).map(Tensor::from)))
 }
 
 /// `num` keys whose draws are independent, as the rows of an array. `num` may also be a shape.
@@ -136,7 +139,7 @@ fn randint(
 #[pyfunction(signature = (key, p=None, shape=None), text_signature = "(key, p=0.5, shape=None)")]
 fn bernoulli(key: ArrayLike<'_>, p: Option<&Bound<'_, PyAny>>, shape: Option<Shape>) -> Result<Py<Array>> {
     let mut slot = None;
-    let p = p.map_or(Ok(Arg::Scalar(0.5.into())), |p| operand(p, &mut slot, || true))?;
+    let p = p.map_or(Ok(Arg::Scalar(0.5.into())), |p| operand(p, &mut slot, || key.home(), || true))?;
     let shape = shape.as_deref().unwrap_or(if let Arg::Tensor(p) = p { p.shape() } else { &[] });
     draw("bernoulli", &key, Work::filling(shape).max(Work::combining([p])), |key| random::bernoulli(key, p, shape))
 }
@@ -154,7 +157,7 @@ fn categorical(key: ArrayLike<'_>, logits: ArrayLike<'_>, axis: isize, shape: Op
 /// The slices of the array `x` along `axis` in a random order, or for an integer the numbers below it.
 #[pyfunction(signature = (key, x, axis=0))]
 fn permutation(key: ArrayLike<'_>, x: &Bound<'_, PyAny>, axis: isize) -> Result<Py<Array>> {
-    match operand(x, &mut None, || false)? {
+    match operand(x, &mut None, || key.home(), || false)? {
         Arg::Tensor(x) => draw("permutation", &key, Work::reading(x), |key| random::shuffle(key, x, axis)),
         Arg::Scalar(_) => {
             let len = x.extract::<Shape>()?[0];

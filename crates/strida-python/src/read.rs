@@ -71,7 +71,8 @@ impl Array {
         let values = self.text(py, "Array(", ", ", None)?;
         let hides_shape = values.contains("...") || (self.size() == 0 && self.ndim() > 1);
         let shape = if hides_shape { format!(", shape={}", self.shape(py)?) } else { String::new() };
-        Ok(format!("{values}{shape}, dtype={})", name_of(self.dtype())))
+        let device = Some(self.device()).filter(|name| name != "cpu").map(|name| format!(", device='{name}'"));
+        Ok(format!("{values}{shape}, dtype={}{})", name_of(self.dtype()), device.unwrap_or_default()))
     }
 
     #[pyo3(signature = (format_spec, /))]

@@ -112,6 +112,9 @@ pub trait TensorResult: Sized {
         fn contiguous() -> Tensor;
         fn copy() -> Tensor;
         fn to_context(context: &Context) -> Tensor;
+        fn to_device(device: &str) -> Tensor;
+        fn to_gpu() -> Tensor;
+        fn to_cpu() -> Tensor;
 
         fn reshape<L: Length>(shape: impl AsRef<[L]>) -> Tensor;
         fn reshape_in<L: Length>(shape: impl AsRef<[L]>, order: Order) -> Tensor;
@@ -130,6 +133,7 @@ pub trait TensorResult: Sized {
         fn map_elements<X: Element, R: Element>(function: impl Fn(X) -> R + Send + Sync + 'static) -> Tensor;
 
         fn eval() -> Tensor;
+        fn wait() -> Tensor;
         fn item<T: Element>() -> T;
         fn to_vec<T: Element>() -> Vec<T>;
         fn to_vec_in<T: Element>(order: Order) -> Vec<T>;

@@ -56,9 +56,18 @@ impl Context {
     }
 
     /// The context of this thread's innermost [`scope`](Self::scope), or else the default one.
+    ///
+    /// If the environment variable `STRIDA_DEVICE` [names](Self::named) a device, that takes the default one's place here.
     #[inline]
     pub fn current() -> Context {
-        SCOPE.try_with(|scope| scope.borrow().clone()).ok().flatten().unwrap_or_default()
+        static OUTERMOST: LazyLock<Context> = LazyLock::new(Context::from_environment);
+        SCOPE.try_with(|scope| scope.borrow().clone()).ok().flatten().unwrap_or_else(|| OUTERMOST.clone())
+    }
+
+    /// The context for memory that is on the host already: the current one, unless that is on another device.
+    #[inline]
+    pub(crate) fn host() -> Context {
+        Some(Context::current()).filter(|current| current.is_host()).unwrap_or_default()
     }
 
     /// Runs `code` with this as the current context, and with its workers awake throughout.
@@ -66,17 +75,23 @@ impl Context {
     /// Outside a scope they sleep after half a millisecond without work, and waking them takes tens of microseconds.
     /// Inside one they keep their cores busy.
     pub fn scope<T>(&self, code: impl FnOnce() -> T) -> T {
+        let _workers = self.0.keep_warm();
+        self.enter(code)
+    }
+
+    /// Runs `code` with this as the current context, and does nothing else. It suits a call that makes one tensor.
+    pub fn enter<T>(&self, code: impl FnOnce() -> T) -> T {
         struct Restore(Option<Context>);
         impl Drop for Restore {
             fn drop(&mut self) {
                 SCOPE.replace(self.0.take());
             }
         }
-        let _guards = (self.0.keep_warm(), Restore(SCOPE.replace(Some(self.clone()))));
+        let _restore = Restore(SCOPE.replace(Some(self.clone())));
         code()
     }
 
-    /// The name of the device, such as `cpu`.
+    /// The name of the device, such as `cpu` or `gpu`.
     pub fn device(&self) -> &str {
         self.0.device()
     }

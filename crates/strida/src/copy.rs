@@ -1,7 +1,7 @@
 //! Copies of a tensor: packed, in memory of their own, or in another context.
 
 use strida_core::layout::elementwise_layout;
-use strida_core::{Contents, Error, Layout, Result};
+use strida_core::{Array, Contents, Layout, Result};
 
 use crate::arg::Term;
 use crate::{Context, Tensor};
@@ -47,14 +47,13 @@ impl Tensor {
         }
         let packed = if self.data.is_covered_by(self.dtype, &self.layout) { self.clone() } else { self.copy()? };
         let storage = packed.readable("to_context")?;
-        let upload = |bytes: &[u8]| {
-            Tensor::upload("to_context", context, self.dtype, packed.layout.clone(), Contents::Copy(bytes))
-        };
-        storage.as_bytes().map(upload).unwrap_or_else(|| {
-            let mut bytes =
-                bytemuck::try_zeroed_vec(storage.size()).map_err(|()| Error::out_of_memory(storage.size()))?;
-            storage.context().download(storage, 0, &mut bytes)?;
-            upload(&bytes)
-        })
+        if let Some(bytes) = storage.as_bytes() {
+            return Tensor::upload("to_context", context, self.dtype, packed.layout.clone(), Contents::Copy(bytes));
+        }
+        let host = if context.is_host() { context.clone() } else { Context::default() };
+        let mut arrived =
+            (*host).upload(&host, Contents::Zeros(storage.size())).map_err(|error| error.during("to_context"))?;
+        storage.context().download(storage, 0, arrived.as_mut_bytes().expect("it is new, and on the host"))?;
+        Tensor::from(Array { dtype: self.dtype, layout: packed.layout.clone(), storage: arrived }).to_context(context)
     }
 }

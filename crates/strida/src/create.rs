@@ -28,15 +28,15 @@ impl Tensor {
         Tensor::from_slice(N::flatten(std::slice::from_ref(&values)), shape)
     }
 
-    /// Takes over `values`, which are in row-major order, without a copy.
+    /// Takes over `values`, which are in row-major order. On the CPU nothing is copied.
     pub fn from_vec<T: Element>(values: Vec<T>, shape: impl AsRef<[usize]>) -> Result<Tensor> {
         Tensor::from_vec_in(values, shape, Order::RowMajor)
     }
 
-    /// Takes over `values`, which are in `order`, without a copy.
+    /// Takes over `values`, which are in `order`. On the CPU nothing is copied.
     pub fn from_vec_in<T: Element>(values: Vec<T>, shape: impl AsRef<[usize]>, order: Order) -> Result<Tensor> {
         let layout = filled_layout("from_vec", T::DTYPE, shape.as_ref(), order, size_of_val(&values[..]))?;
-        Ok(Array { dtype: T::DTYPE, layout, storage: Storage::from_vec(&Context::current(), values)? }.into())
+        Tensor::from(Array { dtype: T::DTYPE, layout, storage: Storage::from_vec(&Context::host(), values)? }).placed()
     }
 
     /// A copy of `values`, which are in row-major order.
@@ -51,15 +51,16 @@ impl Tensor {
     }
 
     /// Like [`from_bytes`](Self::from_bytes), but borrows the bytes of `owner`, such as a static slice or a mapped
-    /// file, until the tensor is first written. Bytes that are not aligned for `dtype` are copied at once.
+    /// file, until the tensor is first written. Bytes that are not aligned for `dtype` are copied at once, as they
+    /// are to a GPU.
     pub fn from_owner(
         owner: impl AsRef<[u8]> + Send + Sync + 'static,
         dtype: DType,
         shape: impl AsRef<[usize]>,
     ) -> Result<Tensor> {
-        let storage = Storage::from_owner(&Context::current(), owner)?;
+        let storage = Storage::from_owner(&Context::host(), owner)?;
         let layout = filled_layout("from_owner", dtype, shape.as_ref(), Order::RowMajor, storage.size())?;
-        Tensor::aligned("from_owner", dtype, layout, storage)
+        Tensor::aligned("from_owner", dtype, layout, storage)?.placed()
     }
 
     /// Zeros.
@@ -136,6 +137,22 @@ impl Tensor {
             Ok(storage) => Ok(Array { dtype, layout, storage }.into()),
             Err(error) => Err(error.during(operation).with([Spec { dtype, layout: &layout }])),
         }
+    }
+
+    /// A tensor that was made in [`Context::host`], in the current context.
+    pub(crate) fn placed(self) -> Result<Tensor> {
+        let current = Context::current();
+        if current.is_host() { Ok(self) } else { self.to_context(&current) }
+    }
+
+    /// The integers from `start` up to `stop`, on this tensor's device.
+    pub(crate) fn range_beside(
+        &self,
+        start: impl Into<Scalar>,
+        stop: impl Into<Scalar>,
+        dtype: DType,
+    ) -> Result<Tensor> {
+        self.context().enter(|| Tensor::arange(start, stop, 1, dtype))
     }
 
     /// A tensor over host `storage`, or over a copy if it is not aligned for `dtype`.

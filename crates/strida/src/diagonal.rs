@@ -61,7 +61,7 @@ impl Tensor {
             return Ok(self.clone());
         }
         let [rows, columns] = axes.map(|axis| self.shape()[axis]);
-        let numbers = Tensor::arange(1 - rows as isize, columns, 1, DType::I64)?.to_context(self.context())?;
+        let numbers = self.range_beside(1 - rows as isize, columns, DType::I64)?;
         // One bool for each diagonal, seen through strides that run along the diagonals, is the whole mask.
         let kept = binary(keeps, &numbers, k)?.eval()?;
         let mask = kept.view(Layout::spanning("mask", &[rows, columns], &[-1, 1])?);

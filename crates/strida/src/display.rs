@@ -70,9 +70,11 @@ impl Tensor {
                 .flat_map(|base| axis.iter().flatten().map(move |&index| base + index as isize * stride))
                 .collect();
         }
-        let values =
-            positions.into_iter().map(|position| self.scalar_at(position as usize)).collect::<Result<Vec<_>>>()?;
-        let words = words(&values, self.dtype, precision.unwrap_or(PRECISION));
+        let words = words(
+            &self.scalars_at(&mut positions.into_iter().map(|position| position as usize))?,
+            self.dtype,
+            precision.unwrap_or(PRECISION),
+        );
         let mut page = Page { text: prefix.to_owned(), separator, words: words.into_iter(), rank: self.rank() };
         page.block(&axes, prefix.len());
         Ok(page.text)

@@ -1,6 +1,6 @@
 //! Elementwise operations: promotion, the checks that depend on values, and the methods that the table generates.
 
-use strida_core::op::{BinaryOp, Domain, ElementOp, UnaryOp, Yield};
+use strida_core::op::{BinaryOp, Domain, ElementOp, Fault, UnaryOp, Yield};
 use strida_core::{Constant, DType, Error, Kind, Result, Scalar, error};
 
 use crate::arg::{Term, blame};
@@ -140,7 +140,7 @@ fn promote_and_combine(op: BinaryOp, x: Arg<'_>, y: Arg<'_>) -> Result<Tensor> {
         if let Some(comparison) = compare_out_of_range(op, x, y) {
             return comparison;
         }
-        check_integer_operand(op, y)?;
+        check_integer_operand(op, y, dtype)?;
     }
     step(ElementOp::Binary(op), &[x.to_term(dtype, name, &mut None)?, y.to_term(dtype, name, &mut None)?])
 }
@@ -188,19 +188,16 @@ fn compare_out_of_range(op: BinaryOp, x: Arg<'_>, y: Arg<'_>) -> Option<Result<T
     Some(if holds { tensor.equal(tensor) } else { tensor.not_equal(tensor) })
 }
 
-/// Refuses an integer divisor of zero and a negative integer exponent.
+/// Refuses an integer divisor of zero and a negative integer exponent, unless the device will when it works in `dtype`.
 #[inline]
-fn check_integer_operand(op: BinaryOp, y: Arg<'_>) -> Result<()> {
-    use BinaryOp::{FloorDivide, Fmod, Pow, Remainder, TruncDivide};
-    let finds = |test: fn(f64) -> bool, comparison| match y {
-        Arg::Scalar(scalar) => Ok(test(scalar.to_f64())),
-        Arg::Tensor(tensor) => binary(comparison, tensor.unbroadcast(), 0)?.any_unusual(),
+fn check_integer_operand(op: BinaryOp, y: Arg<'_>, dtype: DType) -> Result<()> {
+    let Some(fault) = op.fault() else { return Ok(()) };
+    let is_found = match (y, fault) {
+        (Arg::Scalar(y), Fault::ZeroDivisor) => y.to_f64() == 0.0,
+        (Arg::Scalar(y), Fault::NegativeExponent) => y.to_f64() < 0.0,
+        (Arg::Tensor(y), _) if y.context().finds_faults(dtype) => false,
+        (Arg::Tensor(y), Fault::ZeroDivisor) => y.unbroadcast().equal(0)?.any_unusual()?,
+        (Arg::Tensor(y), Fault::NegativeExponent) => y.unbroadcast().less(0)?.any_unusual()?,
     };
-    match op {
-        FloorDivide | Remainder | TruncDivide | Fmod if finds(|y| y == 0.0, BinaryOp::Equal)? => {
-            Err(error!(ZeroDivision, op.name(), "an integer divisor is zero"))
-        }
-        Pow if finds(|y| y < 0.0, BinaryOp::Less)? => Err(error!(Value, op.name(), "an integer exponent is negative")),
-        _ => Ok(()),
-    }
+    if is_found { Err(Error::integer_fault(op.name(), fault)) } else { Ok(()) }
 }

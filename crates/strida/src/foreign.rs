@@ -14,7 +14,7 @@ impl Tensor {
     ///
     /// `strides` are in elements. A write to the tensor goes to a copy, unless `access` is [`Access::Owned`];
     /// [`Buffer::adopt`](crate::Buffer::adopt) gives writes that reach [`Access::Shared`] memory. Elements that are not
-    /// aligned for `dtype` are copied at once.
+    /// aligned for `dtype` are copied at once. The tensor is on the CPU, even if the current context is not.
     ///
     /// # Safety
     ///
@@ -43,14 +43,14 @@ impl Tensor {
         const NAME: &str = "from_foreign";
         let layout = Layout::spanning(NAME, shape, strides)?;
         if layout.is_empty() {
-            return Tensor::zeroed(NAME, &Context::current(), shape, dtype);
+            return Tensor::zeroed(NAME, &Context::host(), shape, dtype);
         }
         if first.is_null() {
             return Err(strida_core::error!(Value, NAME, "the pointer is null"));
         }
         let (lowest, size) = (first.wrapping_sub(layout.offset() * dtype.size()), layout.end() * dtype.size());
         // SAFETY: these are the bytes that the caller vouches for.
-        let storage = unsafe { Storage::from_raw(&Context::current(), lowest, size, access, release) }?;
+        let storage = unsafe { Storage::from_raw(&Context::host(), lowest, size, access, release) }?;
         Tensor::aligned(NAME, dtype, layout, storage)
     }
 }

@@ -19,6 +19,7 @@
 //!   [`TensorResult`] puts the methods on one too, so a line of mathematics needs a single `?`.
 //! - A [`Buffer`] is shared mutable memory, for programs and bindings that need views to write through.
 //! - [`compile`] and [`prepare`] trace a function once and replay it, and a [`Context`] owns threads and memory.
+//! - With the feature `gpu`, [`Tensor::to_gpu`] moves a tensor, and with it the code that uses it.
 
 #![deny(unsafe_code)]
 
@@ -33,6 +34,7 @@ mod contract;
 mod copy;
 mod create;
 mod defer;
+mod device;
 mod diagonal;
 mod display;
 mod elementwise;
@@ -67,6 +69,7 @@ pub use compile::{
 pub use context::{Context, instruction_set};
 pub use contract::{DotAxes, Einsum, Label, Path, einsum};
 pub use defer::eval;
+pub use device::devices;
 pub use elementwise::{binary, select};
 pub use index::{GatherConfig, ScatterConfig, Selector, Update};
 pub use join::{concat, stack};
@@ -77,10 +80,12 @@ pub use scan::*;
 pub use strida_core::layout::{Index, Order, Pieces};
 pub use strida_core::op::{BinaryOp, Combine, Padding, UnaryOp};
 pub use strida_core::{
-    Access, Complex, DType, Element, Error, ErrorKind, Kind, Layout, MemoryUse, Nested, Result, Scalar, bf16, c64,
-    c128, f16, s, with_dtype,
+    Access, Activity, Complex, DType, Element, Error, ErrorKind, Kind, Layout, MemoryUse, Nested, Result, Scalar, bf16,
+    c64, c128, f16, s, with_dtype,
 };
 pub use strida_cpu::{Allocator, CpuOptions};
+#[cfg(feature = "gpu")]
+pub use strida_gpu::{Adapter, GpuOptions, adapters};
 pub use tensor::Tensor;
 pub use view::Length;
 

@@ -20,7 +20,7 @@ impl<T: Element, D: Dimension> TryFrom<Array<T, D>> for Tensor {
         let (shape, strides) = (array.shape().to_vec(), array.strides().to_vec());
         let (values, offset) = array.into_raw_vec_and_offset();
         let layout = Layout::new(FROM, &shape, &strides, offset.unwrap_or(0))?;
-        Ok(Tensor { dtype: T::DTYPE, layout, data: Data::Stored(Storage::from_vec(&Context::current(), values)?) })
+        Tensor { dtype: T::DTYPE, layout, data: Data::Stored(Storage::from_vec(&Context::host(), values)?) }.placed()
     }
 }
 

@@ -1,14 +1,15 @@
 //! Reading elements. Each read may have to run deferred work, so each returns a `Result`.
 
 use strida_core::layout::Order;
-use strida_core::{Constant, DType, Element, Error, Result, Scalar, Storage, error};
+use strida_core::{Constant, DType, Element, Error, Layout, Result, Scalar, Storage, error};
 
 use crate::Tensor;
 use crate::compile::Recorder;
 
 /// # Reading
 ///
-/// The type that is asked for must be the tensor's own: [`cast`](Self::cast) first for any other.
+/// The type that is asked for must be the tensor's own: [`cast`](Self::cast) first for any other. A read from a GPU
+/// waits for it and copies the elements, so the methods that borrow them in place are errors there.
 ///
 /// ```
 /// use strida::prelude::*;
@@ -61,15 +62,26 @@ impl Tensor {
         let ordered = if order == Order::RowMajor { self.clone() } else { self.transpose() };
         // Comparing gives every true bool the byte 1, which is the only one that Rust allows.
         let valid = if self.dtype == DType::Bool { ordered.not_equal(false)? } else { ordered };
-        values.extend_from_slice(valid.contiguous()?.as_slice()?);
+        values.extend_from_slice(valid.contiguous()?.on_host("to_vec")?.as_slice()?);
         Ok(values)
     }
 
     /// The elements, in row-major order.
     pub fn iter<T: Element>(&self) -> Result<impl ExactSizeIterator<Item = T>> {
         self.expect_dtype("iter", T::DTYPE)?;
-        let bytes = self.host_bytes("iter")?;
-        Ok(self.layout.positions().map(|position| T::from_bytes(&bytes[position * size_of::<T>()..])))
+        let Tensor { layout, data, .. } = self.on_host("iter")?;
+        let storage = data.storage()?.clone();
+        Ok(layout.positions().map(move |position| {
+            T::from_bytes(&storage.as_bytes().expect("it is on the host")[position * size_of::<T>()..])
+        }))
+    }
+
+    /// The values in the host's memory, for `operation` to look at. What a broadcast repeats is copied once.
+    fn on_host(&self, operation: &'static str) -> Result<Tensor> {
+        match self.readable(operation)?.as_bytes() {
+            Some(_) => self.eval(),
+            None => self.unbroadcast().to_cpu()?.broadcast_to(self.shape()),
+        }
     }
 
     /// The element at `position` in the storage.
@@ -77,6 +89,17 @@ impl Tensor {
         let (storage, size, mut bytes) = (self.readable("item")?, self.dtype.size(), [0; 16]);
         storage.context().download(storage, position * size, &mut bytes[..size])?;
         Ok(Constant::from_bytes(self.dtype, &bytes).value())
+    }
+
+    /// The elements at `positions` in the storage. A GPU gathers them, so that it is waited for once.
+    pub(crate) fn scalars_at(&self, positions: &mut dyn Iterator<Item = usize>) -> Result<Vec<Scalar>> {
+        if self.context().is_host() {
+            return positions.map(|position| self.scalar_at(position)).collect();
+        }
+        let positions: Vec<_> = positions.map(|position| position as i64).collect();
+        let indices = self.context().enter(|| Tensor::from_slice(&positions, [positions.len()]))?;
+        let all = self.view(Layout::contiguous("item", &[self.data.size() / self.dtype.size()])?);
+        all.take(&indices, 0)?.to_cpu()?.scalars_at(&mut (0..positions.len()))
     }
 
     /// The storage from the lowest element to the highest. `T` is the element type, or `u8`.
@@ -98,7 +121,9 @@ impl Tensor {
 
     pub(crate) fn host_bytes(&self, operation: &'static str) -> Result<&[u8]> {
         let bytes = self.readable(operation)?.as_bytes();
-        bytes.ok_or_else(|| error!(Device, operation, "the tensor is on {}, not the host", self.context().device()))
+        bytes.ok_or_else(|| {
+            error!(Device, operation, "the tensor is on {}; call `to_cpu` first", self.context().device())
+        })
     }
 
     fn expect_contiguous(&self, operation: &'static str) -> Result<()> {

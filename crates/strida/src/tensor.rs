@@ -100,6 +100,11 @@ impl Data {
     }
 
     #[inline]
+    pub(crate) fn is_ready(&self) -> bool {
+        self.stored().is_some_and(|storage| !storage.as_ptr().is_null())
+    }
+
+    #[inline]
     pub(crate) fn is_volatile(&self) -> bool {
         self.stored().is_some_and(Storage::is_volatile)
     }
@@ -179,6 +184,12 @@ impl Tensor {
         self.data.pending().is_some()
     }
 
+    /// Whether the values have been computed and are on the host, so that reading them waits for nothing.
+    #[inline]
+    pub fn is_ready(&self) -> bool {
+        self.data.is_ready()
+    }
+
     /// Whether the tensor stands for values that a [compiled](crate::compile) or prepared function will be given. Such
     /// a tensor has a dtype and a layout, and cannot be read.
     pub fn is_traced(&self) -> bool {
@@ -186,6 +197,8 @@ impl Tensor {
     }
 
     /// Computes the values now, if they are pending. No result ever depends on this; a benchmark's honesty does.
+    ///
+    /// A GPU is only given the work. [`wait`](Self::wait) also waits for it.
     #[inline]
     pub fn eval(&self) -> Result<Tensor> {
         Ok(Tensor { dtype: self.dtype, layout: self.layout.clone(), data: Data::Stored(self.data.storage()?.clone()) })

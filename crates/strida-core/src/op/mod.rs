@@ -37,7 +37,7 @@ pub use owned::OwnedOp;
 pub use product::{Epilogue, Pack, Product};
 pub use program::{Program, Step, Value};
 pub use reduce::{Reduce, Reduction};
-pub use strida_element::op::{BinaryOp, Domain, ElementOp, UnaryOp, Yield};
+pub use strida_element::op::{BinaryOp, Domain, ElementOp, Fault, UnaryOp, Yield};
 
 use crate::{DType, Layout, Operand, Output, Result, Spec, error};
 

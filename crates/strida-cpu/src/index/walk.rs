@@ -10,7 +10,7 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 use std::sync::OnceLock;
 
 use strida_core::op::{Addressing, Bounds};
-use strida_core::{Layout, PerAxis, Result, Spec, error};
+use strida_core::{Error, Layout, PerAxis, Result, Spec};
 use strida_kernels::index::{Lookup, Runs, Side, Stray};
 use strida_threads::Pool;
 
@@ -141,7 +141,7 @@ impl Walk {
                     visit(Runs { to, from, bytes: self.run_bytes, repeats: self.repeats }, is_whole);
                 }),
                 Err((index, axis)) if outcome.is_ok() => {
-                    outcome = Err(error!(Index, "index", "index {index} is out of range for axis {axis}"));
+                    outcome = Err(Error::out_of_range(index, axis));
                 }
                 Err(_) => {}
             }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Parser;
+use strida::Context;
 use strida::prelude::*;
 use strida_models::{Files, ResNet};
 
@@ -18,6 +19,9 @@ struct Arguments {
     /// A name on the Hugging Face hub, or a folder
     #[arg(long, default_value = ResNet::DEFAULT)]
     model: String,
+    /// Where to run: cpu, gpu, or gpu:N for another adapter [default: cpu, or STRIDA_DEVICE]
+    #[arg(long, value_parser = Context::named)]
+    device: Option<Context>,
     /// A hub name or a folder whose config.json names the classes in `id2label` [default: the model's own names, or
     /// else ImageNet's for a hub model of 1,000 classes]
     #[arg(long)]
@@ -30,9 +34,9 @@ struct Arguments {
 }
 
 fn main() -> Result<()> {
-    let Arguments { model, labels, top, image } = Arguments::parse();
+    let Arguments { model, device, labels, top, image } = Arguments::parse();
     let files = Files::open(&model)?;
-    let model = ResNet::load(&files)?;
+    let model = device.unwrap_or_else(Context::current).enter(|| ResNet::load(&files))?;
     let probabilities = nn::softmax(&model.forward(&model.read(&image)?)?, -1).to_vec::<f32>()?;
 
     let names = match (labels, model.labels()) {

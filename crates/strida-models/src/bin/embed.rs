@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use clap::Parser;
+use strida::Context;
 use strida_models::{Bert, Files};
 
 /// Ranks sentences by how close their meaning is to a query's.
@@ -13,6 +14,9 @@ struct Arguments {
     /// A name on the Hugging Face hub, or a folder
     #[arg(long, default_value = Bert::DEFAULT)]
     model: String,
+    /// Where to run: cpu, gpu, or gpu:N for another adapter [default: cpu, or STRIDA_DEVICE]
+    #[arg(long, value_parser = Context::named)]
+    device: Option<Context>,
     /// What to look for
     query: String,
     /// The sentences to rank
@@ -21,8 +25,8 @@ struct Arguments {
 }
 
 fn main() -> Result<()> {
-    let Arguments { model, query, sentences } = Arguments::parse();
-    let model = Bert::load(&Files::open(&model)?)?;
+    let Arguments { model, device, query, sentences } = Arguments::parse();
+    let model = device.unwrap_or_else(Context::current).enter(|| Bert::load(&Files::open(&model)?))?;
 
     let sentences: Vec<&str> = sentences.iter().map(String::as_str).collect();
     for (similarity, sentence) in model.rank(&query, &sentences)? {

@@ -6,6 +6,7 @@ use std::num::NonZero;
 use anyhow::Result;
 use clap::Parser;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use strida::Context;
 use strida::quantized::Format;
 use strida_models::{Files, Gpt2};
 
@@ -16,6 +17,9 @@ struct Arguments {
     /// A name on the Hugging Face hub, or a folder
     #[arg(long, default_value = Gpt2::DEFAULT)]
     model: String,
+    /// Where to run: cpu, gpu, or gpu:N for another adapter [default: cpu, or STRIDA_DEVICE]
+    #[arg(long, value_parser = Context::named)]
+    device: Option<Context>,
     /// The most tokens to add
     #[arg(long, default_value_t = 32)]
     tokens: usize,
@@ -31,8 +35,8 @@ struct Arguments {
 }
 
 fn main() -> Result<()> {
-    let Arguments { model, tokens, quantize, block, prompt } = Arguments::parse();
-    let mut model = Gpt2::load(&Files::open(&model)?)?;
+    let Arguments { model, device, tokens, quantize, block, prompt } = Arguments::parse();
+    let mut model = device.unwrap_or_else(Context::current).enter(|| Gpt2::load(&Files::open(&model)?))?;
     if let Some(format) = quantize {
         model.quantize(format, block.get())?;
     }

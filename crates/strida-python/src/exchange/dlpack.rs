@@ -68,41 +68,57 @@ fn request(object: &Bound<'_, PyAny>) -> Result<ImportedDlpack> {
 impl Array {
     /// A DLPack capsule over the array's memory, or over a copy if `copy` is true.
     ///
-    /// A capsule from before version 1 cannot mark memory as read-only, so it gets a copy of any that is.
+    /// An array on a GPU is copied to the host, if `dl_device` asks for that. A capsule from before version 1 cannot mark memory as read-only, so it gets a copy of any that is.
     #[pyo3(signature = (*, stream=None, max_version=None, dl_device=None, copy=None))]
     fn __dlpack__<'py>(
-        &self,
-        py: Python<'py>,
+        slf: Bound<'py, Self>,
         stream: Option<&Bound<'py, PyAny>>,
         max_version: Option<(u32, u32)>,
         dl_device: Option<(u32, i32)>,
         copy: Option<bool>,
     ) -> Result<Bound<'py, PyAny>> {
         if stream.is_some() {
-            refuse!(Value, "__dlpack__", "the CPU has no streams: expected None");
+            refuse!(Value, "__dlpack__", "a device has no streams: expected None");
         }
-        if let Some(device) = dl_device.filter(|&device| device != self.__dlpack_device__()) {
-            return Err(failure(format_args!("cannot export to the device {device:?}")));
+        let (py, array, own) = (slf.py(), slf.get(), slf.get().__dlpack_device__());
+        let (is_on_host, is_versioned) = (own == pair(CPU), max_version.is_some_and(|(major, _)| major >= 1));
+        match dl_device {
+            Some(device) if device != pair(CPU) => {
+                return Err(failure(format_args!("cannot export to the device {device:?}")));
+            }
+            _ if !is_on_host && (dl_device.is_none() || copy == Some(false)) => {
+                return Err(failure(format_args!(
+                    "memory on {} cannot be shared; call `to_cpu` first",
+                    array.device()
+                )));
+            }
+            _ => {}
         }
-        let is_versioned = max_version.is_some_and(|(major, _)| major >= 1);
-        if copy != Some(true) {
-            let export = self.lend(py)?;
+        if is_on_host && copy != Some(true) {
+            let export = array.lend(py)?;
             if is_versioned || export.is_writable() {
-                let flags = if self.allows_writes(&export) { DlpackFlags::empty() } else { DlpackFlags::READ_ONLY };
-                return self.capsule(py, export, is_versioned, flags);
+                let flags = if array.allows_writes(&export) { DlpackFlags::empty() } else { DlpackFlags::READ_ONLY };
+                return array.capsule(py, export, is_versioned, flags);
             }
         }
         if copy == Some(false) {
             return Err(failure("read-only memory can be shared only with a `max_version` of 1.0 or later"));
         }
-        let duplicate = self.copy(py)?;
+        let duplicate = if is_on_host { array.copy(py)? } else { Array::to_cpu(slf)?.unbind() };
         duplicate.get().capsule(py, duplicate.get().lend(py)?, is_versioned, DlpackFlags::IS_COPIED)
     }
 
     /// DLPack's type and number for the array's device.
     fn __dlpack_device__(&self) -> (u32, i32) {
-        (CPU.device_type.0, CPU.device_id)
+        match self.device().strip_prefix("gpu") {
+            None => pair(CPU),
+            Some(number) => (DLDeviceType::WEBGPU.0, number.trim_start_matches(':').parse().unwrap_or(0)),
+        }
     }
+}
+
+fn pair(device: DLDevice) -> (u32, i32) {
+    (device.device_type.0, device.device_id)
 }
 
 impl Array {

@@ -73,17 +73,20 @@ impl Array {
     #[pyo3(name = "__array_priority__")]
     const PRIORITY: f64 = -1.0;
 
-    /// A NumPy array over the same memory. `bfloat16` needs the package `ml_dtypes`.
+    /// A NumPy array over the same memory, or over a copy of a GPU's. `bfloat16` needs the package `ml_dtypes`.
     #[pyo3(signature = (dtype=None, copy=None))]
     fn __array__<'py>(
-        &self,
-        py: Python<'py>,
+        slf: Bound<'py, Self>,
         dtype: Option<Bound<'py, PyAny>>,
         copy: Option<bool>,
     ) -> Result<Bound<'py, PyAny>> {
+        let (py, shared) = (slf.py(), Array::to_cpu(slf.clone())?);
+        if copy == Some(false) && !shared.is(&slf) {
+            refuse!(Value, "__array__", "`copy` is false, but the array is on {}", slf.get().device());
+        }
         let numpy = py.import(intern!(py, "numpy"))?;
-        let mut array = numpy.call_method1(intern!(py, "asarray"), (self.loan(py)?,))?;
-        if self.dtype() == DType::BF16 {
+        let mut array = numpy.call_method1(intern!(py, "asarray"), (shared.get().loan(py)?,))?;
+        if slf.get().dtype() == DType::BF16 {
             let missing = |_| PyTypeError::new_err("NumPy has no bfloat16: install ml_dtypes, or cast to float32");
             array = array.call_method1("view", (py.import("ml_dtypes").map_err(missing)?.getattr("bfloat16")?,))?;
         }

@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use strida::linalg::{self, LeastSquares, Side, Tolerance, Transpose, Triangle, Triangular};
-use strida::{Arg, DType, Kind, Tensor};
+use strida::{Arg, Kind, Tensor};
 
 use super::factoring;
 use crate::add_functions;
@@ -11,7 +11,7 @@ use crate::array::Array;
 use crate::error::{Result, refuse};
 use crate::gil::Work;
 use crate::matmul::product_work;
-use crate::operand::{ArrayLike, operand_for};
+use crate::operand::{ArrayLike, operand};
 use crate::tuple::NamedTuple;
 
 /// The `x` for which `x1 @ x = x2`. A singular matrix raises `LinAlgError`.
@@ -73,7 +73,7 @@ fn lstsq<'py>(py: Python<'py>, a: ArrayLike<'py>, b: ArrayLike<'py>, rcond: Opti
 #[pyfunction(signature = (x, /, *, rtol=None))]
 fn pinv(py: Python<'_>, x: ArrayLike<'_>, rtol: Option<&Bound<'_, PyAny>>) -> Result<Py<Array>> {
     let mut slot = None;
-    let tolerance = tolerance("pinv", rtol, &mut slot)?;
+    let tolerance = tolerance("pinv", &x, rtol, &mut slot)?;
     x.map_matrices(py, |x| linalg::pinv(x, tolerance))
 }
 
@@ -83,17 +83,18 @@ fn pinv(py: Python<'_>, x: ArrayLike<'_>, rtol: Option<&Bound<'_, PyAny>>) -> Re
 #[pyfunction(signature = (x, /, *, rtol=None))]
 fn matrix_rank(py: Python<'_>, x: ArrayLike<'_>, rtol: Option<&Bound<'_, PyAny>>) -> Result<Py<Array>> {
     let mut slot = None;
-    let tolerance = tolerance("matrix_rank", rtol, &mut slot)?;
+    let tolerance = tolerance("matrix_rank", &x, rtol, &mut slot)?;
     x.map_matrices(py, |x| linalg::matrix_rank(x, tolerance))
 }
 
 /// `rtol` as a tolerance. An array is put in `slot`.
 fn tolerance<'a>(
     operation: &'static str,
+    x: &Array,
     rtol: Option<&Bound<'_, PyAny>>,
     slot: &'a mut Option<Tensor>,
 ) -> Result<Tolerance<'a>> {
-    Ok(match rtol.map(|rtol| operand_for(rtol, slot, DType::F64)).transpose()? {
+    Ok(match rtol.map(|rtol| operand(rtol, slot, || x.home(), || true)).transpose()? {
         None => Tolerance::Rounding,
         Some(Arg::Tensor(fractions)) => Tolerance::PerMatrix(fractions),
         Some(Arg::Scalar(fraction)) if fraction.kind() != Kind::Complex => Tolerance::Relative(fraction.to_f64()),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use strida_core::layout::{Index, resolve_shape};
 use strida_core::op::{ElementOp, Op};
-use strida_core::{DType, Error, ErrorKind, Layout, Result, Spec, Storage, error, trace};
+use strida_core::{DType, Error, ErrorKind, Kind, Layout, Result, Spec, Storage, error, trace};
 
 pub use self::bytes::{Export, Guard};
 use self::cell::Cell;
@@ -103,6 +103,12 @@ impl Buffer {
     #[inline]
     pub fn is_pending(&self) -> bool {
         self.cell.lock("is_pending").is_ok_and(|mut cell| cell.data().pending().is_some())
+    }
+
+    /// Whether the values have been computed and are on the host. See [`Tensor::is_ready`].
+    #[inline]
+    pub fn is_ready(&self) -> bool {
+        self.cell.lock("is_ready").is_ok_and(|mut cell| cell.data().is_ready())
     }
 
     /// The values now, as a tensor. Nothing is copied until the buffer is next written.
@@ -217,6 +223,10 @@ impl Buffer {
             });
         }
         let result = binary(op, self.read(), value)?;
+        // A device that finds a zero divisor only later would find it after the old values had gone.
+        if op.fault().is_some() && result.dtype.kind() == Kind::Integer && result.context().finds_faults(result.dtype) {
+            result.wait()?;
+        }
         self.write_back(op.name(), result)
     }
 

@@ -134,7 +134,8 @@ impl Workspaces {
             sizes.iter().map(|&bytes| unsafe { context.allocate(context, bytes) }).collect::<Result<_>>()
         };
         *set = allocate(&ample).or_else(|_| allocate(sizes))?;
-        Ok(set.iter().map(Storage::size).sum::<usize>() <= self.limit)
+        // A device's storage also remembers the faults of the run that wrote it, so each run takes its own from the pool.
+        Ok(context.is_host() && set.iter().map(Storage::size).sum::<usize>() <= self.limit)
     }
 }
 

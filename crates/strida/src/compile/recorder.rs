@@ -239,12 +239,16 @@ unsafe impl Backend for Recorder {
         if self.is_trace { self.home.device() } else { "a tape" }
     }
 
+    fn is_host(&self) -> bool {
+        self.home.is_host()
+    }
+
     fn records_for(&self) -> Option<&Context> {
         self.is_trace.then_some(&self.home)
     }
 
     fn fusion_threshold(&self) -> usize {
-        self.home.fusion_threshold() / CHEAPER_FUSION
+        self.home.fusion_threshold().div_ceil(CHEAPER_FUSION)
     }
 
     unsafe fn allocate(&self, context: &Context, bytes: usize) -> Result<Storage> {

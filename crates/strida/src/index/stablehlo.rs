@@ -159,7 +159,7 @@ impl Tensor {
             axes[window].0 = updates.shape()[window];
             // Each element of a window that has a start gets an index of its own, so that it can be dropped alone.
             if let Some((_, start)) = starts.iter_mut().find(|(axis, _)| axes[window].1 == Some(*axis)) {
-                let steps = Tensor::arange(0, axes[window].0, 1, DType::I64)?.to_context(self.context())?;
+                let steps = self.range_beside(0, axes[window].0, DType::I64)?;
                 *start = start.add(steps.broadcast_in_dim(updates.shape(), [window as isize])?.unbroadcast())?;
                 axes[window].1 = None;
             }

@@ -36,7 +36,7 @@ pub(super) fn encode_scales(scales: &Tensor, kind: ScaleType) -> Result<Tensor> 
         ScaleType::UE4M3 => encode(scales, Format::E4M3),
         ScaleType::UE8M0 => {
             let exponents = scales.iter::<f32>()?.map(|scale| (scale.to_bits() >> FRACTION_BITS) as u8);
-            Tensor::from_vec(exponents.collect(), scales.shape())
+            scales.context().enter(|| Tensor::from_vec(exponents.collect(), scales.shape()))
         }
         _ => scales.cast(scale_dtype(kind)),
     }
@@ -52,7 +52,7 @@ pub(super) fn decode_scales(stored: Tensor, kind: ScaleType) -> Result<Tensor> {
                 u8::MAX => f32::NAN,
                 _ => f32::from_bits(u32::from(exponent) << FRACTION_BITS),
             });
-            Tensor::from_vec(scales.collect(), stored.shape())
+            stored.context().enter(|| Tensor::from_vec(scales.collect(), stored.shape()))
         }
         _ => stored.cast(DType::F32),
     }
@@ -60,7 +60,11 @@ pub(super) fn decode_scales(stored: Tensor, kind: ScaleType) -> Result<Tensor> {
 
 /// The codes that `values` are in `format`, packed along the last axis.
 pub(super) fn encode(values: &Tensor, format: Format) -> Result<Tensor> {
-    Ok(values.cast(DType::F32)?.quantize_with(&Scheme::per_tensor(format), &Tensor::new(1f32)?)?.parts().codes)
+    Ok(values
+        .cast(DType::F32)?
+        .quantize_with(&Scheme::per_tensor(format), &values.context().enter(|| Tensor::new(1f32))?)?
+        .parts()
+        .codes)
 }
 
 /// The inverse of [`encode`], as `f32` of `shape`.

@@ -132,7 +132,7 @@ pub(super) fn write_elements(tensor: &Tensor, sink: &mut dyn Write) -> Outcome<(
     if size <= PIECE_SIZE {
         // Comparing gives every true bool the byte 1, which is the only one that other readers allow.
         let valid = if tensor.dtype == DType::Bool { tensor.not_equal(false)? } else { tensor.clone() };
-        return Ok(sink.write_all(valid.contiguous()?.as_bytes()?)?);
+        return Ok(sink.write_all(valid.contiguous()?.to_cpu()?.as_bytes()?)?);
     }
     let rows = tensor.shape()[0];
     match PIECE_SIZE / (size / rows) {

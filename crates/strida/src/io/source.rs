@@ -72,14 +72,14 @@ impl Region {
         // SAFETY: the storage is dropped unless it has all been written.
         let mut storage = unsafe { self.allocate() }?;
         pieces(&mut storage).try_for_each(|piece| self.fill(piece, reader))?;
-        Ok(self.over(storage))
+        self.over(storage)
     }
 
     /// # Safety
     ///
     /// The caller writes each byte before anything can read it.
     unsafe fn allocate(&self) -> Outcome<Storage> {
-        let context = Context::current();
+        let context = Context::host();
         // SAFETY: the caller's condition is passed on.
         Ok(unsafe { context.allocate(&context, self.size() as usize) }?)
     }
@@ -95,8 +95,8 @@ impl Region {
         Ok(())
     }
 
-    fn over(&self, storage: Storage) -> Tensor {
-        Array { dtype: self.dtype, layout: self.layout.clone(), storage }.into()
+    fn over(&self, storage: Storage) -> Outcome<Tensor> {
+        Ok(Tensor::from(Array { dtype: self.dtype, layout: self.layout.clone(), storage }).placed()?)
     }
 }
 
@@ -165,9 +165,9 @@ impl Source {
         // SAFETY: the mapping keeps the bytes valid. As read-only memory, nothing is deferred over them, so no result
         // reads the file after the caller has dropped its tensors.
         let storage = unsafe {
-            Storage::from_raw(&Context::current(), bytes.as_ptr(), bytes.len(), Access::ReadOnly, Arc::clone(mapping))
+            Storage::from_raw(&Context::host(), bytes.as_ptr(), bytes.len(), Access::ReadOnly, Arc::clone(mapping))
         }?;
-        Ok(Some(region.over(storage)))
+        region.over(storage).map(Some)
     }
 
     /// The tensors in `regions`, which do not overlap.
@@ -187,7 +187,7 @@ impl Source {
         });
         let size = regions.iter().map(|region| region.size()).sum();
         in_parallel(size, reads, |(region, piece, start)| region.fill(piece, &mut self.cursor(start)))?;
-        Ok(regions.iter().zip(storages).map(|(region, storage)| region.over(storage)).collect())
+        regions.iter().zip(storages).map(|(region, storage)| region.over(storage)).collect()
     }
 }
 

@@ -126,5 +126,5 @@ fn halvings(sizes: &Tensor, limit: f64) -> Result<Tensor> {
 
 /// `values` as `shape`, in the context of `like`.
 fn constant(like: &Tensor, values: impl Iterator<Item = f64>, shape: &[usize]) -> Result<Tensor> {
-    Tensor::from_vec(values.collect(), shape)?.to_context(like.context())
+    like.context().enter(|| Tensor::from_vec(values.collect(), shape))
 }

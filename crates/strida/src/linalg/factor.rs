@@ -71,7 +71,7 @@ pub fn lu(a: &Tensor) -> Result<Lu> {
         let [factors, rows, parity] = a.factors(Linalg::Lu)?;
         let (_, m, n) = a.matrices()?;
         let (k, identity) = (m.min(n), a.identity(m, m)?);
-        let places = |len: usize| Tensor::arange(0, len, 1, DType::I64)?.to_context(a.context());
+        let places = |len: usize| a.range_beside(0, len, DType::I64);
         // An empty batch reads none of the mask, however large its matrices are.
         let [rows_masked, columns_masked] = [m, n].map(|len| if a.is_empty() { len.min(1) } else { len });
         let is_below = places(rows_masked).unsqueeze(1).greater(places(columns_masked)).eval().broadcast_to([m, n])?;

@@ -52,6 +52,6 @@ impl Tensor {
     pub(super) fn identity(&self, rows: usize, columns: usize) -> Result<Tensor> {
         // An empty batch reads none of it, however large its matrices are.
         let shape = if self.matrices()?.0.contains(&0) { [1, 1] } else { [rows, columns] };
-        Tensor::shifted_eye(shape, 0, self.dtype)?.to_context(self.context()).broadcast_to([rows, columns])
+        self.context().enter(|| Tensor::shifted_eye(shape, 0, self.dtype)).broadcast_to([rows, columns])
     }
 }

@@ -23,7 +23,7 @@ pub(super) fn is_within(x: &Tensor, low: f64, high: f64) -> Result<bool> {
 /// The least and the greatest element of the real `x`: NaN if any is, and ∞ and −∞ if there are none.
 pub(super) fn extremes(x: &Tensor) -> Result<(f64, f64)> {
     let read = |x: Tensor| x.to_scalar().map(|value| value.to_f64());
-    if x.len() > FEW {
+    if x.len() > FEW || !(x.is_empty() || x.context().is_host()) {
         return Ok((read(x.min(..)?)?, read(x.max(..)?)?));
     }
     let (mut least, mut most) = (f64::INFINITY, f64::NEG_INFINITY);

@@ -95,7 +95,7 @@ pub(super) fn attention(
         }?;
     }
     if config.causal {
-        let places = |count: usize| Tensor::arange(-(count as isize), 0, 1, DType::I64)?.to_context(q.context());
+        let places = |count: usize| q.range_beside(-(count as isize), 0, DType::I64);
         scores = places(keys).less_equal(places(queries).unsqueeze(-1)).select(&scores, HIDDEN)?;
     }
     let sees_nothing = scores.eval().max(keepdims(-1)).equal(HIDDEN)?;

@@ -26,7 +26,7 @@ pub fn dropout(x: &Tensor, p: f64, key: &Key) -> Result<Tensor> {
         if p == 0.0 {
             return x.cast(dtype);
         }
-        let stays = random::bernoulli(key, 1.0 - p, x.shape())?;
+        let stays = random::bernoulli(&key.beside(x)?, 1.0 - p, x.shape())?;
         x.cast(dtype.compute())
             .multiply((1.0 - p).recip())
             .and_then(|scaled| stays.select(scaled, 0))?

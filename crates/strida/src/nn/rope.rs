@@ -4,7 +4,7 @@ use strida_core::op::rows::Rows;
 use strida_core::{DType, Kind, Result, error};
 
 use super::{blame, float_dtype, rows};
-use crate::{Tensor, TensorResult};
+use crate::{Context, Tensor, TensorResult};
 
 /// The options of [`rope`].
 #[derive(Clone, Copy, Debug)]
@@ -66,10 +66,17 @@ fn turn(x: &Tensor, Rope { positions, offset, base, interleaved, width }: Rope<'
     if x.is_empty() || width == 0 {
         return x.cast(dtype);
     }
-    let count_to = |end: usize| Tensor::arange(0, end, 1, DType::F64)?.to_context(x.context());
-    let positions = positions.map_or_else(|| count_to(length), |positions| positions.unbroadcast().cast(DType::F64));
+    // The angles need double precision, whose sines only the host has. Made there, they keep a GPU from waiting.
+    let home = positions.unwrap_or(x).context();
+    let home = if home.is_host() || positions.is_some() { home.clone() } else { Context::default() };
+    let count_to = |end: usize| home.enter(|| Tensor::arange(0, end, 1, DType::F64));
+    let places = positions.map_or_else(|| count_to(length), |positions| positions.unbroadcast().cast(DType::F64));
     let frequencies = count_to(width / 2).multiply(-2.0 * base.log2() / width as f64).exp2();
-    let angles = positions.add(offset as f64).unsqueeze(-1).multiply(frequencies).contiguous()?;
-    let [cos, sin] = [angles.cos().cast(dtype.compute())?, angles.sin().cast(dtype.compute())?];
+    let angles = places.add(offset as f64).unsqueeze(-1).multiply(frequencies).contiguous()?;
+    let table = |values: Result<Tensor>| match values.cast(dtype.compute())? {
+        values if positions.is_none() => values.to_context(x.context()),
+        values => Ok(values),
+    };
+    let [cos, sin] = [table(angles.cos())?, table(angles.sin())?];
     rows(Rows::Rotate { axis, interleaved }, &*x.converted(dtype, NAME)?, [&cos, &sin])
 }

@@ -6,7 +6,7 @@ use strida_core::op::quantized::{Blocked, Format, Packing, Quantized};
 use strida_core::{DType, Layout, PerAxis, Result, error};
 
 use super::{QuantizedTensor, Scheme, decode, dense_rows, packing, scales};
-use crate::{Tensor, TensorResult};
+use crate::{Context, Tensor, TensorResult};
 
 /// What a [`QuantizedTensor`] is made of. Both tensors have its order of axes, and may be any views.
 #[derive(Clone, Debug)]
@@ -44,6 +44,12 @@ impl QuantizedTensor {
         }
         parts.scales = scales::exact(NAME, scales, scheme.scale_type())?;
         parts.join().map_err(|error| error.during(NAME))
+    }
+
+    /// The same codes and scales in `context`. If they are there already, nothing is copied.
+    pub fn to_context(&self, context: &Context) -> Result<QuantizedTensor> {
+        let parts = self.parts();
+        Parts { codes: parts.codes.to_context(context)?, scales: parts.scales.to_context(context)?, ..parts }.join()
     }
 
     /// Views of the codes and of the scales, which are `f32`.

@@ -48,7 +48,7 @@ impl QuantizedTensor {
         let whole = Blocked { len: 256 * per_byte, block: usize::MAX };
         let table = decode(
             Packing { format: *format, axes: PerAxis::from_elem(whole, 1) },
-            &Tensor::arange(0, 256, 1, DType::U8)?.to_context(context)?,
+            &self.codes.range_beside(0, 256, DType::U8)?,
             &Tensor::filled("take", context, &[1], 1.into(), DType::F32)?,
         );
         let bytes = self.codes.take(&positions.floor_divide(per_byte)?, -1).cast(DType::I64);
@@ -57,7 +57,7 @@ impl QuantizedTensor {
         let mut scales = self.grid.take(&block_of(positions, axes[last])?, -1)?;
         for (axis, &blocked) in axes[..last].iter().enumerate().filter(|(_, axis)| (2..axis.len).contains(&axis.block))
         {
-            let all = Tensor::arange(0, blocked.len, 1, DType::I64)?.to_context(context)?;
+            let all = self.codes.range_beside(0, blocked.len, DType::I64)?;
             scales = scales.take(&block_of(&all, blocked)?, axis as isize)?;
         }
         values * &scales

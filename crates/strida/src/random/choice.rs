@@ -28,8 +28,12 @@ pub fn categorical(key: &Key, logits: &Tensor, axis: isize, shape: Option<&[usiz
         // A row's weights add up to a whole number that `f64` holds, and all the rows' to one that `i64` holds.
         let total_bits = (62 - bit_length(rows.len() / categories)).min(52);
         let ends = weights(&rows, total_bits.saturating_sub(bit_length(categories)))?.cumulative_sum(-1)?;
-        let points =
-            ends.slice(s![Ellipsis, -1]).broadcast_to(shape).multiply(uniform(key, shape, 0.0..1.0, DType::F64))?;
+        let points = ends.slice(s![Ellipsis, -1]).broadcast_to(shape).multiply(uniform(
+            &key.beside(logits)?,
+            shape,
+            0.0..1.0,
+            DType::F64,
+        ))?;
         let starts = ends.slice(s![Ellipsis, ..-1])?;
         if categories <= FEW_CATEGORIES || points.len() <= FEW_DRAWS * (rows.len() / categories) {
             starts.less_equal(points.unsqueeze(-1)).sum(-1)
@@ -59,7 +63,7 @@ fn weights(rows: &Tensor, bits: u32) -> Result<Tensor> {
 /// each row that far beyond the last makes one ascending vector.
 fn search_rows(starts: &Tensor, points: &Tensor, bits: u32) -> Result<Tensor> {
     let (&len, batch) = starts.shape().split_last().expect("the categories are an axis");
-    let rows = Tensor::arange(0, starts.len() / len, 1, DType::I64).reshape(batch)?.to_context(starts.context())?;
+    let rows = starts.range_beside(0, starts.len() / len, DType::I64).reshape(batch)?;
     let moves = rows.multiply(1i64 << bits)?;
     let vector = starts.cast(DType::I64).add(moves.unsqueeze(-1)).reshape([starts.len()])?;
     vector.searchsorted(points.cast(DType::I64).add(&moves), Side::Right, None).subtract(rows.multiply(len))
@@ -73,5 +77,5 @@ pub fn permutation(key: &Key, len: usize) -> Result<Tensor> {
 /// The slices of `x` along `axis`, in the order of a [`permutation`].
 pub fn shuffle(key: &Key, x: &Tensor, axis: isize) -> Result<Tensor> {
     let resolved = resolve_axis("permutation", axis, x.rank()).map_err(|error| error.with([x.spec()]))?;
-    x.take(&permutation(key, x.shape()[resolved])?, axis)
+    x.take(&permutation(&key.beside(x)?, x.shape()[resolved])?, axis)
 }

@@ -30,7 +30,16 @@ impl Key {
 
     /// The key that a [`split`](Self::split) would have in place `index`, such as the number of a step.
     pub fn fold_in(&self, index: u64) -> Result<Key> {
-        threefry(&self.0, &words(index)?.to_context(self.0.context())?).map(Key)
+        threefry(&self.0, &self.0.context().enter(|| words(index))?).map(Key)
+    }
+
+    /// The same key on the device of `tensor`, where it draws the same values.
+    pub(crate) fn beside(&self, tensor: &Tensor) -> Result<Key> {
+        if self.0.context().device() == tensor.context().device() {
+            Ok(self.clone())
+        } else {
+            self.0.to_context(tensor.context()).map(Key)
+        }
     }
 
     /// The two words. Draws are made in their context.

@@ -85,7 +85,7 @@ fn flip(key: &Key, p: Arg<'_>, shape: &[usize]) -> Result<Tensor> {
                 if distinct.len() == 1 { Ok(distinct) } else { chances.contiguous() }
             };
             let chances = spread().map_err(|error| error.during(NAME).with([p.spec()]))?;
-            draw(key, Distribution::Bernoulli, Some(chances.operand()?), shape, DType::Bool)
+            draw(&key.beside(p)?, Distribution::Bernoulli, Some(chances.operand()?), shape, DType::Bool)
         }
         Arg::Tensor(p) => Err(error!(DType, NAME, "expected chances of a real float dtype").with([p.spec()])),
     }

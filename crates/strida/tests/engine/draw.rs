@@ -5,22 +5,33 @@ use strida::prelude::*;
 use strida::{Context, CpuOptions, Element, Index, Kind, MemoryUse, Result, Scalar, c128, with_dtype};
 use strida_core::op::Op;
 use strida_core::{Backend, Contents, Context as Core, Operand, Output, Place, Plan, Source, Spec, Storage};
-use strida_cpu::Cpu;
 
-/// The CPU with another fusion threshold. It runs everything through prepared plans.
-struct Tuned(Cpu, usize);
+/// A backend with another fusion threshold. It runs everything through prepared plans.
+struct Tuned(Core, usize);
 
-// SAFETY: every call goes to the CPU backend.
+// SAFETY: every call goes to the backend within.
 unsafe impl Backend for Tuned {
     fn device(&self) -> &str {
         self.0.device()
+    }
+    fn is_host(&self) -> bool {
+        self.0.is_host()
+    }
+    fn finds_faults(&self, dtype: DType) -> bool {
+        self.0.finds_faults(dtype)
+    }
+    fn wait(&self, storage: &Storage) -> Result<()> {
+        self.0.wait(storage)
     }
     fn fusion_threshold(&self) -> usize {
         self.1
     }
     unsafe fn allocate(&self, context: &Core, bytes: usize) -> Result<Storage> {
         // SAFETY: the caller's conditions are passed on, and the bytes are ours to spoil.
-        unsafe { self.0.allocate(context, bytes).inspect(|storage| storage.as_ptr().write_bytes(0xa5, bytes)) }
+        unsafe {
+            let spoilt = if self.is_host() { bytes } else { 0 };
+            self.0.allocate(context, bytes).inspect(|storage| storage.as_ptr().write_bytes(0xa5, spoilt))
+        }
     }
     fn freed(&self, bytes: usize) {
         self.0.freed(bytes);
@@ -59,12 +70,18 @@ unsafe impl Backend for Tuned {
     }
 }
 
+/// Whether `STRIDA_DEVICE` has put the tests on a GPU.
+pub(crate) fn on_gpu() -> bool {
+    Context::current().device() != "cpu"
+}
+
+/// A context on the device under test, with this many threads if that is the CPU.
 pub(crate) fn with_threads(threads: usize) -> Context {
-    Context::cpu(CpuOptions { threads, ..CpuOptions::default() })
+    if on_gpu() { Context::current() } else { Context::cpu(CpuOptions { threads, ..CpuOptions::default() }) }
 }
 
 pub(crate) fn fusing_from(threshold: usize, threads: usize) -> Context {
-    Context::new(Tuned(Cpu::new(CpuOptions { threads, ..CpuOptions::default() }), threshold))
+    Context::new(Tuned((*with_threads(threads)).clone(), threshold))
 }
 
 pub(crate) fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {

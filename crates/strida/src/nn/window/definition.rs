@@ -2,9 +2,10 @@
 
 use strida_core::layout::Index;
 use strida_core::op::window::{Action, Slide, Window, lowest};
+use strida_core::op::{Contract, Op};
 use strida_core::{PerAxis, Result, Scalar};
 
-use crate::{BinaryOp, Buffer, Padding, Tensor};
+use crate::{BinaryOp, Buffer, Context, Padding, Tensor};
 
 /// The result of `window` on `inputs`, which has `shape`.
 pub(super) fn of(window: &Window, inputs: &[&Tensor], shape: &[usize]) -> Result<Tensor> {
@@ -17,9 +18,13 @@ pub(super) fn of(window: &Window, inputs: &[&Tensor], shape: &[usize]) -> Result
         Action::SumPool => windows(x, slides, false.into())?.sum(&kernel_axes[..])?,
         Action::MeanPool => (windows(x, slides, false.into())?.sum(&kernel_axes[..])? / taps as f64)?,
         Action::Conv { groups } => {
-            let depth = x.shape()[1] / groups * taps;
-            let columns = windows(x, slides, false.into())?.reshape([shape[0], groups, depth, window.windows()])?;
-            inputs[1].reshape([groups, shape[1] / groups, depth])?.matmul(&columns)?.reshape(shape)?
+            // The labels are those of the view: batch, group, input, kernel..., windows...; and then the output's.
+            let (view, count) = (windows(x, slides, false.into())?, slides.len());
+            let labels: PerAxis<u8> = (0..3 + 2 * count as u8).collect();
+            let [weights, result] = [[&[1, u8::MAX], &labels[2..3 + count]], [&[0, 1, u8::MAX], &labels[3 + count..]]]
+                .map(|parts: [&[u8]; 2]| parts.concat());
+            let op = Op::Contract(Contract { operands: [&weights, &labels], result: &result });
+            Tensor::apply(&op, &[&in_groups(inputs[1], 0, groups)?, &in_groups(&view, 1, groups)?])?.reshape(shape)?
         }
         Action::ConvTranspose { groups } => {
             // With the batch among its rows, one product reads the weights once.
@@ -36,6 +41,11 @@ pub(super) fn of(window: &Window, inputs: &[&Tensor], shape: &[usize]) -> Result
         Some(bias) => &result + &bias.broadcast_in_dim(shape, [1])?,
         None => Ok(result),
     }
+}
+
+/// `x` with `axis` split into `groups` and their members.
+fn in_groups(x: &Tensor, axis: usize, groups: usize) -> Result<Tensor> {
+    x.reshape([&x.shape()[..axis], &[groups, x.shape()[axis] / groups], &x.shape()[axis + 1..]].concat())
 }
 
 /// What pads each axis of an image, or with a `sign` of −1 crops it.
@@ -111,7 +121,8 @@ pub(super) fn averages(sums: Tensor, slides: &[Slide], counts: bool) -> Result<T
         }
         let mut shape = PerAxis::from_elem(1, slides.len() - axis);
         shape[0] = windows;
-        let own = Tensor::from_vec((0..windows).map(|window| count(window) as f64).collect(), shape)?;
+        let counts = (0..windows).map(|window| count(window) as f64).collect();
+        let own = Context::host().enter(|| Tensor::from_vec(counts, shape))?;
         partial = Some(partial.map_or(Ok(own.clone()), |outer| outer * &own)?);
     }
     match partial {

@@ -1,0 +1,109 @@
+//! Attention in one launch, which keeps a running softmax over tiles of keys and never stores the scores.
+
+use strida_core::op::Attention;
+use strida_core::{DType, PerAxis, Result};
+
+use crate::device::Abilities;
+use crate::job::Job;
+use crate::shader::{self, MAX_TURNS, Shader, Slot, THREADS};
+use crate::space::Space;
+use crate::view::View;
+
+const BATCH: usize = 0;
+const QUERIES: usize = 1;
+const KEYS: usize = 2;
+const DEPTH: usize = 3;
+const COLUMNS: usize = 4;
+
+/// The queries and the keys in a tile, and the columns of the result that a workgroup computes.
+const SIDE: usize = 64;
+/// The fewest queries for which a tile, most of it idle, beats a workgroup for each query.
+const TILED_FROM: usize = 8;
+/// The most multiplications in a launch, times the columns.
+const MAX_POINTS: usize = 1 << 42;
+
+#[derive(Clone, Copy, Hash)]
+enum Method {
+    Tiles,
+    Singly,
+}
+
+impl Method {
+    fn of(space: &Space) -> Method {
+        if space.len(QUERIES) >= TILED_FROM { Method::Tiles } else { Method::Singly }
+    }
+
+    /// A bound on the turns of one thread's loops.
+    fn turns(self, space: &Space) -> usize {
+        let (keys, depth) = (space.len(KEYS), space.len(DEPTH));
+        match self {
+            Method::Tiles => keys.div_ceil(SIDE).saturating_mul(depth.div_ceil(16) * 20 + 120),
+            Method::Singly => keys.div_ceil(THREADS).saturating_mul(depth + 90),
+        }
+    }
+}
+
+/// The batch axes and then one for each other group, over the queries, keys, values, mask and result; if the kernel takes them.
+pub(super) fn space(abilities: &Abilities, inputs: &[View], output: &View) -> Option<Space> {
+    let ([q, k, v], batch) = ([0, 1, 2].map(|input| &inputs[input]), output.shape.len() - 2);
+    let mask = inputs.get(3).cloned().unwrap_or_else(|| View::of(true));
+    let [keys, depth] = [k.shape[k.shape.len() - 2], k.shape[k.shape.len() - 1]];
+    let shape = [&output.shape[..=batch], &[keys, depth, output.shape[batch + 1]]].concat();
+    // The last two axes of an operand are those of two groups, and the others broadcast.
+    let placed = |view: &View, groups: [usize; 2]| {
+        let own = |axis: usize| match axis.checked_sub(batch) {
+            None => Some(axis),
+            Some(extra) => groups.iter().position(|&group| group == QUERIES + extra).map(|place| batch + place),
+        };
+        view.arranged(&shape, |axis| (own(axis)? + view.shape.len()).checked_sub(batch + 2))
+    };
+    let operands = [
+        placed(q, [QUERIES, DEPTH]).read(),
+        placed(k, [KEYS, DEPTH]).read(),
+        placed(v, [KEYS, COLUMNS]).read(),
+        placed(&mask, [QUERIES, KEYS]).read(),
+        placed(output, [QUERIES, COLUMNS]).written(),
+    ];
+    let groups =
+        [(0..batch).collect()].into_iter().chain((batch..shape.len()).map(|axis| PerAxis::from_slice(&[axis])));
+    let space = Space::new(&shape, groups, operands);
+    let takes =
+        q.dtype.compute() == DType::F32 && abilities.computes(mask.dtype) && abilities.has_tiles && !shape.contains(&0);
+    (takes && space.fits(QUERIES..COLUMNS + 1, abilities.window) && Method::of(&space).turns(&space) <= MAX_TURNS)
+        .then_some(space)
+}
+
+pub(super) fn run(job: &mut Job<'_>, attention: Attention, inputs: &[View], output: &View) -> Result<bool> {
+    let Some(space) = space(job.abilities(), inputs, output) else { return Ok(false) };
+    let (queries, keys, method) = (space.len(QUERIES), space.len(KEYS), Method::of(&space));
+    // Query `i` sees key `j` if `j + queries <= i + horizon`.
+    let horizon = if attention.causal { keys } else { keys + queries };
+    let arguments = [("scale", (attention.scale.0 as f32).to_bits() as usize), ("horizon", horizon)];
+    for window in job.windows(space, BATCH..QUERIES, MAX_POINTS) {
+        let launch = |job: &mut Job<'_>, method: Method| {
+            let tiles = if let Method::Tiles = method { queries.div_ceil(SIDE) } else { queries };
+            job.launch(&method, &window, &arguments, window.len(BATCH) * tiles * window.len(COLUMNS).div_ceil(SIDE))
+        };
+        let methods = |job: &mut Job<'_>| launch(job, Method::Tiles).and(launch(job, Method::Singly));
+        job.rehearse(("attention", shader::slots(&window)), methods)?;
+        launch(job, method)?;
+    }
+    Ok(true)
+}
+
+impl Shader for Method {
+    fn source(&self, slots: &[Slot]) -> String {
+        let bias = match slots[3].dtype {
+            DType::Bool => "select(hidden(), 0.0, mask_at(position) != 0u)",
+            _ => "f32(mask_at(position))",
+        };
+        let kernel = match self {
+            Method::Tiles => include_str!("../wgsl/kernels/attention_tiles.wgsl"),
+            Method::Singly => include_str!("../wgsl/kernels/attention_singly.wgsl"),
+        };
+        shader::values(slots, &["q", "k", "v", "mask", "y"])
+            + &format!("const SIDE = {SIDE}u; fn bias_at(position: u32) -> f32 {{ return {bias}; }}\n")
+            + include_str!("../wgsl/kernels/attention.wgsl")
+            + kernel
+    }
+}
