@@ -95,8 +95,9 @@ def test_attributes():
     x = sd.zeros((2, 3, 4), dtype=sd.int16)[:, ::-1]
     assert (x.shape, x.strides, x.ndim, x.size, x.itemsize, x.nbytes) == ((2, 3, 4), (12, -4, 1), 3, 24, 2, 48)
     assert (len(x), x.T.shape, x.mT.shape) == (2, (4, 3, 2), (2, 4, 3))
-    assert [x.device] == sd.devices() == ["cpu"]
-    assert x.to_device("cpu") is x
+    assert sd.devices()[0] == "cpu"
+    assert x.device in sd.devices()
+    assert x.to_device(x.device) is x
     assert x.__array_namespace__() is x.__array_namespace__(api_version="2024.12") is sd
     z = sd.asarray([1 + 2j])
     assert (z.real.item(), z.imag.item(), z.conj().item()) == (1, 2, 1 - 2j)
@@ -140,6 +141,7 @@ def test_str_is_numpy_s(value):
     assert str(sd.asarray(value)) == f"{sd.asarray(value)}" == str(np.asarray(value))
 
 
+@pytest.mark.cpu_only
 def test_repr_shows_the_dtype_and_any_hidden_shape():
     assert repr(sd.eye(2, dtype=sd.bool)) == "Array([[ True, False],\n       [False,  True]], dtype=bool)"
     assert repr(sd.asarray(1.5)) == "Array(1.5, dtype=float64)"

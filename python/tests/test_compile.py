@@ -102,6 +102,7 @@ def test_a_value_that_always_changes_ends_the_tracing():
     assert 64 <= sum(traced) < 70
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize(
     "use",
     [bool, float, int, np.asarray, np.from_dlpack, sd.Array.tolist, sd.nonzero, lambda x: x[x > 0]],
@@ -128,6 +129,7 @@ def test_other_mistakes_are_clear_errors():
         sd.compile(lambda x: sd.linalg.solve(sd.ones((2, 2)), x))(x)
 
 
+@pytest.mark.cpu_only
 def test_a_captured_array_is_read_afresh():
     model = {"own": draw(64, 64), "numpy": np.ones(64, np.float32)}
     model["shared"] = sd.asarray(model["numpy"])
@@ -418,6 +420,7 @@ def test_a_profile_shows_the_fused_kernels(wrap):
             _ = profile.entries
     function(x)
     [entry] = profile.entries
-    assert entry._replace(seconds=0) == (("exp", "multiply", "sum"), "f32[1000, 100] -> f32[1000]", 2, 0, 808_000)
+    assert entry[:3] == (("exp", "multiply", "sum"), "f32[1000, 100] -> f32[1000]", 2)
+    assert (entry.bytes, entry.dispatches, entry.through_host) == (808_000, 0 if x.device == "cpu" else 2, False)
     assert entry.seconds > 0
     assert str(profile).endswith("exp > multiply > sum: f32[1000, 100] -> f32[1000]")

@@ -73,7 +73,11 @@ def test_every_function_has_a_docstring_and_the_stub_s_parameters(scope):
             assert ours == theirs, name
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def example(page):
+    return pytest.param(page, id=page.name, marks=pytest.mark.gpu if page.stem == "gpu" else pytest.mark.cpu_only)
+
+
+@pytest.mark.parametrize("page", [example(page) for page in PAGES])
 def test_the_examples_in_the_documentation_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = doctest.DocTestParser().get_doctest(page.read_text().replace("```", ""), {}, page.name, str(page), 0)

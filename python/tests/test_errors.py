@@ -29,7 +29,7 @@ REFUSED = {
         "x[::0]",
         "x.item()",
         "x.__delitem__(0)",
-        "x.to_device('gpu')",
+        "x.to_device('gpu:999')",
         "x.__array_namespace__(api_version='1999.01')",
         "sd.zeros(-1)",
         "sd.zeros((2**40, 2**40))",
@@ -93,6 +93,7 @@ REFUSED = {
 }
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize(("error", "code"), [(error, code) for error, codes in REFUSED.items() for code in codes])
 def test_bad_input_is_refused(error, code):
     names = {"sd": sd, "np": np, "itertools": itertools, "containing_itself": containing_itself, "doubled": doubled}

@@ -10,6 +10,8 @@ from reference import DTYPES, LARGE, assert_same, draw, strided
 
 import strida as sd
 
+pytestmark = pytest.mark.cpu_only
+
 LAYOUTS = {
     "contiguous": lambda x: x,
     "transposed": lambda x: x.T,

@@ -89,6 +89,7 @@ def test_shifts(axes):
         assert_same(getattr(sd.fft, name)(values, axes=axes), getattr(np.fft, name)(values, axes))
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [

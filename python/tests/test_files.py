@@ -63,6 +63,7 @@ def test_every_dtype_loads_beside_metadata_and_empty_tensors(path, mmap):
     assert sd.load_metadata(path) == {"format": "np"}
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("misalignment", [0, 1])
 def test_mapped_data_is_copied_only_when_unaligned(path, mmap, misalignment):
     values = np.arange(100_000, dtype="float32")
@@ -150,6 +151,7 @@ def test_npy_loads_in_any_order_and_version(tmp_path, mmap, dtype):
             assert_same(sd.load(path, mmap), values)
 
 
+@pytest.mark.cpu_only
 def test_a_mapped_npy_file_is_not_copied_even_in_fortran_order(tmp_path):
     np.save(path := tmp_path / "x.npy", np.ones((300, 200), order="F"))
     before = sd.memory_use()["live"]

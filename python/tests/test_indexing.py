@@ -42,7 +42,7 @@ def test_reading_and_writing_by_any_key_follows_numpy():
             expected = theirs[key]
         except IndexError:
             with pytest.raises(IndexError):
-                ours[key]
+                sd.eval(ours[key])
             continue
         accepted += 1
         assert_same(ours[key], expected)
@@ -84,6 +84,7 @@ def test_an_array_with_no_axes_indexes_with_a_copy_and_a_numpy_integer_with_a_vi
     assert x.tolist() == [[0, 0], [1, 1]]
 
 
+@pytest.mark.cpu_only
 def test_a_write_by_index_goes_through_to_shared_memory_and_reads_first():
     shared = np.array([1, 2, 0] * 400)
     x = sd.asarray(shared)
@@ -92,6 +93,7 @@ def test_a_write_by_index_goes_through_to_shared_memory_and_reads_first():
     assert shared.tolist() == ([0, 1, 2] + [1, 2, 0] * 399)[::-1]
 
 
+@pytest.mark.cpu_only
 def test_functions_along_an_axis(shape):
     x, indices = draw("float32", shape), draw("int16", shape, seed=1, low=0)
     assert_same(sd.take_along_axis(strided(x), indices[:1]), np.take_along_axis(x, indices[:1], -1))
@@ -167,4 +169,4 @@ def test_pieces_and_diagonals_write_through():
 )
 def test_bad_input_names_its_cause(call, error, message):
     with pytest.raises(error, match=message):
-        call(sd.zeros((2, 3), dtype=sd.int32))
+        sd.eval(call(sd.zeros((2, 3), dtype=sd.int32)))

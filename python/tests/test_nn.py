@@ -92,8 +92,8 @@ def test_losses_with_each_reduction():
     assert_close(
         nn.cross_entropy(logits, classes, ignore_index=1), -logs[range(6), classes][classes != 1].mean(), "float32"
     )
-    with pytest.raises(IndexError, match="cross_entropy"):
-        nn.cross_entropy(logits, classes + 1)
+    with pytest.raises(IndexError, match="cross_entropy" if sd.ones(()).device == "cpu" else "out of range"):
+        sd.eval(nn.cross_entropy(logits, classes + 1))
     with pytest.raises(ValueError, match="reduction"):
         nn.mse(logits, chances, reduction="max")
 

@@ -121,6 +121,7 @@ def test_medians_equal_numpy_s(dtype, axis):
     assert_same(sd.median(strided(values), axis), np.median(values, axis))
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [

@@ -36,6 +36,7 @@ def test_the_attributes_describe_it_and_rebuild_it():
     assert sd.quantize(np.ones((2, 3, 4))).mT.shape == (2, 4, 3)
 
 
+@pytest.mark.cpu_only
 def test_writes_to_its_parts_never_reach_it():
     codes, scales = np.ones(4, np.uint8), np.ones((), np.float32)
     q = sd.QuantizedArray.from_parts(codes, sd.asarray(scales, copy=False), 4)
@@ -60,6 +61,7 @@ def test_take_gives_dequantised_slices():
         np.testing.assert_array_equal(sd.take(q, indices, axis=axis), np.take(q.dequantize(), indices, axis=axis))
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [

@@ -12,6 +12,8 @@ from reference import assert_same, draw
 
 import strida as sd
 
+pytestmark = pytest.mark.cpu_only
+
 # The fewest elements that are surely deferred, so that long runs are quick.
 DEFERRED = 16_384
 

@@ -108,6 +108,7 @@ def test_shifting_onto_itself_reads_the_old_values():
     assert x.tolist() == [1, 1, 2]
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("shared", [False, True])
 def test_large_overlapping_writes_read_the_old_values(shared):
     theirs = draw("float64", (300, 300))

@@ -8,9 +8,10 @@ use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 use strida_core::op::BinaryOp;
-use strida_core::{Error, Result, error};
+use strida_core::{DType, Error, PerAxis, Result, error};
 
 use crate::device::{ALIGNMENT, NAME};
+use crate::view::View;
 
 /// A record is four words: whether there was a fault, its code, and the two halves of an index.
 pub(crate) const RECORD_BYTES: usize = 16;
@@ -18,7 +19,26 @@ pub(crate) const RECORD_BYTES: usize = 16;
 pub(crate) const INDEX_CODE: u32 = 256;
 
 /// What a job's checks found.
-pub(crate) type Outcome = OnceLock<Result<()>>;
+pub(crate) struct Outcome {
+    found: OnceLock<Result<()>>,
+    /// The dtype and shape of each of the job's stored inputs, for an error to list.
+    operands: Vec<(DType, PerAxis<usize>)>,
+}
+
+impl Outcome {
+    pub(crate) fn new(inputs: &[View]) -> Arc<Outcome> {
+        let stored = inputs.iter().filter(|input| input.block().is_some());
+        Arc::new(Outcome {
+            found: OnceLock::new(),
+            operands: stored.map(|input| (input.dtype, input.shape.clone())).collect(),
+        })
+    }
+
+    fn settle(&self, found: impl FnOnce() -> Result<()>) {
+        let operands = self.operands.iter().map(|(dtype, shape)| format!("{dtype}{shape:?}"));
+        self.found.get_or_init(|| found().map_err(|error| error.with_joined(", ", operands)));
+    }
+}
 
 /// What settles `outcomes` once a copy of their `records` has been mapped.
 pub(crate) fn settler(
@@ -30,7 +50,7 @@ pub(crate) fn settler(
     impl Drop for Unsettled {
         fn drop(&mut self) {
             for outcome in &self.0 {
-                outcome.get_or_init(|| Err(error!(Device, NAME, "the device was lost before it checked the values")));
+                outcome.settle(|| Err(error!(Device, NAME, "the device was lost before it checked the values")));
             }
         }
     }
@@ -38,7 +58,7 @@ pub(crate) fn settler(
     move |mapped| {
         let (outcomes, bytes) = (outcomes, mapped.ok().and_then(|()| records.get_mapped_range(..).ok()));
         for (outcome, record) in outcomes.0.iter().zip(bytes.iter().flat_map(|bytes| bytes.chunks(ALIGNMENT))) {
-            outcome.get_or_init(|| decode(bytemuck::pod_read_unaligned(&record[..RECORD_BYTES])));
+            outcome.settle(|| decode(bytemuck::pod_read_unaligned(&record[..RECORD_BYTES])));
         }
     }
 }
@@ -65,7 +85,8 @@ struct Doubt {
 
 impl Doubt {
     fn is_over(&self) -> bool {
-        matches!(self.outcome.get(), Some(Ok(()))) || self.is_reported.as_ref().is_some_and(|flag| flag.load(Relaxed))
+        matches!(self.outcome.found.get(), Some(Ok(())))
+            || self.is_reported.as_ref().is_some_and(|flag| flag.load(Relaxed))
     }
 
     fn identity(&self) -> (*const Outcome, Option<*const AtomicBool>) {
@@ -89,7 +110,7 @@ impl Doubts {
         self.0.extend(other.0.iter().filter(|doubt| known.binary_search(&doubt.identity()).is_err()).cloned());
         self.0.retain(|doubt| !doubt.is_over());
         // No read gets past a fault that is reported every time.
-        let is_final = |doubt: &Doubt| doubt.is_reported.is_none() && matches!(doubt.outcome.get(), Some(Err(_)));
+        let is_final = |doubt: &Doubt| doubt.is_reported.is_none() && matches!(doubt.outcome.found.get(), Some(Err(_)));
         if let Some(last) = self.0.iter().position(is_final) {
             self.0.truncate(last + 1);
         }
@@ -104,7 +125,7 @@ impl Doubts {
     /// The first fault that is still to be reported. Every batch that these depend on has run.
     pub(crate) fn verdict(&self) -> Result<()> {
         for Doubt { outcome, is_reported } in &self.0 {
-            if let Err(fault) = outcome.wait()
+            if let Err(fault) = outcome.found.wait()
                 && is_reported.as_ref().is_none_or(|flag| !flag.swap(true, Relaxed))
             {
                 return Err(fault.clone());

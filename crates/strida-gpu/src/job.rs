@@ -103,7 +103,7 @@ impl<'a> Job<'a> {
         let parameters = shader::parameters(window, &bases, arguments, grid[0], workgroups);
 
         if pipeline.reports_faults {
-            self.outcome.get_or_insert_default();
+            self.outcome.get_or_insert_with(|| Outcome::new(self.inputs));
         }
         self.work = self.work.saturating_add(window.points(0..groups));
         self.commands.push(Command::Launch(Launch { pipeline, parameters, bindings, grid }));

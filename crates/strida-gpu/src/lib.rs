@@ -82,7 +82,9 @@ impl Gpu {
     }
 
     fn block<'a>(&self, storage: &'a Storage) -> Result<&'a Arc<Block>> {
-        let block: &Arc<Block> = storage.handle().expect("storage on a GPU is a block");
+        let block: &Arc<Block> = storage.handle().ok_or_else(|| {
+            error!(Device, device::NAME, "the operands are on {} and on {}", self.device(), storage.context().device())
+        })?;
         // Only the loss of a device makes another of the same name.
         block.device().health().map(|()| block)
     }

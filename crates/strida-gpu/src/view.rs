@@ -96,6 +96,11 @@ impl View {
         order
     }
 
+    /// The innermost axis that has more than one element.
+    pub(crate) fn innermost(&self) -> Option<usize> {
+        self.axis_order().into_iter().rfind(|&axis| self.shape[axis] > 1)
+    }
+
     /// The view with `shape`, whose axis `i` is this one's axis `own(i)`. Any other, and one of one element, repeats.
     pub(crate) fn arranged(&self, shape: &[usize], own: impl Fn(usize) -> Option<usize>) -> View {
         let stride = |axis| own(axis).filter(|&own| self.shape[own] != 1).map_or(0, |own| self.strides[own]);

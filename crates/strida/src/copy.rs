@@ -4,6 +4,7 @@ use strida_core::layout::elementwise_layout;
 use strida_core::{Array, Contents, Layout, Result};
 
 use crate::arg::Term;
+use crate::compile::Recorder;
 use crate::{Context, Tensor};
 
 /// # Copies
@@ -44,6 +45,9 @@ impl Tensor {
     pub fn to_context(&self, context: &Context) -> Result<Tensor> {
         if self.context() == context {
             return Ok(self.clone());
+        }
+        if let Some(trace) = self.data.recorder() {
+            [self.context(), context].into_iter().try_for_each(|side| Recorder::of(&trace).check_device(side))?;
         }
         let packed = if self.data.is_covered_by(self.dtype, &self.layout) { self.clone() } else { self.copy()? };
         let storage = packed.readable("to_context")?;

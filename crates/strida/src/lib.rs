@@ -100,6 +100,7 @@ pub mod prelude {
 #[doc = include_str!("../../../docs/rust.md")]
 #[doc = include_str!("../../../docs/compile.md")]
 #[doc = include_str!("../../../docs/contexts.md")]
+#[doc = include_str!("../../../docs/gpu.md")]
 #[doc = include_str!("../../../docs/indexing.md")]
 #[doc = include_str!("../../../docs/sorting.md")]
 #[doc = include_str!("../../../docs/scans.md")]

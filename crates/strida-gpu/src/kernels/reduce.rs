@@ -73,7 +73,7 @@ pub(super) fn over(
     output: &View,
 ) -> Result<()> {
     let (shape, order) = (&lead.shape, lead.axis_order());
-    let is_across = order.iter().rfind(|&&axis| shape[axis] > 1).is_some_and(|&axis| !is_folded(axis));
+    let is_across = lead.innermost().is_some_and(|axis| !is_folded(axis));
     let (folded, kept): (PerAxis<_>, PerAxis<_>) = order.into_iter().partition(|&axis| is_folded(axis));
     let dtype = program.dtype(program.results()[0].0);
     let mut operands: Vec<_> = inputs.iter().map(View::read).collect();

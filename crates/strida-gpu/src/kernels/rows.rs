@@ -25,7 +25,7 @@ pub(super) fn space(abilities: &Abilities, op: Rows, inputs: &[View], outputs: &
     let operands = [x].into_iter().chain(&tables).map(View::read).chain(outputs.iter().map(View::written));
 
     let mut others = x.axis_order();
-    let is_across = others.iter().rfind(|&&other| x.shape[other] > 1).is_some_and(|&innermost| innermost != axis);
+    let is_across = x.innermost().is_some_and(|innermost| innermost != axis);
     others.retain(|other| *other != axis);
     let space = Space::new(&x.shape, [others, PerAxis::from_slice(&[axis])], operands);
     let lanes = Lanes::new(space.len(0), space.len(1), is_across);

@@ -4,6 +4,7 @@ mod classify;
 mod embed;
 mod folders;
 mod generate;
+mod gpu;
 
 use std::process::{Command, Output};
 

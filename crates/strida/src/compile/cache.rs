@@ -118,7 +118,7 @@ impl<N> Cache<N> {
             _ if !self.pay() => Ok(None),
             _ => self
                 .trace(key, arguments.iter().copied().map(Input::like).collect(), function)
-                .map(|trace| (trace.effects != Effects::Lost).then_some(trace)),
+                .map(|trace| trace.filter(|trace| trace.effects != Effects::Lost)),
         }
     }
 
@@ -157,7 +157,10 @@ impl<N> Cache<N> {
     ) -> Result<Arc<Trace<N>>> {
         let kept = self.table().entries.get(&digest_of_inputs(key, &inputs)).and_then(|entry| entry.trace.clone());
         let suits = |trace: &Arc<Trace<N>>| trace.key == key && trace.executable.inputs().starts_with(&inputs);
-        kept.filter(|trace| suits(trace) && trace.captures.hold()).map_or_else(|| self.trace(key, inputs, function), Ok)
+        match kept.filter(|trace| suits(trace) && trace.captures.hold()) {
+            Some(trace) => Ok(trace),
+            None => self.trace(key, inputs, function)?.ok_or_else(super::recorder::strayed),
+        }
     }
 
     #[inline(never)]
@@ -166,15 +169,18 @@ impl<N> Cache<N> {
         key: &[u64],
         inputs: Vec<Input>,
         function: impl FnMut(Vec<Tensor>) -> Result<Traced<N>, E>,
-    ) -> Result<Arc<Trace<N>>, E> {
+    ) -> Result<Option<Arc<Trace<N>>>, E> {
         let (digest, changing) = (digest_of_inputs(key, &inputs), self.forget_stale());
-        let trace = Arc::new(Trace::new(key, inputs, changing, &self.weights, function)?);
+        let trace = Trace::new(key, inputs, changing, &self.weights, function)?.map(Arc::new);
         let mut table = self.table();
-        let reuse = match (table.entries.get(&digest).map(|entry| entry.reuse), trace.reuse) {
+        let reuse = match (
+            table.entries.get(&digest).map(|entry| entry.reuse),
+            trace.as_ref().map_or(Reuse::Never, |trace| trace.reuse),
+        ) {
             (Some(Reuse::Retrace), Reuse::Retrace) => Reuse::Never,
             (_, reuse) => reuse,
         };
-        let (kept, used_at) = ((reuse == Reuse::Replay).then(|| Arc::clone(&trace)), table.calls);
+        let (kept, used_at) = (trace.clone().filter(|_| reuse == Reuse::Replay), table.calls);
         let forgotten =
             (table.entries.remove(&digest), table.make_room(), std::mem::replace(&mut table.latest, kept.clone()));
         table.entries.insert(digest, Entry { trace: kept, reuse, used_at });

@@ -38,6 +38,7 @@ pub(crate) struct Recorder {
     was_read: AtomicBool,
     thread: ThreadId,
     was_shared: AtomicBool,
+    has_strayed: AtomicBool,
 }
 
 #[derive(Default)]
@@ -62,6 +63,7 @@ impl Recording {
             was_read: AtomicBool::new(false),
             thread: thread::current().id(),
             was_shared: AtomicBool::new(false),
+            has_strayed: AtomicBool::new(false),
         }))
     }
 
@@ -78,6 +80,11 @@ impl Recording {
     /// Whether other threads worked on traced values. Nothing saw which buffers they read.
     pub(super) fn was_shared(&self) -> bool {
         Recorder::of(&self.0).was_shared.load(Relaxed)
+    }
+
+    /// Whether the function worked on another device than the trace's.
+    pub(super) fn has_strayed(&self) -> bool {
+        Recorder::of(&self.0).has_strayed.load(Relaxed)
     }
 
     /// Whether memory that the function read has been written since, by other means than Strida's.
@@ -126,11 +133,21 @@ impl Recorder {
         self.drafting(|_| Ok(())).err().unwrap_or_else(|| error!(Trace, operation, "{problem}")).during(operation)
     }
 
+    /// Refuses to record work on the device of `other`, unless that is the trace's own.
+    pub(crate) fn check_device(&self, other: &Context) -> Result<()> {
+        if !self.is_trace || other.device() == self.home.device() {
+            return Ok(());
+        }
+        self.has_strayed.store(true, Relaxed);
+        Err(strayed())
+    }
+
     /// Storage of this trace that starts with the values of `storage`.
     pub(crate) fn adopt(&self, context: &Context, storage: &Storage) -> Result<Storage> {
         if storage.context() == context {
             return Ok(storage.clone());
         }
+        self.check_device(storage.context())?;
         holding(context, self.drafting(|draft| draft.value(context, storage))?, storage.size())
     }
 
@@ -158,6 +175,7 @@ impl Recorder {
         let mut captures = self.captures.lock().unwrap_or_else(PoisonError::into_inner);
         let captures = captures.as_mut().expect("an active trace has not ended");
         captures.stand_in(cell, dtype, |input, data| {
+            self.check_device(data.context())?;
             self.drafting(|draft| {
                 data.stored().into_iter().for_each(|storage| draft.borrowed.note(storage));
                 Ok(())
@@ -176,7 +194,10 @@ impl Recorder {
         self.was_shared.fetch_or(thread::current().id() != self.thread, Relaxed);
         self.drafting(|draft| {
             let read = |input: &Operand<'_>| match input.source() {
-                Source::Stored(storage) => draft.view(context, input.spec(), storage).map(Read::View),
+                Source::Stored(storage) => {
+                    self.check_device(storage.context())?;
+                    draft.view(context, input.spec(), storage).map(Read::View)
+                }
                 Source::Constant(constant) => Ok(Read::Scalar(*constant)),
             };
             let reads = inputs.iter().map(read).collect::<Result<_>>()?;
@@ -198,6 +219,11 @@ impl Recorder {
 fn holding(context: &Context, value: Id, bytes: usize) -> Result<Storage> {
     // SAFETY: this is the handle that a recorder expects.
     unsafe { Storage::from_handle(context, bytes, Unknown(AtomicUsize::new(value))) }
+}
+
+#[cold]
+pub(super) fn strayed() -> Error {
+    error!(Trace, "prepare", "a prepared kernel runs on one device, and this function works on two")
 }
 
 #[cold]

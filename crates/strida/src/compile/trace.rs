@@ -68,13 +68,15 @@ pub(super) struct Trace<N> {
 
 impl<N> Trace<N> {
     /// Traces `function`, perhaps twice. Of the buffers that it captures, the `changing` ones become inputs.
+    ///
+    /// A function that works on more than one device has no trace.
     pub(super) fn new<E: From<Error>>(
         key: &[u64],
         arguments: Vec<Input>,
         mut changing: Vec<Weak<Cell>>,
         weights: &PackedWeights,
         mut function: impl FnMut(Vec<Tensor>) -> Result<Traced<N>, E>,
-    ) -> Result<Trace<N>, E> {
+    ) -> Result<Option<Trace<N>>, E> {
         let home =
             arguments.first().map_or_else(|| (*crate::Context::current()).clone(), |first| first.context.clone());
         loop {
@@ -88,7 +90,8 @@ impl<N> Trace<N> {
             match trace::within(&recording.0, || function(stand_ins)) {
                 // What it tried to read may be a buffer that was made an input. As a constant, that can be read.
                 _ if may_read_more && recording.was_read() => {}
-                traced => return Ok(Trace::compile(key, arguments, &home, weights, recording, traced?)?),
+                _ if recording.has_strayed() => return Ok(None),
+                traced => return Ok(Some(Trace::compile(key, arguments, &home, weights, recording, traced?)?)),
             }
         }
     }

@@ -24,8 +24,8 @@ use crate::{Context, Tensor};
 /// The most operations in an expression, a shared one counted at each use. This bounds recursion and recomputation.
 const MAX_OPERATIONS: usize = 64;
 /// An expression keeps alive at most this many times the bytes of its largest operand or result. More fuses longer;
-/// less frees dropped operands sooner.
-const MAX_HELD_RATIO: usize = 8;
+/// less frees dropped operands sooner. Twelve lets a chain of ten operations have a new operand at each.
+const MAX_HELD_RATIO: usize = 12;
 
 /// Computes all of `tensors` now. Those that share work are computed in one pass.
 ///

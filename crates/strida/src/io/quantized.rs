@@ -70,7 +70,8 @@ pub(super) fn encode(values: &Tensor, format: Format) -> Result<Tensor> {
 /// The inverse of [`encode`], as `f32` of `shape`.
 pub(super) fn decode(codes: Tensor, shape: &[usize], format: Format) -> Result<Tensor> {
     let (scheme, packed_axis) = (Scheme::per_tensor(format), shape.len().saturating_sub(1));
-    let parts = Parts { shape: shape.to_vec(), scheme, packed_axis, codes, scales: Tensor::new(1f32)? };
+    let scales = codes.context().enter(|| Tensor::new(1f32))?;
+    let parts = Parts { shape: shape.to_vec(), scheme, packed_axis, codes, scales };
     QuantizedTensor::from_parts(parts)?.dequantize()
 }
 

@@ -202,11 +202,11 @@ pub(super) fn in_parallel<J: Send>(
     let jobs: Vec<_> = jobs.map(|job| Mutex::new(Some(job))).collect();
     let useful = jobs.len().min((bytes / BYTES_PER_THREAD) as usize);
     let threads = if useful > 1 { useful.min(default_threads()) } else { 1 };
-    let failure = OnceLock::new();
+    let (failure, context) = (OnceLock::new(), Context::current());
     Pool::new(threads).run(threads, jobs.len(), |_, claims| {
         for index in claims.filter(|_| failure.get().is_none()) {
             let job = jobs[index].lock().ok().and_then(|mut job| job.take()).expect("a job is claimed once");
-            if let Err(fault) = work(job) {
+            if let Err(fault) = context.enter(|| work(job)) {
                 failure.get_or_init(|| fault);
             }
         }

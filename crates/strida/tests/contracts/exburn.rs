@@ -1,5 +1,5 @@
 //! ExBurn's `BurnBridge`. A tensor is a handle that may be freed while others refer to it, so it is a [`Buffer`]. Draws
-//! take no key. A second CPU context plays the GPU, and an Nx tensor is its binary, type and shape.
+//! take no key. The GPU is the one that `STRIDA_DEVICE` names, or else a second CPU context. An Nx tensor is its binary, type and shape.
 
 use std::f64::consts::{E, LN_2};
 
@@ -78,7 +78,12 @@ struct Bridge {
 
 impl Bridge {
     fn seeded(seed: u64) -> Result<Bridge> {
-        Ok(Bridge { key: Key::new(seed)?, gpu: Context::cpu(CpuOptions::default()) })
+        let gpu = match Context::current().device() {
+            #[cfg(feature = "gpu")]
+            "gpu" => Context::gpu(&strida::GpuOptions::default())?,
+            _ => Context::cpu(CpuOptions::default()),
+        };
+        Ok(Bridge { key: Key::new(seed)?, gpu })
     }
 
     fn next_key(&mut self) -> Result<Key> {

@@ -22,7 +22,7 @@ fn filters(b: &Tensor) -> Result<Tensor> {
 }
 
 fn definite(a: &Tensor) -> Result<Tensor> {
-    a.matmul(&a.transpose())? + Tensor::eye(a.shape()[0], a.dtype())
+    a.matmul(&a.transpose())? + a.context().enter(|| Tensor::eye(a.shape()[0], a.dtype()))
 }
 
 macro_rules! operations {
@@ -125,6 +125,11 @@ pub(crate) const PARTLY_EAGER: &[(&str, Operation)] = operations! { a, b, i;
     linalg::norm(&(a * 1e30)?),
     a.quantile(b.slice(s![0, ..2]).sigmoid(), 1, Interpolation::Linear),
 };
+
+/// All that can be prepared, less the closure on a GPU.
+pub(crate) fn for_device(is_gpu: bool) -> impl Iterator<Item = &'static (&'static str, Operation)> {
+    PLANNED.iter().chain(PARTLY_EAGER).filter(move |(name, _)| !(is_gpu && name.contains("map_elements")))
+}
 
 /// Those whose shapes depend on values, by the names that their errors give.
 pub(crate) const SHAPED_BY_VALUES: &[(&str, Operation)] = &[

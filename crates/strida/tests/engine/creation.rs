@@ -56,7 +56,10 @@ fn literals_vectors_and_bytes_keep_their_values() {
     assert_eq!((scalar.rank(), scalar.to_scalar().unwrap()), (0, Scalar::Float(2.5)));
     assert_eq!(Tensor::new([[[0u8; 0]; 3]; 2]).unwrap().dims().unwrap(), [2, 3, 0]);
     assert_eq!(Tensor::from_bytes(&[0, 1, 0, 2, 1][1..], DType::U16, [2]).to_vec::<u16>().unwrap(), [1, 258]);
+}
 
+#[test]
+fn a_vector_is_taken_over_without_a_copy() {
     let values = vec![1.0, 2.0];
     let address = values.as_ptr();
     assert_eq!(Tensor::from_vec(values, [2, 1]).unwrap().as_slice::<f64>().unwrap().as_ptr(), address);

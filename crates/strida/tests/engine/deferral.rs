@@ -87,7 +87,7 @@ fn results_that_bypass_the_cache_are_whole() {
     let (len, context) = (5 * MILLION + 37, with_threads(3));
     let x = ramp(&[len], DType::F64, &context);
     let expect = |y: strida::Result<Tensor>, skipped: usize, value: fn(f64) -> f64| {
-        let y = y.eval().cast(DType::F64).unwrap();
+        let y = y.eval().cast(DType::F64).to_cpu().unwrap();
         assert!((skipped..len).zip(y.as_slice::<f64>().unwrap()).all(|(index, &y)| y == value((index % 1009) as f64)));
     };
     expect((&x * 2).add(1), 0, |x| 2.0 * x + 1.0);
@@ -111,10 +111,10 @@ fn work_that_is_used_again_is_stored() {
 #[test]
 fn a_result_never_sees_a_later_write() {
     let mut x = Tensor::zeros([MILLION], DType::F32).unwrap();
-    let (y, address) = ((&x + 1).unwrap(), x.as_bytes().unwrap().as_ptr());
+    let (y, address) = ((&x + 1).unwrap(), x.as_bytes().ok().map(<[u8]>::as_ptr));
     x.slice_assign(s![..], 5).unwrap();
     assert_eq!([y.max(..), x.min(..)].map(|value| value.item::<f32>().unwrap()), [1.0, 5.0]);
-    assert_eq!(x.as_bytes().unwrap().as_ptr(), address, "the reader ran, so the write needed no copy");
+    assert_eq!(x.as_bytes().ok().map(<[u8]>::as_ptr), address, "the reader ran, so the write needed no copy");
 }
 
 #[test]

@@ -77,11 +77,21 @@ pub(crate) fn on_gpu() -> bool {
 
 /// A context on the device under test, with this many threads if that is the CPU.
 pub(crate) fn with_threads(threads: usize) -> Context {
-    if on_gpu() { Context::current() } else { Context::cpu(CpuOptions { threads, ..CpuOptions::default() }) }
+    #[cfg(feature = "gpu")]
+    if on_gpu() {
+        return Context::gpu(&crate::gpu::options()).unwrap();
+    }
+    Context::cpu(CpuOptions { threads, ..CpuOptions::default() })
 }
 
 pub(crate) fn fusing_from(threshold: usize, threads: usize) -> Context {
     Context::new(Tuned((*with_threads(threads)).clone(), threshold))
+}
+
+/// The error of an operation on bad values. The CPU gives it at the call, and a GPU no later than a read.
+#[track_caller]
+pub(crate) fn refusal(result: Result<Tensor>) -> strida::Error {
+    if on_gpu() { result.wait() } else { result }.unwrap_err()
 }
 
 pub(crate) fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
@@ -106,11 +116,12 @@ pub(crate) fn shape(rng: &mut Rng, most: usize) -> Vec<usize> {
 
 /// Contiguous values: small ones with ties, and now and then an extreme.
 pub(crate) fn values(rng: &mut Rng, shape: &[usize], dtype: DType) -> Tensor {
-    let extremes = pick(rng, &[0, 0, 1, 30]);
+    // A GPU may take a subnormal for zero.
+    let (extremes, tiny) = (pick(rng, &[0, 0, 1, 30]), if on_gpu() { 1e-37 } else { 1e-40 });
     let mut draw = || {
         let extreme = rng.usize(..1000) < extremes;
         let mut real = || match extreme {
-            true => pick(rng, &[f64::NAN, f64::INFINITY, f64::NEG_INFINITY, -0.0, 0.0, 1e-40, 3e38]),
+            true => pick(rng, &[f64::NAN, f64::INFINITY, f64::NEG_INFINITY, -0.0, 0.0, tiny, 3e38]),
             false => rng.f64() * 8.0 - 4.0,
         };
         match dtype.kind() {

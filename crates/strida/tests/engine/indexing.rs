@@ -107,10 +107,25 @@ fn scattered(x: &Tensor, updates: &Tensor, combine: Combine, place: impl Fn(&[us
     let (mut result, one) = (Grid::of(x), |value| Tensor::full([], value, wide));
     for (at, update) in coordinates(updates.shape()).zip(elements(updates)) {
         if let Some(element) = place(&at).map(|place| result.at_mut(&place)) {
-            *element = op.map_or(update, |op| elements(&strida::binary(op, one(*element), one(update)).unwrap())[0]);
+            let combined = |op| elements(&strida::binary(op, one(*element), one(update)).unwrap())[0];
+            *element = Context::default().enter(|| op.map_or(update, combined));
         }
     }
     result.cast(x.dtype())
+}
+
+/// `x`, with values that combine alike in any order if the device has none: small whole ones, and NaN.
+fn orderless(x: Tensor) -> Tensor {
+    if !draw::on_gpu() || x.dtype().kind() < Kind::Float {
+        return x;
+    }
+    let on_host = x.to_cpu().unwrap();
+    let part = |part: strida::Result<Tensor>| part.clamp(-2, 2).round().add(0);
+    let values = match x.dtype().kind() {
+        Kind::Complex => part(on_host.real()).complex(part(on_host.imag())),
+        _ => part(Ok(on_host)),
+    };
+    values.to_context(x.context()).unwrap()
 }
 
 /// A way to combine that `dtype` has. A complex product that overflows may be infinite in more than one way.
@@ -131,6 +146,7 @@ fn scatters_along_an_axis_apply_every_update_in_order() {
         listed[axis] = pick(&mut rng, &[1, 3, 9]);
         let chosen = indices(&mut rng, &listed, -len..len, x.context());
         let (updates, places) = (draw::partner(&mut rng, &listed, x.dtype(), x.context()), Grid::of(&chosen));
+        let [x, updates] = [x, updates].map(orderless);
         let expected = scattered(&x, &updates.broadcast_to(&listed).unwrap(), combine, |at| {
             Some([&at[..axis], &[integer(places.at(at)).rem_euclid(len) as usize], &at[axis + 1..]].concat())
         });
@@ -142,8 +158,10 @@ fn scatters_along_an_axis_apply_every_update_in_order() {
 fn threads_never_change_a_scatter() {
     for (rows, columns, count) in [(50, 64, 9000), (1_500_000, 1, 60_000), (700, 3, 40_000), (3, 40_000, 7)] {
         let mut rng = Rng::with_seed(count as u64);
+        // A GPU adds in any order, so its sums must be exact.
+        let draw = if draw::on_gpu() { |x: f32| (x * 256.0).round() } else { |x| x };
         let places: Vec<i64> = (0..count).map(|_| rng.i64(0..rows as i64)).collect();
-        let values: Vec<f32> = (0..count * columns).map(|_| rng.f32()).collect();
+        let values: Vec<f32> = (0..count * columns).map(|_| draw(rng.f32())).collect();
         let (mut sums, mut lasts) = (vec![0f32; rows * columns], vec![0f32; rows * columns]);
         for (number, &value) in values.iter().enumerate() {
             let element = places[number / columns] as usize * columns + number % columns;
@@ -169,7 +187,9 @@ fn duplicates_add_up_or_leave_the_last() {
     let scatter = |update: Update| zeros.scatter_along(&same, &updates, 0, update).to_vec::<i32>().unwrap();
     assert_eq!(scatter(Combine::Add.into()), [6, 0]);
     assert_eq!(scatter(Update::default()), [3, 0]);
-    assert_eq!(scatter(Update { combine: Combine::Add, unique_indices: true }), [6, 0]);
+    // Only a GPU takes the promise at its word.
+    let promised = scatter(Update { combine: Combine::Add, unique_indices: true });
+    assert!(promised == [6, 0] || (draw::on_gpu() && matches!(promised[..], [1..6, 0])));
 
     let many = Tensor::zeros([4096], DType::U8).unwrap();
     for dtype in [DType::F16, DType::BF16] {
@@ -285,6 +305,7 @@ fn scatter_follows_stablehlo() {
         let (d, dtype) = (Dimensions::draw(&mut rng, context), pick(&mut rng, &DType::ALL));
         let (x, updates) =
             (draw::view(&mut rng, &d.operand, dtype, context), whole(&mut rng, &d.space, dtype, context));
+        let [x, updates] = [x, updates].map(orderless);
         let config = ScatterConfig {
             update_window_dims: &d.window,
             inserted_window_dims: &d.dropped,
@@ -357,12 +378,14 @@ fn a_write_by_index_reads_first_and_fails_whole() {
 
     let mut places = vec![0i64; 5000];
     places[4999] = 3;
-    let error = x.write_at(at![Tensor::from_vec(places, [5000]).unwrap()], 9).unwrap_err();
-    assert_eq!(error.to_string(), "index: index 3 is out of range for axis 0: i64[3]");
+    let written = x.write_at(at![Tensor::from_vec(places, [5000]).unwrap()], 9);
+    let error = written.and_then(|()| x.read().wait()).unwrap_err().to_string();
+    let operands = if draw::on_gpu() { "i64[3], i64[5000]" } else { "i64[3]" };
+    assert_eq!(error, format!("index: index 3 is out of range for axis 0: {operands}"));
     assert_eq!(x.read().unwrap().to_vec::<i64>().unwrap(), [0, 1, 2]);
 
     let mut owned = x.read().unwrap().copy().unwrap();
-    let (before, address) = (owned.clone(), |x: &Tensor| x.as_slice::<i64>().unwrap().as_ptr());
+    let (before, address) = (owned.clone(), |x: &Tensor| x.as_slice::<i64>().ok().map(<[i64]>::as_ptr));
     owned.index_assign(at![Tensor::new([true, false, true]).unwrap()], 7).unwrap();
     let place = address(&owned);
     owned.index_assign(at![Tensor::new([-2]).unwrap()], 8).unwrap();
@@ -378,12 +401,17 @@ fn the_first_stray_index_is_the_one_reported() {
         assert_eq!(error.kind(), ErrorKind::Index);
         assert!(error.to_string().contains("index 9 is out of range for axis 1: f32[4, 9], i64[400000]"), "{error}");
     }
-    for extreme in [i64::MIN, i64::MAX, -5] {
-        assert_eq!(x.take(&Tensor::new([extreme]).unwrap(), 0).unwrap_err().kind(), ErrorKind::Index);
+}
+
+#[test]
+fn no_index_is_too_far_out_to_be_refused() {
+    let x = Tensor::zeros([4, 9], DType::F32).unwrap();
+    for extreme in [i64::MIN, i64::MAX, 1 << 32, -5] {
+        assert_eq!(x.take(&Tensor::new([extreme]).unwrap(), 0).wait().unwrap_err().kind(), ErrorKind::Index);
     }
     let (empty, one) = (Tensor::zeros([0, 2], DType::F32).unwrap(), Tensor::new([0]).unwrap());
     for refused in [empty.take(&one, 0), empty.index_add(&one, 1.0, 0), empty.take(&Tensor::new([2]).unwrap(), 1)] {
-        assert_eq!(refused.unwrap_err().kind(), ErrorKind::Index);
+        assert_eq!(refused.wait().unwrap_err().kind(), ErrorKind::Index);
     }
     assert_eq!(empty.take(&one, 1).unwrap().shape(), [0, 1]);
 }

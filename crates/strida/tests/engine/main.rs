@@ -1,4 +1,6 @@
 //! Tests of the public API, in one binary so that they link once.
+//!
+//! With `STRIDA_DEVICE=gpu` they run on a GPU, but for those in `../cpu_only.txt`.
 
 mod allocations;
 mod buffers;
@@ -14,6 +16,8 @@ mod elementwise;
 mod errors;
 mod fft;
 mod files;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod grid;
 mod indexing;
 mod linalg;

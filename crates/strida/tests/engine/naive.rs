@@ -3,6 +3,8 @@
 use strida::prelude::*;
 use strida::{BinaryOp, Element, Kind, Scalar, UnaryOp, c128, with_dtype};
 
+use crate::draw::on_gpu;
+
 pub(crate) fn elements(tensor: &Tensor) -> Vec<Scalar> {
     with_dtype!(tensor.dtype(), T => tensor.iter::<T>().unwrap().map(Into::into).collect())
 }
@@ -53,6 +55,11 @@ pub(crate) fn within(got: Scalar, expected: Scalar, error: f64) -> bool {
 /// The value before rounding, and how many epsilons of it a result may be off by.
 pub(crate) type Expected = (Scalar, f64);
 
+/// The epsilons that a quotient or a square root may be off by. Only a GPU's are not correctly rounded.
+fn hardware() -> f64 {
+    if on_gpu() { 3.0 } else { 0.0 }
+}
+
 pub(crate) fn unary(op: UnaryOp, x: Scalar) -> Expected {
     use UnaryOp::*;
     let z = complex(x);
@@ -92,8 +99,8 @@ fn real_unary(op: UnaryOp, x: f64) -> Expected {
         Abs => (x.abs(), 0.0),
         Sign => (if x == 0.0 { 0.0 } else { x.signum() }, f64::MIN_POSITIVE),
         Square => (x * x, 0.0),
-        Reciprocal => (1.0 / x, 0.0),
-        Sqrt => (x.sqrt(), 0.0),
+        Reciprocal => (1.0 / x, hardware()),
+        Sqrt => (x.sqrt(), hardware()),
         Relu => (if x <= 0.0 { 0.0 } else { x }, 0.0),
         Floor => (x.floor(), 0.0),
         Ceil => (x.ceil(), 0.0),
@@ -231,7 +238,7 @@ fn real_binary(op: BinaryOp, x: f64, y: f64, dtype: DType) -> Expected {
         Add => (x + y, 0.0),
         Subtract => (x - y, 0.0),
         Multiply => (x * y, 0.0),
-        Divide => (x / y, 0.0),
+        Divide => (x / y, hardware()),
         Fmod => (x % y, 0.0),
         Remainder => (remainder, 0.0),
         FloorDivide => (((x - remainder) / y).round(), 1.0),
@@ -264,12 +271,13 @@ pub(crate) fn assert_matches(
         DType::F64 => f64::MIN_POSITIVE,
         _ => f32::MIN_POSITIVE.into(),
     };
-    let mut count = 0;
+    let (mut count, may_flush) = (0, dtype.kind() >= Kind::Float && on_gpu());
     for (index, (exact, epsilons)) in expected.enumerate() {
         let rounded = if dtype.kind() == Kind::Float { cast(exact.to_f64().into(), dtype) } else { cast(exact, dtype) };
         let error = epsilons * epsilon(dtype) * complex(rounded).norm().max(smallest);
         let fits = within(got[index], rounded, if error.is_finite() { error } else { 0.0 })
-            || (epsilons > 0.0 && got[index] == rounded);
+            || (epsilons > 0.0 && got[index] == rounded)
+            || (may_flush && complex(rounded).norm() < smallest && complex(got[index]) == c128::ZERO);
         assert!(fits, "{}: element {index} is {}, not {rounded}", describe(index), got[index]);
         count += 1;
     }

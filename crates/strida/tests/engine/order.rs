@@ -23,7 +23,7 @@ fn compare(a: Scalar, b: Scalar) -> Ordering {
 
 /// The bytes of the rows along `axis`, one row after another.
 fn bytes(x: &Tensor, axis: isize) -> Vec<u8> {
-    x.move_axes([axis], [-1]).contiguous().unwrap().as_bytes().unwrap().to_vec()
+    x.move_axes([axis], [-1]).contiguous().to_cpu().unwrap().as_bytes().unwrap().to_vec()
 }
 
 /// Checks `sort`, `argsort` and `top_k` of `x`, down to the bits of the values.

@@ -7,12 +7,12 @@ use strida::prelude::*;
 use strida::random::{self, Key};
 use strida::{Bindings, ErrorKind, Result, Size, TensorType, prepare, prepare_symbolic};
 
-use crate::catalogue::{PARTLY_EAGER, PLANNED, SHAPED_BY_VALUES};
+use crate::catalogue::{PLANNED, SHAPED_BY_VALUES};
 use crate::draw::with_threads;
 use crate::naive::assert_identical;
-use crate::{allocations, draw};
+use crate::{allocations, catalogue, draw};
 
-fn operands(seed: u64, side: usize, dtype: DType) -> [Tensor; 3] {
+pub(crate) fn operands(seed: u64, side: usize, dtype: DType) -> [Tensor; 3] {
     let [first, second, third] = Key::new(seed).unwrap().split().unwrap();
     let matrix = |key| random::normal(key, [side, side], dtype).unwrap();
     [matrix(&first), matrix(&second), random::integers(&third, [side], 0..side as i128, DType::I64).unwrap()]
@@ -24,7 +24,7 @@ fn message<T>(outcome: Result<T>) -> String {
 
 #[test]
 fn every_operation_can_be_prepared_and_has_the_eager_bits_on_any_layout() {
-    for &(name, operation) in PLANNED.iter().chain(PARTLY_EAGER) {
+    for &(name, operation) in catalogue::for_device(draw::on_gpu()) {
         for (side, dtype) in [(4, DType::F64), (21, DType::F32), (140, DType::F32)] {
             let types = operands(0, side, dtype).each_ref().map(TensorType::of);
             let kernel =

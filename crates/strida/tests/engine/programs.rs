@@ -271,17 +271,18 @@ fn assert_same(got: &[Tensor], expected: &[Tensor], what: &str) {
     }
 }
 
-/// `STRIDA_TEST_EFFORT` multiplies the number of programs, for a longer search.
-fn effort() -> u64 {
-    std::env::var("STRIDA_TEST_EFFORT").map_or(1, |effort| effort.parse().unwrap())
+/// `STRIDA_TEST_EFFORT` multiplies the number of programs, for a longer search. On a GPU, each is a few dozen shaders.
+fn programs(usual: u64) -> u64 {
+    let effort = std::env::var("STRIDA_TEST_EFFORT").map_or(1, |effort| effort.parse().unwrap());
+    usual * effort / if draw::on_gpu() { 20 } else { 1 }
 }
 
 #[test]
 fn small_programs_are_right_and_give_the_same_bits_however_they_run() {
-    compare(0..1500 * effort(), 600);
+    compare(0..programs(1500), 600);
 }
 
 #[test]
 fn large_programs_are_right_and_give_the_same_bits_however_they_run() {
-    compare(1 << 32..(1 << 32) + 120 * effort(), 120_000);
+    compare(1 << 32..(1 << 32) + programs(120), 120_000);
 }

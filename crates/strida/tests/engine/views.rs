@@ -114,7 +114,7 @@ fn transposes_that_alias_or_outgrow_the_cache_keep_their_elements() {
         let size = dtype.size();
         let bytes: Vec<u8> = (0..rows * columns * size).map(|place| (place % 251) as u8).collect();
         let x = Tensor::from_bytes(&bytes, dtype, [rows, columns]).unwrap().to_context(&context).unwrap();
-        let turned = x.flip([0]).unwrap().transpose().contiguous().unwrap();
+        let turned = x.flip([0]).unwrap().transpose().contiguous().to_cpu().unwrap();
         strida::with_dtype!(dtype, T => {
             let turned: &[u8] = bytemuck::cast_slice(turned.as_slice::<T>().unwrap());
             for (place, element) in turned.chunks(size).enumerate() {

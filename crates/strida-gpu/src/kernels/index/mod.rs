@@ -8,8 +8,7 @@ mod scatter;
 use std::ops::Range;
 use std::slice::from_ref;
 
-use strida_core::op::scan::Running;
-use strida_core::op::{Addressing, Bounds, Combine, Scatter};
+use strida_core::op::{Addressing, BinaryOp, Bounds, Combine, Scatter};
 use strida_core::{DType, PerAxis, Result};
 
 pub(super) use self::scatter::scatter;
@@ -133,7 +132,7 @@ pub(super) fn nonzero(job: &mut Job<'_>, mask: &View, output: &View) -> Result<b
     let order: PerAxis<usize> = (0..shape.len()).collect();
     let (ranks, columns) = (job.scratch(DType::U32, shape, &order)?, job.scratch(DType::I64, shape, &order)?);
     let flat = |view: &View| View { shape: [len][..].into(), strides: [1][..].into(), ..view.clone() };
-    scan::along(job, Running::Sum, 0, &flat(mask), &flat(&ranks))?;
+    scan::along(job, BinaryOp::Add, 0, &flat(mask), &flat(&ranks))?;
     map::run(job, &Column, Operands { inputs: &[mask.clone(), ranks], outputs: from_ref(&columns), tables: &[] }, &[])?;
 
     let addressing = Addressing {

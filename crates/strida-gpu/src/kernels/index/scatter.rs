@@ -33,7 +33,7 @@ pub(in crate::kernels) fn scatter(
         Combine::Min => Some(BinaryOp::Minimum),
     };
     // Points that differ only along axes that they walk have different elements.
-    let may_collide = !unique && (0..shape.len()).any(|axis| shape[axis] > 1 && may_repeat(scatter, indices, axis));
+    let may_collide = !unique && (0..shape.len()).any(|axis| may_repeat(scatter, indices, axis));
     let is_in_parts =
         may_collide && dtype.kind() == Kind::Complex && combine == Combine::Add && updates.block().is_some();
     let size = if is_in_parts { dtype.real().size() } else { dtype.size() };

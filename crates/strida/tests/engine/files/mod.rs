@@ -101,7 +101,7 @@ fn any_view_of_any_dtype_comes_back_or_is_refused() {
                 }
                 save(&path, &x).unwrap();
                 let [loaded, mapped] = load_and_map(&path).map(|read| read.unwrap().tensors.remove("x").unwrap());
-                assert!(loaded.can_mut() && mapped.is_borrowed(), "{extension}, {dtype}");
+                assert!(loaded.can_mut() && mapped.is_borrowed() != draw::on_gpu(), "{extension}, {dtype}");
                 assert_same(&loaded, &x);
                 assert_same(&mapped, &x);
             }
@@ -147,7 +147,7 @@ fn a_true_bool_is_saved_as_one_whatever_its_byte() {
         let path = folder.path().join("x").with_extension(extension);
         save(&path, &x).unwrap();
         let [loaded, _] = load_and_map(&path);
-        assert_eq!(loaded.unwrap().tensors["x"].as_bytes().unwrap(), [0, 1, 1, 1]);
+        assert_eq!(loaded.unwrap().tensors["x"].to_cpu().unwrap().as_bytes().unwrap(), [0, 1, 1, 1]);
     }
 }
 

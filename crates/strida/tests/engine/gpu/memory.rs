@@ -1,0 +1,61 @@
+//! A GPU's buffers: their pool, their limits, and their way to and from the host.
+
+use strida::prelude::*;
+use strida::{Buffer, Context, ErrorKind, GpuOptions, Result};
+
+use super::{context, options};
+
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn a_buffer_is_made_from_values_read_back_and_freed() -> Result<()> {
+    let gpu = context();
+    let buffer = Buffer::new(gpu.enter(|| Tensor::from_vec(vec![1u8, 2, 3, 4, 5, 6, 7], [7]))?)?;
+    assert_eq!((buffer.shape(), buffer.byte_len(), buffer.context()?), (&[7][..], 7, gpu.clone()));
+    buffer.slice(s![1..;3])?.write(0)?;
+    let mut bytes = [9; 5];
+    buffer.slice(s![1..6])?.copy_to_bytes(&mut bytes)?;
+    assert_eq!(bytes, [0, 3, 4, 0, 6]);
+
+    assert!(gpu.memory_use().live > 0);
+    buffer.free()?;
+    assert_eq!((gpu.memory_use().live, buffer.read().unwrap_err().kind()), (0, ErrorKind::Value));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn a_loop_reuses_its_buffers_and_an_upload_never_overtakes_their_last_use() -> Result<()> {
+    let gpu = context();
+    let mut sum = gpu.enter(|| Tensor::zeros([1 << 14], DType::I32))?;
+    for step in 0..500 {
+        sum = (sum + gpu.enter(|| Tensor::from_vec(vec![step; 1 << 14], [1 << 14]))).eval()?;
+    }
+    assert!(sum.equal(499 * 250).all(..).item::<bool>()?);
+    let usage = gpu.memory_use();
+    assert!(usage.live + usage.pooled < 4 << 16, "{usage:?}");
+    gpu.release_memory();
+    assert_eq!((gpu.memory_use().pooled, gpu.memory_use().peak), (0, 1 << 16));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn too_much_memory_is_an_error_that_leaves_the_operand_pending() -> Result<()> {
+    let gpu = Context::gpu(&GpuOptions { memory_limit: Some(3 << 20), ..options() })?;
+    let ones = || gpu.enter(|| Tensor::ones([1 << 18], DType::F32));
+    let (x, mut others) = (ones()?, vec![ones()?, ones()?]);
+    let y = (&x + 1)?;
+    let error = y.eval().unwrap_err();
+    assert!(error.kind() == ErrorKind::Memory && error.to_string().contains("limit of 3145728"), "{error}");
+    others.pop();
+    assert_eq!(y.eval().min(..).map(drop).unwrap_err().kind(), ErrorKind::Memory);
+    others.pop();
+    assert_eq!(y.min(..).item::<f32>()?, 2.0);
+
+    let error = context().enter(|| Tensor::zeros([1 << 53], DType::U8)).unwrap_err();
+    assert!(
+        error.kind() == ErrorKind::Memory && error.to_string().contains("more than the largest buffer of gpu"),
+        "{error}"
+    );
+    Ok(())
+}
