@@ -60,7 +60,7 @@ mod tensor;
 mod view;
 
 pub use arg::{Arg, AsArg};
-pub use buffer::{Buffer, Export, Guard};
+pub use buffer::{Buffer, Export, Guard, Lease};
 pub use chain::TensorResult;
 pub use compile::{
     Bindings, BufferTraces, Buffers, Called, Compiled, Effects, Kernel, Operands, Replay, Size, TensorType, Tensors,

@@ -106,6 +106,13 @@ impl Guard {
 
     /// Unlocks the buffer, as dropping the guard does.
     pub fn release(self) {}
+
+    /// Frees the lock from this thread, for a holder that moves between threads. A use of the buffer then waits
+    /// wherever it is made, and so never ends if the holder makes it.
+    pub fn detach(self) -> Lease {
+        self.cell.detach();
+        Lease(self)
+    }
 }
 
 impl Deref for Guard {
@@ -126,6 +133,27 @@ impl DerefMut for Guard {
 impl Drop for Guard {
     fn drop(&mut self) {
         self.cell.restore(Data::Stored(self.storage.take().expect("a guard is dropped once")));
+    }
+}
+
+/// A [`Guard`] that any thread may hold and drop. See [`Guard::detach`].
+pub struct Lease(Guard);
+
+// SAFETY: a guard stays on its thread only because its cell names that thread, which this one's no longer does.
+#[expect(unsafe_code, reason = "it lifts a marker")]
+unsafe impl Send for Lease {}
+
+impl Deref for Lease {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl DerefMut for Lease {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.0
     }
 }
 

@@ -24,8 +24,8 @@ struct State {
 
 enum Contents {
     Held(Data),
-    /// A guard on this thread has the data.
-    Lent(ThreadId),
+    /// A guard on this thread has the data, or a lease on any.
+    Lent(Option<ThreadId>),
     Freed,
 }
 
@@ -58,12 +58,17 @@ impl Cell {
             match state.contents {
                 Contents::Held(_) => return Ok(Locked(state)),
                 Contents::Freed => return Err(error!(Value, operation, "the buffer has been freed")),
-                Contents::Lent(holder) if holder == thread::current().id() => {
+                Contents::Lent(Some(holder)) if holder == thread::current().id() => {
                     return Err(error!(Value, operation, "this thread has acquired the buffer; release it first"));
                 }
                 Contents::Lent(_) => state = self.returned.wait(state).unwrap_or_else(PoisonError::into_inner),
             }
         }
+    }
+
+    /// Forgets which thread the data is lent to.
+    pub(super) fn detach(&self) {
+        self.state().contents = Contents::Lent(None);
     }
 
     /// Takes back what [`Locked::lend`] gave.
@@ -102,7 +107,7 @@ impl Locked<'_> {
 
     /// Takes the data out, until it is [restored](Cell::restore).
     pub(super) fn lend(mut self) -> Data {
-        self.exchange(Contents::Lent(thread::current().id()))
+        self.exchange(Contents::Lent(Some(thread::current().id())))
     }
 
     /// Takes the data out for good.

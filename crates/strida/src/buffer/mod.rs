@@ -10,7 +10,7 @@ use strida_core::layout::{Index, resolve_shape};
 use strida_core::op::{ElementOp, Op};
 use strida_core::{DType, Error, ErrorKind, Kind, Layout, Result, Spec, Storage, error, trace};
 
-pub use self::bytes::{Export, Guard};
+pub use self::bytes::{Export, Guard, Lease};
 use self::cell::Cell;
 use crate::arg::{Held, Term};
 use crate::assign::Writer;

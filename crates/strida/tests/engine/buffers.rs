@@ -204,6 +204,18 @@ fn an_acquired_buffer_makes_other_threads_wait_and_spares_snapshots() {
 }
 
 #[test]
+fn the_thread_that_gave_a_lease_away_waits_for_it_like_any_other() {
+    let buffer = buffer([0, 0]);
+    let mut lease = buffer.acquire().unwrap().detach();
+    let holder = std::thread::spawn(move || {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        lease.fill(0xff);
+    });
+    assert_eq!(listed(&buffer), [-1, -1]);
+    holder.join().unwrap();
+}
+
+#[test]
 fn every_use_of_a_freed_buffer_is_an_error() {
     let context = crate::draw::with_threads(1);
     let other = Buffer::new(Tensor::new([1, 2]).unwrap()).unwrap();
