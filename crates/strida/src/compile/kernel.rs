@@ -155,7 +155,13 @@ impl<'f, R: Tensors> Kernel<'f, R> {
     /// After an error that depends on values, the outputs may be partly written.
     #[inline]
     pub fn run_into(&self, operands: &[&Tensor], outputs: &mut R) -> Result<()> {
-        self.bound.run_into(operands, outputs.as_mut_list())
+        self.run_into_list(operands, outputs.as_mut_list())
+    }
+
+    /// Like [`run_into`](Self::run_into), for `outputs` that are not grouped as the results are.
+    #[inline]
+    pub fn run_into_list(&self, operands: &[&Tensor], outputs: &mut [Tensor]) -> Result<()> {
+        self.bound.run_into(operands, outputs)
     }
 }
 
