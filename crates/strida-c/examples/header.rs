@@ -1,0 +1,5 @@
+//! Prints `strida.h`.
+
+fn main() {
+    print!("{}", strida_c::header());
+}

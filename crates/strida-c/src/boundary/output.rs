@@ -1,0 +1,134 @@
+//! Results: from Rust's types to what C receives.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString};
+use std::ptr;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use strida::{Result, Tensor};
+
+use super::{CType, Char, Flag, Handle, Param, check_list, invalid};
+
+/// The type of a result.
+pub(crate) trait Output {
+    /// What C receives.
+    type Raw: CType;
+
+    /// Converts it. An object gets a handle, with one reference.
+    fn into_c(self) -> Self::Raw;
+}
+
+macro_rules! outputs {
+    ($($([$($generics:tt)*])? ($type:ty) into $Raw:ty = |$value:ident| $convert:expr;)*) => {$(
+        impl$(<$($generics)*>)? Output for $type {
+            type Raw = $Raw;
+
+            #[inline]
+            fn into_c(self) -> $Raw {
+                let $value = self;
+                $convert
+            }
+        }
+    )*};
+}
+
+outputs! {
+    (()) into () = |value| value;
+    (bool) into Flag = |value| Flag(value.into());
+    (i64) into i64 = |value| value;
+    (usize) into i64 = |value| value as i64;
+    [T: CType] (*const T) into *const T = |value| value;
+    [T: CType] (*mut T) into *mut T = |value| value;
+    [T: Handle] (T) into *mut T = |value| Arc::into_raw(Arc::new(value)).cast_mut();
+    [T: Handle] (Option<T>) into *mut T = |value| value.map_or(ptr::null_mut(), T::into_c);
+    (String) into *mut Char = |value| c_string(&value).into_raw().cast();
+    // These borrow from an argument, or are static.
+    (&CStr) into *const Char = |value| value.as_ptr().cast();
+    (Option<&CStr>) into *const Char = |value| value.map_or(ptr::null(), Output::into_c);
+    (&[usize]) into *const i64 = |value| value.as_ptr().cast();
+    (&[isize]) into *const i64 = |value| value.as_ptr().cast();
+}
+
+/// `text` for C, in which a zero byte has to be spelled out.
+pub(crate) fn c_string(text: &str) -> CString {
+    CString::new(text.replace('\0', "\\0")).unwrap_or_default()
+}
+
+/// A lasting copy of `name`, which is one of a few.
+pub(crate) fn intern(name: &str) -> &'static CStr {
+    static NAMES: Mutex<BTreeMap<String, &CStr>> = Mutex::new(BTreeMap::new());
+    let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+    names.entry(name.to_owned()).or_insert_with(|| Box::leak(c_string(name).into_boxed_c_str()))
+}
+
+/// All the results of a function.
+pub(crate) trait Results {
+    /// Where the caller wants each.
+    type Places;
+
+    /// Puts each in its place, and drops those that have none.
+    ///
+    /// # Safety
+    ///
+    /// Each place is null or may be written.
+    unsafe fn store(self, places: Self::Places);
+}
+
+macro_rules! results {
+    ($(($($T:ident $index:tt),*))*) => {$(
+        impl<$($T: Output),*> Results for ($($T,)*) {
+            type Places = ($(*mut $T::Raw,)*);
+
+            #[inline(always)]
+            unsafe fn store(self, _places: Self::Places) {
+                $(if !_places.$index.is_null() {
+                    // SAFETY: the caller's condition.
+                    unsafe { _places.$index.write(self.$index.into_c()) };
+                })*
+            }
+        }
+    )*};
+}
+
+results!(() (A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));
+
+/// The caller's array for a number of new tensors. It is written last, since it may also hold the operands, and
+/// gets nulls if this is dropped unfilled.
+pub(crate) struct Slots {
+    first: *mut *mut Tensor,
+    pub(crate) count: usize,
+    name: &'static str,
+}
+
+impl Param for Slots {
+    type Raw = *mut *mut Tensor;
+    type Extra = i64;
+
+    #[inline]
+    unsafe fn from_c(first: *mut *mut Tensor, count: i64, name: &'static str) -> Result<Slots> {
+        Ok(Slots { first, count: check_list(first, count, name)?, name })
+    }
+}
+
+impl Slots {
+    #[inline]
+    pub(crate) fn fill(self, tensors: impl IntoIterator<Item = Tensor, IntoIter: ExactSizeIterator>) -> Result<()> {
+        let tensors = tensors.into_iter();
+        if tensors.len() != self.count {
+            return Err(invalid(self.name, format_args!("has {} places, for {} results", self.count, tensors.len())));
+        }
+        for (index, tensor) in tensors.enumerate() {
+            // SAFETY: the array has this many places.
+            unsafe { self.first.add(index).write(tensor.into_c()) };
+        }
+        std::mem::forget(self);
+        Ok(())
+    }
+}
+
+impl Drop for Slots {
+    fn drop(&mut self) {
+        // SAFETY: the array has this many places.
+        (0..self.count).for_each(|index| unsafe { self.first.add(index).write(ptr::null_mut()) });
+    }
+}
