@@ -68,7 +68,7 @@ pub use compile::{
 };
 pub use context::{Context, instruction_set};
 pub use contract::{DotAxes, Einsum, Label, Path, einsum};
-pub use defer::eval;
+pub use defer::{eval, only_records};
 pub use device::devices;
 pub use elementwise::{binary, select};
 pub use index::{GatherConfig, ScatterConfig, Selector, Update};
@@ -78,7 +78,7 @@ pub use profile::{Profile, ProfileEntry, Profiler, profile};
 pub use reduce::{Axes, keepdims};
 pub use scan::*;
 pub use strida_core::layout::{Index, Order, Pieces};
-pub use strida_core::op::{BinaryOp, Combine, Padding, UnaryOp};
+pub use strida_core::op::{BinaryOp, Combine, ElementOp, Padding, UnaryOp};
 pub use strida_core::{
     Access, Activity, Complex, DType, Element, Error, ErrorKind, Kind, Layout, MemoryUse, Nested, Result, Scalar, bf16,
     c64, c128, f16, s, with_dtype,

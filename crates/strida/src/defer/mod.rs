@@ -4,12 +4,14 @@
 //! expression first; and a result's layout is fixed at the call. This module decides *whether* a step is deferred,
 //! `graph` which nodes a pass stores, and `program` turns them into something that a backend can run.
 
+mod forecast;
 mod graph;
 mod node;
 mod program;
 
 use std::borrow::Borrow;
 
+pub use forecast::only_records;
 pub(crate) use graph::absorb;
 pub(crate) use node::Node;
 use smallvec::SmallVec;

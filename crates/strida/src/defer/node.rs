@@ -38,7 +38,7 @@ pub(super) struct Expression {
 pub(super) struct Footprint {
     pub(super) operations: usize,
     /// In additions for each element.
-    cost: usize,
+    pub(super) cost: usize,
     /// The identity and size of each storage that it keeps alive.
     held: SmallVec<[(usize, usize); 4]>,
 }
@@ -124,6 +124,11 @@ impl Node {
     /// Whether this is a little arithmetic on small, broadcast operands, which is quicker to repeat than to read back.
     pub(super) fn is_cheap_expansion(&self) -> bool {
         self.footprint.cost <= CHEAP && self.footprint.held_bytes() <= self.size() / EXPANSION
+    }
+
+    /// Whether a pass may have the node in hand.
+    pub(super) fn is_locked(&self) -> bool {
+        self.expression.try_lock().is_err()
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, Option<Expression>> {

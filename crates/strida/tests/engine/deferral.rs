@@ -1,7 +1,7 @@
 //! What deferral promises about memory, old values, long runs and threads.
 
 use strida::prelude::*;
-use strida::{Context, ErrorKind};
+use strida::{Arg, BinaryOp, Context, CpuOptions, ElementOp, ErrorKind, Result, UnaryOp, binary, only_records};
 
 use crate::draw::with_threads;
 
@@ -217,4 +217,37 @@ pub(crate) fn assert_in_forked_child(holds: impl Fn() -> bool) {
         status
     };
     assert_eq!(status, 0);
+}
+
+/// Whatever runs takes memory for its result, since the test keeps every operand.
+#[test]
+fn what_only_records_takes_no_memory() -> Result<()> {
+    let (context, mut random) = (Context::cpu(CpuOptions::default()), fastrand::Rng::with_seed(1));
+    let ones = |shape: &[usize], dtype| context.scope(|| Tensor::ones(shape, dtype));
+    let mut starts = vec![ones(&[2, 1], DType::F32)?, ones(&[16, 1 << 14], DType::F32)?.slice(s![0])?];
+    for dtype in [DType::F32, DType::F32, DType::F32, DType::I32, DType::Bool] {
+        starts.extend([ones(&[1 << 14], dtype)?, ones(&[2, 1 << 14], dtype)?]);
+    }
+    let mut recorded = 0;
+    for _ in 0..20 {
+        let mut tensors = starts.clone();
+        for _ in 0..100 {
+            let x = &tensors[if random.u8(..10) > 0 { tensors.len() - 1 } else { random.usize(..tensors.len()) }];
+            let operands = [Arg::Tensor(x), Arg::Tensor(&tensors[random.usize(..tensors.len())])];
+            let (unary, op) = (*random.choice(UnaryOp::ALL).unwrap(), *random.choice(BinaryOp::ALL).unwrap());
+            let before = context.memory_use().live;
+            let (is_promised, result) = match random.bool() {
+                true => (only_records(ElementOp::Unary(unary), &operands[..1]), x.unary(unary)),
+                false => (only_records(ElementOp::Binary(op), &operands), binary(op, operands[0], operands[1])),
+            };
+            if is_promised {
+                assert!(result.as_ref().is_ok_and(|result| result.pending_work() >= result.len()));
+                assert_eq!(context.memory_use().live, before);
+                recorded += 1;
+            }
+            tensors.extend(result);
+        }
+    }
+    assert!(recorded > 200, "only {recorded} operations were promised");
+    Ok(())
 }
