@@ -27,13 +27,24 @@ defmodule Mix.Tasks.Compile.StridaNative do
     cargo = System.find_executable("cargo") || Mix.raise("Strida is built with cargo, which is not on the PATH")
     target = Path.expand(System.get_env("CARGO_TARGET_DIR", "target"), @workspace)
     features = Enum.join(Application.get_env(:strida, :features, [:gpu]), ",")
-    library = Path.join([target, "release", library_name()])
-    quiet = if File.exists?(library), do: ["--quiet"], else: []
     arguments = ~w(build --release --locked --package strida-elixir) ++ ["--features", features, "--target-dir", target]
+    options = [:binary, :exit_status, :stderr_to_stdout, args: arguments, cd: @workspace, line: 4096]
+    relay(Port.open({:spawn_executable, cargo}, options))
+    Path.join([target, "release", library_name()])
+  end
 
-    case System.cmd(cargo, arguments ++ quiet, cd: @workspace, into: IO.stream(), stderr_to_stdout: true) do
-      {_, 0} -> library
-      {_, status} -> Mix.raise("cargo could not build Strida's native library, and exited with status #{status}")
+  # Shows cargo's progress, and so nothing if it has nothing to do.
+  defp relay(port) do
+    receive do
+      {^port, {:data, {_, line}}} ->
+        if not (line =~ "Finished"), do: Mix.shell().info(line)
+        relay(port)
+
+      {^port, {:exit_status, 0}} ->
+        :ok
+
+      {^port, {:exit_status, status}} ->
+        Mix.raise("cargo could not build Strida's native library, and exited with status #{status}")
     end
   end
 
