@@ -103,6 +103,10 @@ impl Doubts {
         Doubts(SmallVec::from_buf([Doubt { outcome, is_reported: None }]))
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Adds those of `other`, and forgets those that no longer matter.
     pub(crate) fn join(&mut self, other: &Doubts) {
         let mut known: Vec<_> = self.0.iter().map(Doubt::identity).collect();

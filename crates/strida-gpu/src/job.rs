@@ -4,6 +4,8 @@ use std::hash::Hash;
 use std::ops::Range;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+use strida_core::op::Op;
 use strida_core::recent::Key;
 use strida_core::{Activity, DType, Error, PerAxis, Result};
 
@@ -84,7 +86,7 @@ impl<'a> Job<'a> {
         let pipeline = device.pipelines.get(device, key, || shader::module(shader, &slots, groups, arguments))?;
 
         // Where each operand's binding or count starts, in elements.
-        let (mut bases, mut bindings) = (Vec::with_capacity(slots.len()), smallvec::SmallVec::new());
+        let (mut bases, mut bindings) = (Vec::with_capacity(slots.len()), SmallVec::new());
         for (operand, slot) in window.operands.iter().zip(&slots) {
             let (Range { start, end }, size) = (operand.view.span(), operand.view.dtype.size());
             let Some(block) = operand.view.block() else {
@@ -134,28 +136,33 @@ impl<'a> Job<'a> {
         Ok(())
     }
 
-    /// Queues the launches, and passes the doubts of the inputs and of the job's own checks on to `outputs`.
-    ///
-    /// A job that `is_all_or_nothing` leaves its outputs with sound values if it finds a fault.
-    pub(crate) fn finish(mut self, outputs: &[View], is_all_or_nothing: bool) -> Result<()> {
+    /// Queues the launches, and passes the doubts of the inputs and of the job's own checks on to the `outputs` of `op`.
+    pub(crate) fn finish(mut self, op: &Op<'_>, outputs: &[View]) -> Result<()> {
         self.commit()?;
-        for (output, block) in outputs.iter().filter_map(|output| Some((output, output.block()?))) {
-            let (mut doubts, mut is_read) = (Doubts::default(), false);
-            for input in self.inputs {
-                match input.block() {
-                    Some(_) if input.shares_block(output) => is_read = true,
-                    Some(theirs) => doubts.join(&theirs.doubts()),
-                    None => {}
+        let doubts_of = |(result, output): (usize, &View)| {
+            let block = output.block().expect("an output is stored");
+            let is_partial = output.len() * output.dtype.size() < block.size;
+            let (mut own, mut others) = (Doubts::default(), Doubts::default());
+            if is_partial {
+                own.join(&block.doubts());
+            }
+            for (place, input) in self.inputs.iter().enumerate() {
+                let Some(theirs) = input.block().map(|block| block.doubts()).filter(|doubts| !doubts.is_empty()) else {
+                    continue;
+                };
+                if !matches!(op, Op::Fused(program) if !program.depends_on(result, place)) {
+                    if input.shares_block(output) { &mut own } else { &mut others }.join(&theirs);
                 }
             }
-            let is_partial = output.len() * output.dtype.size() < block.size;
-            doubts.join(&self.checks);
-            if is_partial || (is_read && is_all_or_nothing) {
-                doubts = doubts.once();
-            }
-            let mut own = block.doubts();
-            if is_partial || is_read { own.join(&doubts) } else { *own = doubts }
-        }
+            // A scatter that finds a fault writes nothing.
+            let is_in_place = is_partial || (matches!(op, Op::Scatter(_)) && self.inputs[0].shares_block(output));
+            others.join(&self.checks);
+            own.join(&if is_in_place { others.once() } else { others });
+            (Arc::clone(block), own)
+        };
+        // An output may be over an input that another depends on, so none is changed until all are known.
+        let all: SmallVec<[_; 4]> = outputs.iter().enumerate().map(doubts_of).collect();
+        all.into_iter().for_each(|(block, doubts)| *block.doubts() = doubts);
         Ok(())
     }
 }

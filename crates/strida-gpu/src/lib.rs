@@ -107,7 +107,7 @@ impl Gpu {
             if !kernels::run(&mut job, op, inputs, outputs)? {
                 host::run(&mut job, op, inputs, outputs)?;
             }
-            job.finish(outputs, matches!(op, Op::Scatter(_)))?;
+            job.finish(op, outputs)?;
             if profile::is_recording() { self.device.finish() } else { Ok(()) }
         };
         run().map_err(|error| if error.operation() == device::NAME { error.during(op.name()) } else { error })
@@ -152,9 +152,9 @@ unsafe impl Backend for Gpu {
     }
 
     fn wait(&self, storage: &Storage) -> Result<()> {
-        let block = self.block(storage)?;
+        let doubts = self.block(storage)?.doubts().clone();
         self.device.finish()?;
-        block.doubts().verdict()
+        doubts.verdict()
     }
 
     fn finds_faults(&self, dtype: DType) -> bool {

@@ -38,6 +38,7 @@ pub(crate) fn download(block: &Block, offset: usize, into: &mut [u8]) -> Result<
         let staging = device
             .attempt(|| create_buffer(&device.raw, size, BufferUsages::MAP_READ | BufferUsages::COPY_DST))
             .map_err(|_| Error::out_of_memory(size).during("download"))?;
+        let doubts = block.doubts().clone();
         for (index, chunk) in into.chunks_mut(CHUNK).enumerate() {
             // Only whole words can be copied.
             let (first, skipped) = ((offset & !3) + index * CHUNK, offset & 3);
@@ -49,7 +50,7 @@ pub(crate) fn download(block: &Block, offset: usize, into: &mut [u8]) -> Result<
             device.wait()?;
             receiver.recv().map_err(|cause| device.lose(cause))?.map_err(|cause| device.lose(cause))?;
             if index == 0 {
-                block.doubts().verdict()?;
+                doubts.verdict()?;
             }
             let mapped = staging.get_mapped_range(..).map_err(|cause| device.lose(cause))?;
             chunk.copy_from_slice(&mapped[skipped..][..chunk.len()]);

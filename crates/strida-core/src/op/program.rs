@@ -92,6 +92,18 @@ impl Program {
             .any(|(step, _)| matches!(step, Step::Apply(_, args) if args.contains(&value)))
     }
 
+    /// Whether result number `result` is computed from input number `input`.
+    pub fn depends_on(&self, result: usize, input: usize) -> bool {
+        let mut is_reached = SmallVec::<[bool; 64]>::new();
+        for (step, _) in &self.steps {
+            is_reached.push(match step {
+                Step::Input(index) => *index == input,
+                Step::Apply(_, operands) => operands.iter().any(|operand| is_reached[operand.index()]),
+            });
+        }
+        is_reached[self.results[result].0.index()]
+    }
+
     /// Checks `inputs`, and describes result number `result`.
     pub(super) fn result(&self, inputs: &[Spec<'_>], result: usize) -> Result<Spec<'_>> {
         let (value, layout) = &self.results[result];

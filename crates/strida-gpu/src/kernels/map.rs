@@ -82,7 +82,9 @@ impl<P: Point> Shader for Map<'_, P> {
         let loads = each(inputs.clone(), |x| each(0..TURN, |j| format!("let x{x}_{j} = load_{x}(at[{x}][{j}]);")));
         let points = each(0..TURN, |j| {
             let arguments = each(inputs.clone(), |x| format!("x{x}_{j},"));
-            format!("var r{j}: Results; if index[{j}] < count(0u) {{ r{j} = point({arguments}); }}")
+            // A point with no outputs acts by itself, and must not do so twice.
+            let guard = if self.outputs == 0 { format!("if index[{j}] < count(0u)") } else { String::new() };
+            format!("var r{j}: Results; {guard} {{ r{j} = point({arguments}); }}")
         });
         let stores = each(outputs(), |(y, slot)| {
             each((0..TURN).step_by(per_word(slot)), |j| store(first_output + y, y, j..j + per_word(slot)))
@@ -99,7 +101,9 @@ impl<P: Point> Shader for Map<'_, P> {
 
             fn run(workgroup: u32, thread: u32) {{
                 let index = workgroup * {TURN}u * THREADS + thread * {run}u + vec4({offsets});
-                let at = locate4(0u, min(index, vec4(count(0u) - 1u)), first());
+                if index.x >= count(0u) {{ return; }}
+                // Past the end, a thread repeats its own first index, so that no load is behind a branch.
+                let at = locate4(0u, select(index.xxxx, index, index < vec4(count(0u))), first());
                 {loads}
                 {points}
                 {stores}

@@ -180,7 +180,14 @@ impl Shader for Fold<'_> {
         let loads = each(0..output, |x| each(0..TURN, |j| format!("let x{x}_{j} = load_{x}(at[{x}][{j}]);")));
         let merges = each(0..TURN, |j| {
             let arguments = each(0..output, |x| format!("x{x}_{j},"));
-            format!("if index[{j}] < end {{ totals[{j}] = merge(totals[{j}], element({arguments})); }}")
+            // Past the end, a lane repeats the last element, which only a sum or a product would notice.
+            let element = match reduction {
+                Reduction::Sum | Reduction::Prod => {
+                    format!("select(nothing(), element({arguments}), index[{j}] < end)")
+                }
+                _ => format!("element({arguments})"),
+            };
+            format!("totals[{j}] = merge(totals[{j}], {element});")
         });
         format!(
             "{monoid}
@@ -193,8 +200,9 @@ impl Shader for Fold<'_> {
             }}
 
             fn run(workgroup: u32, thread: u32) {{
-                let piece = workgroup % count({PIECES}u);
-                let line = line_of(workgroup / count({PIECES}u), thread);
+                let per_piece = params.workgroups / count({PIECES}u);
+                let piece = workgroup / per_piece;
+                let line = line_of(workgroup % per_piece, thread);
                 let lane = lane_of(thread);
                 let base = locate({KEPT}u, min(line, count({KEPT}u) - 1u), first());
                 let end = min((piece + 1u) * params.span, count({FOLDED}u));

@@ -33,10 +33,21 @@ pub(crate) fn convert(from: DType, to: DType, bits: &str) -> String {
                 &format!("select({whole}, {largest}, less_equal_{source}({source}({:e}), {value}))", (high + 1) as f64),
             )
         }
-        (Kind::Complex, _) => encode(to, &format!("{}({value})", value_type(to))),
-        (_, Kind::Complex) => encode(to, &format!("{}({}({value}), 0.0)", value_type(to), value_type(to.real()))),
-        _ if from == DType::F64 && to.size() == 2 => encode(to, &format!("to_odd_f32({value})")),
-        _ => encode(to, &format!("{}({value})", value_type(to))),
+        (Kind::Complex, _) => {
+            let [re, im] = ["x", "y"].map(|part| real(from.real(), to.real(), &format!("{value}.{part}")));
+            encode(to, &format!("vec2({re}, {im})"))
+        }
+        (_, Kind::Complex) => encode(to, &format!("vec2({}, 0.0)", real(from, to.real(), &value))),
+        _ => encode(to, &real(from, to, &value)),
+    }
+}
+
+/// A real `value` as the value of the float dtype `to`.
+fn real(from: DType, to: DType, value: &str) -> String {
+    match (value_type(from), value_type(to)) {
+        ("f64", "f32") if to != DType::F32 => format!("to_odd_f32({value})"),
+        ("f64", target @ "f32") | ("f32", target @ "f64") => format!("to_{target}({value})"),
+        (_, target) => format!("{target}({value})"),
     }
 }
 

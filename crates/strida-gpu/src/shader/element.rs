@@ -149,7 +149,12 @@ pub(crate) fn has_kernel(op: ElementOp, dtype: DType, abilities: &Abilities) -> 
 
 /// The bits of `op` on `operands`, which are bits too, the last of them of `dtype`.
 pub(crate) fn apply(op: ElementOp, dtype: DType, operands: &[&str]) -> String {
-    let values: Vec<_> = operands.iter().map(|bits| decode(dtype, bits)).collect();
+    // A compiler that saw the same float twice might take `x - x` for zero.
+    let disguised = |place: usize| match operands[place] {
+        bits if place == 1 && dtype.kind() >= Kind::Float => format!("({bits} ^ {}(params.zero))", bits_type(dtype)),
+        bits => bits.to_owned(),
+    };
+    let values: Vec<_> = (0..operands.len()).map(|place| decode(dtype, &disguised(place))).collect();
     let value = match (op, formula(op, dtype)) {
         (ElementOp::Cast(to), _) => return cast::convert(dtype, to, operands[0]),
         (_, None) => return format!("select({}, {}, {} != 0u)", operands[2], operands[1], operands[0]),

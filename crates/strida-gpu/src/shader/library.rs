@@ -87,12 +87,7 @@ pub(super) fn link(mut source: String) -> String {
 
 /// `source`, after the directives that its types need.
 pub(super) fn with_extensions(source: &str) -> String {
-    let extensions = [
-        ("f64", "wgpu_f64"),
-        ("coopMultiplyAdd", "f16"),
-        ("coopMultiplyAdd", "subgroups"),
-        ("coopMultiplyAdd", "wgpu_cooperative_matrix"),
-    ];
+    let extensions = [("f64", "wgpu_f64"), ("coopMultiplyAdd", "f16"), ("coopMultiplyAdd", "wgpu_cooperative_matrix")];
     let needed = extensions.iter().filter(|(sign, _)| mentions(source, sign));
     needed.map(|(_, extension)| format!("enable {extension};\n")).collect::<String>() + source
 }

@@ -90,10 +90,21 @@ fn round_to_bf16(x: f32) -> u32 {
     return select((bits + 0x7fffu + ((bits >> 16u) & 1u)) >> 16u, (bits >> 16u) | 0x40u, isnan_f32(x));
 }
 
+// These two keep subnormals, which the conversions of some adapters flush.
+fn to_f64(x: f32) -> f64 {
+    let zero = with_top_f64(0.0, top_f32(x) & SIGN);
+    return select(f64(x), copysign_f64(f64(rank_f32(x)) * 0x1p-149, zero), rank_f32(x) < (1u << 23u));
+}
+
+fn to_f32(x: f64) -> f32 {
+    let subnormal = u32(round(min(abs_f64(x), 0x1p-126) * 0x1p149)) | (top_f64(x) & SIGN);
+    return select(f32(x), bitcast<f32>(subnormal), less_f64(abs_f64(x), 0x1p-126));
+}
+
 // An f32 that is odd if it is inexact, so that rounding it again is like rounding once.
 fn to_odd_f32(x: f64) -> f32 {
-    let near = opaque_f32(f32(x));
-    let back = abs(f64(near));
+    let near = opaque_f32(to_f32(x));
+    let back = abs(to_f64(near));
     let towards_zero = top_f32(near) - u32(back > abs(x));
     return select(bitcast<f32>(towards_zero | 1u), near, back == abs(x) || !isfinite_f64(x));
 }

@@ -269,6 +269,10 @@ unsafe impl Backend for Recorder {
         self.home.is_host()
     }
 
+    fn finds_faults(&self, dtype: DType) -> bool {
+        self.home.finds_faults(dtype)
+    }
+
     fn records_for(&self) -> Option<&Context> {
         self.is_trace.then_some(&self.home)
     }

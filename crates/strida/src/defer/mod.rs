@@ -16,7 +16,7 @@ pub(crate) use graph::absorb;
 pub(crate) use node::Node;
 use smallvec::SmallVec;
 use strida_core::op::{ElementOp, Inferred, Op};
-use strida_core::{DType, Layout, Result};
+use strida_core::{DType, Kind, Layout, Result};
 
 use self::node::Footprint;
 use crate::arg::{Held, Term};
@@ -26,8 +26,10 @@ use crate::{Context, Tensor};
 /// The most operations in an expression, a shared one counted at each use. This bounds recursion and recomputation.
 const MAX_OPERATIONS: usize = 64;
 /// An expression keeps alive at most this many times the bytes of its largest operand or result. More fuses longer;
-/// less frees dropped operands sooner. Twelve lets a chain of ten operations have a new operand at each.
-const MAX_HELD_RATIO: usize = 12;
+/// less frees dropped operands sooner.
+const MAX_HELD_RATIO: usize = 8;
+/// The same on a GPU, where another pass costs more. It lets a chain of ten operations have a new operand at each.
+const MAX_HELD_RATIO_OFF_HOST: usize = 12;
 
 /// Computes all of `tensors` now. Those that share work are computed in one pass.
 ///
@@ -76,8 +78,15 @@ fn defer(context: &Context, op: ElementOp, terms: &[Term<'_>]) -> Result<Option<
     if layout.len() < context.fusion_threshold() || tensors().any(|tensor| is_elsewhere(tensor) || tensor.is_traced()) {
         return Ok(None);
     }
+    // A fault that the device finds must reach this result alone, and not others of the same pass.
+    if matches!((op, terms), (ElementOp::Binary(op), [_, Term::Tensor(_)]) if op.fault().is_some())
+        && dtype.kind() == Kind::Integer
+        && context.finds_faults(dtype)
+    {
+        return Ok(None);
+    }
     let largest = tensors().map(|tensor| bytes(tensor.dtype, &tensor.layout)).fold(bytes(dtype, &layout), usize::max);
-    let budget = largest.saturating_mul(MAX_HELD_RATIO);
+    let budget = largest.saturating_mul(if context.is_host() { MAX_HELD_RATIO } else { MAX_HELD_RATIO_OFF_HOST });
 
     // Volatile memory must be read now, and so must a small part of something large, which would stay alive for its
     // sake. The operation reads it, or a copy does if that moves fewer bytes.

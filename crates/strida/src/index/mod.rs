@@ -126,6 +126,8 @@ impl Indexing {
             alone.by(axis, indices, 0)?;
             let inputs = alone.inputs(&[stand_in.operand()?])?;
             strida_core::apply::<Tensor>(indices.context(), &Op::Gather(Gather(&alone.addressing)), &inputs)
+                // No result depends on it, so a GPU would never report it later.
+                .and_then(|tried| tried.wait())
                 .map_err(|error| error.during(self.name))?;
         }
         Ok(())

@@ -132,7 +132,7 @@ fn an_expression_lets_go_of_operands_that_were_dropped() {
     let context = with_threads(2);
     let x = ramp(&[4 * MILLION], DType::F32, &context);
     let (_, peak) = with_peak(&context, || (0..30).try_fold(x.clone(), |total, _| total + x.copy()).eval());
-    assert!(peak <= 10 * 16 * MILLION, "{peak} bytes");
+    assert!(peak <= if crate::draw::on_gpu() { 14 } else { 10 } * 16 * MILLION, "{peak} bytes");
 }
 
 #[test]

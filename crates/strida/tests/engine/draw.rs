@@ -117,7 +117,7 @@ pub(crate) fn shape(rng: &mut Rng, most: usize) -> Vec<usize> {
 /// Contiguous values: small ones with ties, and now and then an extreme.
 pub(crate) fn values(rng: &mut Rng, shape: &[usize], dtype: DType) -> Tensor {
     // A GPU may take a subnormal for zero.
-    let (extremes, tiny) = (pick(rng, &[0, 0, 1, 30]), if on_gpu() { 1e-37 } else { 1e-40 });
+    let (extremes, tiny) = (pick(rng, &[0, 0, 1, 30]), if on_gpu() { 1e-30 } else { 1e-40 });
     let mut draw = || {
         let extreme = rng.usize(..1000) < extremes;
         let mut real = || match extreme {

@@ -14,7 +14,11 @@ use crate::{allocations, catalogue, draw};
 
 pub(crate) fn operands(seed: u64, side: usize, dtype: DType) -> [Tensor; 3] {
     let [first, second, third] = Key::new(seed).unwrap().split().unwrap();
-    let matrix = |key| random::normal(key, [side, side], dtype).unwrap();
+    let matrix = |key| match random::normal(key, [side, side], dtype) {
+        // A GPU's scatter adds in any order, so its sums must be exact.
+        values if draw::on_gpu() => values.multiply(4096).round().multiply(1.0 / 4096.0).eval().unwrap(),
+        values => values.unwrap(),
+    };
     [matrix(&first), matrix(&second), random::integers(&third, [side], 0..side as i128, DType::I64).unwrap()]
 }
 

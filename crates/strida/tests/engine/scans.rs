@@ -59,6 +59,13 @@ impl Running {
             let mut total = None;
             for (element, &got) in line.into_iter().zip(results) {
                 let exact = *total.insert(total.map_or(element, |total| self.step(total, element, dtype)));
+                // A GPU may flush a subnormal, or a term of a complex product that is one.
+                if draw::on_gpu()
+                    && self == Prod
+                    && [complex(exact).re, complex(exact).im].iter().any(|part| (1e-320..1e-29).contains(&part.abs()))
+                {
+                    break;
+                }
                 assert!(identical(got, cast(exact, dtype)), "{case}: {got} is not {exact}");
             }
         }

@@ -77,7 +77,8 @@ fn assert_damaged(extension: &str, contents: &[u8], cause: &str) {
 #[track_caller]
 fn assert_same(got: &Tensor, expected: &Tensor) {
     assert_eq!((got.dtype(), got.shape()), (expected.dtype(), expected.shape()));
-    assert!(got.contiguous().unwrap().as_bytes() == expected.contiguous().unwrap().as_bytes(), "{got}\n{expected}");
+    let [got, expected] = [got, expected].map(|x| x.contiguous().to_cpu().unwrap());
+    assert!(got.as_bytes().unwrap() == expected.as_bytes().unwrap(), "{got}\n{expected}");
 }
 
 fn names_in(folder: &Path) -> Vec<String> {

@@ -98,8 +98,24 @@ fn special_values_are_the_cpus_throughout_the_table() {
 #[ignore = "needs a GPU adapter"]
 fn every_cast_gives_the_cpus_bits() {
     let (gpu, mut rng) = ([context()], Rng::with_seed(3));
-    let edges =
-        [0.5, -0.5, 127.9, -128.9, 255.5, 65_519.0, 65_520.0, 6e-8, 3e-8, 2f64.powi(31), -3e9, 2f64.powi(63), 2e19];
+    let edges = [
+        0.5,
+        -0.5,
+        127.9,
+        -128.9,
+        255.5,
+        65_519.0,
+        65_520.0,
+        6e-8,
+        3e-8,
+        -1e-40,
+        1.1754943e-38,
+        2.1e-45,
+        2f64.powi(31),
+        -3e9,
+        2f64.powi(63),
+        2e19,
+    ];
     Context::default().enter(|| {
         let floats = Tensor::new(edges)
             .and_then(|edges| strida::concat(&[edges, draw::values(&mut rng, &[3000], DType::F64)], 0));
@@ -107,7 +123,7 @@ fn every_cast_gives_the_cpus_bits() {
         let floats = strida::concat(&[floats.unwrap(), specials], 0).unwrap();
         for (from, to) in DType::ALL.into_iter().flat_map(|from| DType::ALL.map(|to| (from, to))) {
             if from.kind() != Kind::Complex || matches!(to.kind(), Kind::Bool | Kind::Complex) {
-                let x = floats.abs().less(1e-37).select(0, &floats).cast(from).unwrap();
+                let x = floats.cast(from).unwrap();
                 compare(&gpu, [&x], 0.0, &format!("{from} to {to}"), |[x]| x.cast(to));
             }
         }

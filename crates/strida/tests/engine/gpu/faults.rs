@@ -13,7 +13,7 @@ fn a_fault_reaches_every_read_of_what_depends_on_it_and_no_other() -> Result<()>
         let cases = [
             (x.take(&places, 1), "index: index -3 is out of range for axis 1: i32[2, 2], i64[2]"),
             (x.index_add(&places, 1, 0), "index: index -3 is out of range for axis 0: i32[2, 2], i64[2, 1]"),
-            (x.remainder(&x).eval(), "remainder: an integer divisor is zero: i32[2, 2]"),
+            (x.remainder(&x).eval(), "remainder: an integer divisor is zero: i32[2, 2], i32[2, 2]"),
             (x.pow(&places).sum(0), "pow: an integer exponent is negative: i32[2, 2], i32[2]"),
         ];
         assert_eq!(x.add(1).sum(..).item::<i64>()?, 10);
@@ -23,6 +23,20 @@ fn a_fault_reaches_every_read_of_what_depends_on_it_and_no_other() -> Result<()>
                 assert_eq!(read.unwrap_err().to_string(), message);
             }
         }
+        Ok(())
+    })
+}
+
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn a_sound_result_that_shares_a_pass_with_a_spoilt_one_stays_sound() -> Result<()> {
+    context().enter(|| {
+        let (x, far) = (Tensor::new([0, 4])?, Tensor::new([0, 2])?);
+        let [divisor, term] = [x.multiply(2)?, x.multiply(3)?];
+        let spoilt = [x.floor_divide(&divisor)?, (&term + x.take(&far, 0))?];
+        strida::eval(&[&spoilt[0], &spoilt[1], &divisor, &term])?;
+        assert!(spoilt.iter().all(|result| result.wait().is_err()));
+        assert_eq!([divisor.to_vec::<i32>()?, term.to_vec()?], [[0, 8], [0, 12]]);
         Ok(())
     })
 }
