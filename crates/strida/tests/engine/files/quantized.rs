@@ -5,7 +5,7 @@ use std::fs;
 use fastrand::Rng;
 use strida::io::{Archive, metadata, safetensors};
 use strida::prelude::*;
-use strida::quantized::{Format, ScaleType, Scheme};
+use strida::quantized::{Format, QuantizedTensor, ScaleType, Scheme};
 use strida::{Context, ErrorKind};
 
 use super::{EXTENSIONS, archive, load_and_map, read_as};
@@ -45,7 +45,8 @@ fn every_scheme_comes_back_beside_plain_tensors() {
                 let got = &read.quantized[name];
                 assert_eq!((got.shape(), got.scheme().format()), (expected.shape(), expected.scheme().format()));
                 assert!(got.scheme() == expected.scheme() || extension == "bpk");
-                let [got, expected] = [got, expected].map(|tensor| naive::elements(&tensor.dequantize().unwrap()));
+                let values = |tensor: &QuantizedTensor| tensor.to_context(&Context::default())?.dequantize();
+                let [got, expected] = [got, expected].map(|tensor| naive::elements(&values(tensor).unwrap()));
                 assert!(got.into_iter().zip(expected).all(|(a, b)| naive::identical(a, b)), "{extension}: {name}");
             }
         }
