@@ -5,10 +5,11 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{IntoPyDict, PyDict, PyTuple};
-use strida::{DType, Export, Kind, Tensor};
+use strida::{DType, Export, Tensor};
 
 use super::memoryview;
 use crate::array::Array;
+use crate::dtype::{name_of, type_string};
 use crate::error::{Result, refuse};
 
 /// Whether `object` is a NumPy array.
@@ -32,6 +33,16 @@ fn is_instance(object: &Bound<'_, PyAny>, class: &PyOnceLock<Py<PyAny>>, name: &
         }
     }
     class.get(py).map_or(Ok(false), |class| object.is_instance(class.bind(py)))
+}
+
+/// NumPy's counterpart of `dtype`.
+pub(crate) fn dtype(py: Python<'_>, dtype: DType) -> PyResult<Bound<'_, PyAny>> {
+    static CLASS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    if dtype == DType::BF16 {
+        let missing = |_| PyTypeError::new_err("NumPy has no bfloat16: install ml_dtypes, or cast to float32");
+        py.import("ml_dtypes").map_err(missing)?;
+    }
+    CLASS.import(py, "numpy", "dtype")?.call1((name_of(dtype),))
 }
 
 /// The elements of a NumPy array or scalar, or `None` for any other object.
@@ -87,8 +98,7 @@ impl Array {
         let numpy = py.import(intern!(py, "numpy"))?;
         let mut array = numpy.call_method1(intern!(py, "asarray"), (shared.get().loan(py)?,))?;
         if slf.get().dtype() == DType::BF16 {
-            let missing = |_| PyTypeError::new_err("NumPy has no bfloat16: install ml_dtypes, or cast to float32");
-            array = array.call_method1("view", (py.import("ml_dtypes").map_err(missing)?.getattr("bfloat16")?,))?;
+            array = array.call_method1("view", (self::dtype(py, DType::BF16)?,))?;
         }
         let options = copy.map(|copy| [("copy", copy)].into_py_dict(py)).transpose()?;
         Ok(numpy.call_method(if copy.is_some() { "array" } else { "asarray" }, (array, dtype), options.as_ref())?)
@@ -98,16 +108,9 @@ impl Array {
 impl Array {
     fn loan(&self, py: Python<'_>) -> Result<Loan> {
         let (export, dtype, interface) = (self.lend(py)?, self.dtype(), PyDict::new(py));
-        let code = match dtype.kind() {
-            Kind::Bool => 'b',
-            _ if dtype.is_unsigned() || dtype == DType::BF16 => 'u',
-            Kind::Integer => 'i',
-            Kind::Float => 'f',
-            Kind::Complex => 'c',
-        };
         let strides = self.layout().strides().iter().map(|stride| stride * dtype.size() as isize);
         interface.set_item("version", 3)?;
-        interface.set_item("typestr", format!("<{code}{}", dtype.size()))?;
+        interface.set_item("typestr", type_string(if dtype == DType::BF16 { DType::U16 } else { dtype }))?;
         interface.set_item("shape", self.shape(py)?)?;
         interface.set_item("strides", PyTuple::new(py, strides)?)?;
         interface.set_item("data", (export.as_ptr().expose_provenance(), !self.allows_writes(&export)))?;
