@@ -16,6 +16,9 @@ from strida._movement import *
 from strida._order import *
 from strida._quantized import *
 from strida._scan import *
+from strida._standard import *
+from strida._standard import __array_api_version__ as __array_api_version__
+from strida._standard import __array_namespace_info__ as __array_namespace_info__
 
 class _SupportsDLPack(Protocol):
     def __dlpack__(self) -> object: ...

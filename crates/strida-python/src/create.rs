@@ -1,6 +1,7 @@
 //! New arrays. The default dtypes are `bool`, `int64`, `float64` and `complex128`.
 
 use pyo3::prelude::*;
+use pyo3::types::PyInt;
 use strida::{Context, DType, Kind, Scalar, Tensor};
 
 use crate::arguments::Shape;
@@ -99,13 +100,21 @@ fn eye(
     py: Python<'_>,
     n_rows: isize,
     n_cols: Option<isize>,
-    k: isize,
+    #[pyo3(from_py_with = clamped)] k: isize,
     dtype: Option<DTypeLike>,
     device: Option<Device>,
 ) -> Result<Py<Array>> {
     let (shape, dtype) = (Shape::new(&[n_rows, n_cols.unwrap_or(n_rows)])?, DTypeLike::or(dtype, DType::F64));
     let job = || Tensor::shifted_eye([shape[0], shape[1]], k, dtype);
     Device::run(device, || Array::compute(py, Work::filling(&shape), job))
+}
+
+/// An integer, or the nearest that is an `isize`, whose diagonal is just as far outside any matrix.
+fn clamped(k: &Bound<'_, PyAny>) -> PyResult<isize> {
+    match k.extract() {
+        Err(_) if k.is_instance_of::<PyInt>() => Ok(if k.lt(0)? { isize::MIN } else { isize::MAX }),
+        other => other,
+    }
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -19,7 +19,9 @@ mod exchange;
 mod fft;
 mod gather;
 mod gil;
+mod grid;
 mod index;
+mod inspection;
 mod io;
 mod linalg;
 mod matmul;
@@ -64,6 +66,8 @@ fn _strida(module: &Bound<'_, PyModule>) -> PyResult<()> {
         elementwise::register,
         error::register,
         gather::register,
+        grid::register,
+        inspection::register,
         io::register,
         matmul::register,
         movement::register,

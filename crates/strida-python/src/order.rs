@@ -8,7 +8,7 @@ use crate::arguments::{Integers, choose, count};
 use crate::array::Array;
 use crate::error::Result;
 use crate::gil::Work;
-use crate::operand::{ArrayLike, integers, operand_for};
+use crate::operand::{ArrayLike, home_of, integers, operand, operand_for};
 use crate::tuple::{NamedTuple, array};
 use crate::{add_functions, reduce};
 
@@ -67,6 +67,17 @@ fn searchsorted(
     let (sorted, sorter) = (x1.read(), sorter.map(|sorter| sorter.read()));
     let work = Work::combining([values]).max(Work::reading(&sorted));
     Array::compute(py, work, || sorted.searchsorted(values, side, sorter.as_ref()))
+}
+
+/// Whether each element of `x1` equals any element of `x2`, or with `invert` none. NaN equals nothing.
+#[pyfunction(signature = (x1, x2, /, *, invert=false))]
+fn isin(x1: &Bound<'_, PyAny>, x2: &Bound<'_, PyAny>, invert: bool) -> Result<Py<Array>> {
+    let ([first, second], home) = (&mut [None, None], || home_of(&[x1, x2]));
+    let (elements, set) = (operand(x1, first, home, || true)?, operand(x2, second, home, || true)?);
+    Array::compute(x1.py(), Work::combining([elements]).max(Work::combining([set])), || {
+        let found = strida::isin(elements, set)?;
+        if invert { found.logical_not() } else { Ok(found) }
+    })
 }
 
 /// How often each number from zero to the largest is in the integer vector `x`, in at least `minlength` bins.
@@ -169,7 +180,7 @@ fn distinct<'py>(x: &ArrayLike<'py>, options: Unique) -> Result<Bound<'py, PyTup
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    add_functions!(module; argsort, bincount, median, quantile, searchsorted, sort, top_k);
+    add_functions!(module; argsort, bincount, isin, median, quantile, searchsorted, sort, top_k);
     add_functions!(module; unique, unique_all, unique_counts, unique_inverse, unique_values);
     Ok(())
 }

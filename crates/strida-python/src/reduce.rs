@@ -47,7 +47,7 @@ macro_rules! reductions {
         )*}
 
         pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-            add_functions!(module; $($name),*);
+            add_functions!(module; count_nonzero, $($name),*);
             Ok(())
         }
     };
@@ -82,6 +82,12 @@ reductions! {
     var(correction: f64 = 0.0) |x, axes| x.var(axes, correction);
     /// The square root of the variance. `correction` is 0 for a population and 1 for a sample.
     std(correction: f64 = 0.0) |x, axes| x.std(axes, correction);
+}
+
+/// How many elements are true or non-zero, as `int64`.
+#[pyfunction(signature = (x, /, *, axis=None, keepdims=false))]
+fn count_nonzero(py: Python<'_>, x: ArrayLike<'_>, axis: Option<Integers>, keepdims: bool) -> Result<Py<Array>> {
+    x.map(py, |x| x.count_nonzero(axes(axis, keepdims)))
 }
 
 #[inline]

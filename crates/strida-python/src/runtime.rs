@@ -91,7 +91,7 @@ impl Array {
 
 /// The names of the devices: "cpu", and then any GPUs, best first: "gpu", "gpu:1" and so on.
 #[pyfunction]
-fn devices(py: Python<'_>) -> Vec<String> {
+pub(crate) fn devices(py: Python<'_>) -> Vec<String> {
     Work::UNBOUNDED.run(py, strida::devices)
 }
 

@@ -49,16 +49,32 @@ fn squeeze(py: Python<'_>, x: ArrayLike<'_>, axis: Integers) -> Result<Py<Array>
     x.squeeze(py, axis)
 }
 
-/// Inserts an axis of one element, which becomes `axis` of the result.
-#[pyfunction(signature = (x, /, axis=0))]
-fn expand_dims(py: Python<'_>, x: ArrayLike<'_>, axis: isize) -> Result<Py<Array>> {
-    x.viewed(py, "expand_dims", |layout| layout.unsqueeze(axis))
+/// Inserts an axis of one element, which becomes `axis` of the result, or one for each of several.
+#[pyfunction(signature = (x, /, axis=None), text_signature = "(x, /, axis=0)")]
+fn expand_dims(py: Python<'_>, x: ArrayLike<'_>, axis: Option<Integers>) -> Result<Py<Array>> {
+    object::new(py, x.expand_dims(axis.as_deref().unwrap_or(&[0]))?)
 }
 
 /// Repeats elements to fill `shape`, with the last axes aligned. A view that repeats elements cannot be written.
 #[pyfunction(signature = (x, /, shape))]
 fn broadcast_to(py: Python<'_>, x: ArrayLike<'_>, shape: Shape) -> Result<Py<Array>> {
     x.viewed(py, "broadcast_to", |layout| layout.broadcast_to(&shape))
+}
+
+/// A view of each array with the shape that they all broadcast to.
+#[pyfunction(signature = (*arrays))]
+fn broadcast_arrays<'py>(arrays: &Bound<'py, PyTuple>) -> Result<Bound<'py, PyTuple>> {
+    let (py, arrays) = (arrays.py(), arrays.extract::<Vec<ArrayLike<'_>>>()?);
+    let shape = strida::broadcast_shapes(&arrays.iter().map(|x| x.layout().shape()).collect::<Vec<_>>())?;
+    let views = arrays.iter().map(|x| x.viewed(py, "broadcast_arrays", |layout| layout.broadcast_to(&shape)));
+    Ok(PyTuple::new(py, views.collect::<Result<Vec<_>>>()?)?)
+}
+
+/// The shape that all of `shapes` broadcast to, with their last axes aligned.
+#[pyfunction(signature = (*shapes))]
+fn broadcast_shapes<'py>(shapes: &Bound<'py, PyTuple>) -> Result<Bound<'py, PyTuple>> {
+    let (py, shapes) = (shapes.py(), shapes.extract::<Vec<Shape>>()?);
+    Ok(PyTuple::new(py, strida::broadcast_shapes(&shapes.iter().map(|shape| &**shape).collect::<Vec<_>>())?)?)
 }
 
 /// Repeats elements to fill `shape`, with axis `i` becoming axis `axes[i]`, as in StableHLO.
@@ -177,7 +193,7 @@ impl Array {
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     add_functions!(module; as_strided, broadcast_in_dim, broadcast_to, expand_dims, flip, matrix_transpose);
-    add_functions!(module; moveaxis, permute_dims, reshape, squeeze);
+    add_functions!(module; broadcast_arrays, broadcast_shapes, moveaxis, permute_dims, reshape, squeeze);
     add_functions!(module; diagonal, extract_diagonal, split, unstack);
     Ok(())
 }

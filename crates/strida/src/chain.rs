@@ -5,8 +5,8 @@ use strida_core::{DType, Element, Result};
 
 use crate::quantized::{QuantizedTensor, Scheme};
 use crate::{
-    AsArg, Axes, Context, Distinct, DotAxes, GatherConfig, Interpolation, Length, Padding, Pieces, Scan, ScatterConfig,
-    Selector, Side, Sort, Tensor, Top, Unique, Update,
+    AsArg, Axes, Context, Diff, Distinct, DotAxes, GatherConfig, Interpolation, Length, Padding, Pieces, Scan,
+    ScatterConfig, Selector, Side, Sort, Tensor, Top, Unique, Update,
 };
 
 macro_rules! forward {
@@ -62,6 +62,7 @@ pub trait TensorResult: Sized {
         fn argmax(axes: impl Into<Axes>) -> Tensor;
         fn any(axes: impl Into<Axes>) -> Tensor;
         fn all(axes: impl Into<Axes>) -> Tensor;
+        fn count_nonzero(axes: impl Into<Axes>) -> Tensor;
         fn mean(axes: impl Into<Axes>) -> Tensor;
         fn var(axes: impl Into<Axes>, correction: f64) -> Tensor;
         fn std(axes: impl Into<Axes>, correction: f64) -> Tensor;
@@ -71,6 +72,7 @@ pub trait TensorResult: Sized {
         fn cumulative_min(scan: impl Into<Scan>) -> Tensor;
         fn cumulative_max(scan: impl Into<Scan>) -> Tensor;
 
+        fn isin(set: impl AsArg) -> Tensor;
         fn sort(options: impl Into<Sort>) -> Tensor;
         fn argsort(options: impl Into<Sort>) -> Tensor;
         fn top_k(k: usize, axis: isize, top: Top) -> (Tensor, Tensor);
@@ -127,6 +129,7 @@ pub trait TensorResult: Sized {
         fn flip(axes: impl AsRef<[isize]>) -> Tensor;
         fn squeeze(axes: impl AsRef<[isize]>) -> Tensor;
         fn unsqueeze(axis: isize) -> Tensor;
+        fn expand_dims(axes: impl AsRef<[isize]>) -> Tensor;
         fn broadcast_to(shape: impl AsRef<[usize]>) -> Tensor;
         fn broadcast_in_dim(shape: impl AsRef<[usize]>, axes: impl AsRef<[isize]>) -> Tensor;
 
@@ -137,6 +140,12 @@ pub trait TensorResult: Sized {
         fn item<T: Element>() -> T;
         fn to_vec<T: Element>() -> Vec<T>;
         fn to_vec_in<T: Element>(order: Order) -> Vec<T>;
+    }
+
+    /// [`Tensor::diff`], unless there is an error already.
+    #[inline]
+    fn diff<'a>(self, options: impl Into<Diff<'a>>) -> Result<Tensor> {
+        self.into_result()?.diff(options)
     }
 }
 

@@ -134,6 +134,11 @@ impl Tensor {
         self.cast(DType::Bool)?.fold(Reduction::Min, self.over("all", &axes.into())?, Some(1))
     }
 
+    /// How many elements are true or non-zero, as `i64`.
+    pub fn count_nonzero(&self, axes: impl Into<Axes>) -> Result<Tensor> {
+        self.cast(DType::Bool)?.fold(Reduction::Sum, self.over("count_nonzero", &axes.into())?, Some(0))
+    }
+
     /// The mean, which is NaN for no elements. Integers and bools give `f64`.
     pub fn mean(&self, axes: impl Into<Axes>) -> Result<Tensor> {
         let (over, dtype) = (self.over("mean", &axes.into())?, self.dtype.inexact());

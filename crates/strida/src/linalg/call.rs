@@ -86,25 +86,3 @@ impl Tensor {
         Tensor::apply_all(&Op::Linalg(op), &[self])
     }
 }
-
-/// The limits of `f32` or `f64`.
-pub(super) struct Precision {
-    /// The distance from 1 to the next number.
-    pub(super) epsilon: f64,
-    /// The smallest normal number.
-    pub(super) tiny: f64,
-    /// The largest finite number.
-    pub(super) huge: f64,
-}
-
-impl Precision {
-    /// The precision of a dtype that [`call`] gives to its job.
-    pub(super) fn of(dtype: DType) -> Precision {
-        match dtype.real() {
-            DType::F32 => {
-                Precision { epsilon: f32::EPSILON.into(), tiny: f32::MIN_POSITIVE.into(), huge: f32::MAX.into() }
-            }
-            _ => Precision { epsilon: f64::EPSILON, tiny: f64::MIN_POSITIVE, huge: f64::MAX },
-        }
-    }
-}

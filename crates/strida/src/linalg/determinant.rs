@@ -4,10 +4,10 @@ use strida_core::op::Op;
 use strida_core::op::linalg::Linalg;
 use strida_core::{DType, Kind, Result, s};
 
-use super::call::{Precision, call};
+use super::call::call;
 use super::range::{Scaled, times_power_of_two};
 use super::{diagonal, peek};
-use crate::{Scan, Tensor, TensorResult};
+use crate::{Precision, Scan, Tensor, TensorResult};
 
 /// An exponent of two that takes any number near 1 out of the range of `f64`, while a third of it stays within.
 const FAR_EXPONENT: f64 = 2000.0;

@@ -7,10 +7,10 @@
 
 use strida_core::{DType, Result, s};
 
-use super::call::{Precision, call};
+use super::call::call;
 use super::matrix_norm::measure;
 use super::{MatrixNorm, peek};
-use crate::{Tensor, TensorResult, stack};
+use crate::{Precision, Tensor, TensorResult, stack};
 
 /// The size of matrix up to which the terms that either polynomial leaves out are below its precision's rounding.
 const REACH: f64 = 1.4;

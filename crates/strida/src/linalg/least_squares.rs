@@ -4,11 +4,11 @@ use strida_core::layout::broadcast_shapes;
 use strida_core::op::linalg::Triangle;
 use strida_core::{Kind, Result, error};
 
-use super::call::{Precision, call};
+use super::call::call;
 use super::range::Scaled;
 use super::solve::substitute;
 use super::{Extent, Qr, Svd, adjoint, diagonal, peek, qr, qr_r, svd, svdvals};
-use crate::{Tensor, TensorResult, concat};
+use crate::{Precision, Tensor, TensorResult, concat};
 
 /// The fraction of the largest singular value up to which the others count as zero.
 #[derive(Clone, Copy, Debug, Default)]

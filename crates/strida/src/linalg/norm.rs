@@ -2,9 +2,9 @@
 
 use strida_core::{DType, Kind, Layout, PerAxis, Result, error};
 
-use super::call::{Precision, call};
+use super::call::call;
 use super::peek;
-use crate::{Axes, Tensor, TensorResult, keepdims};
+use crate::{Axes, Precision, Tensor, TensorResult, keepdims};
 
 /// The Euclidean length of all the elements, which for a matrix is its Frobenius norm.
 pub fn norm(x: &Tensor) -> Result<Tensor> {

@@ -2,10 +2,9 @@
 
 use strida_core::{Kind, Result};
 
-use super::call::Precision;
 use super::norm::largest;
 use super::peek;
-use crate::{Tensor, TensorResult, keepdims};
+use crate::{Precision, Tensor, TensorResult, keepdims};
 
 /// A tensor as `unit * 2^exponent`, where the square of the largest element of each part of `unit` is in range.
 pub(super) struct Scaled {
