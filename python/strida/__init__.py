@@ -6,3 +6,5 @@ for a Python wrapper.
 
 from strida._strida import *  # noqa: F403
 from strida._strida import __all__ as __all__
+
+__import__("strida._dask")

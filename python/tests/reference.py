@@ -1,5 +1,8 @@
 """Inputs that both libraries see alike, and the comparison of Strida's results with NumPy's."""
 
+import sys
+from contextlib import contextmanager
+
 import ml_dtypes
 import numpy as np
 
@@ -57,3 +60,17 @@ def assert_close(got, expected, dtype, scale=0.0):
     rounded = widen(np.asarray(expected).astype(dtype))
     slack = tolerance * scale + float(limits.smallest_subnormal)
     np.testing.assert_allclose(widen(np.asarray(got)), rounded, rtol=tolerance, atol=slack)
+
+
+_listeners = []
+sys.addaudithook(lambda event, details: event == "strida.export" and [seen.append(details) for seen in _listeners])
+
+
+@contextmanager
+def exports():
+    """A list that gets the shape and dtype of each array that is handed to another library, on any thread."""
+    _listeners.append(seen := [])
+    try:
+        yield seen
+    finally:
+        _listeners.pop()

@@ -53,9 +53,9 @@ def test_the_stubs_name_what_is_exported(scope):
 
 def test_the_stubs_name_every_special_method():
     real, declared = SCOPES["Array"]
-    assert (
-        vars(real).keys() - vars(object).keys() - {"__module__", "__delitem__"} <= declared.keys() <= vars(real).keys()
-    )
+    # The buffer protocol has had methods only since Python 3.12.
+    defined = vars(real).keys() | {"__buffer__", "__release_buffer__"}
+    assert defined - vars(object).keys() - {"__module__", "__delitem__"} <= declared.keys() <= defined
 
 
 @pytest.mark.parametrize("scope", SCOPES)

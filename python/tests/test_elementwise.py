@@ -138,12 +138,13 @@ def test_binary_function_matches_numpy(name, shape):
 def test_the_tables_here_leave_no_function_out():
     def taking(signature):
         functions = {name: getattr(sd, name) for name in sd.__all__ if inspect.isbuiltin(getattr(sd, name))}
-        return {name for name, function in functions.items() if function.__text_signature__ == signature}
+        return {function.__name__ for function in functions.values() if function.__text_signature__ == signature}
 
     others = {"contiguous", "dequantize", "eval", "matrix_transpose", "nonzero", "scheme"}
     others |= {f"unique_{part}" for part in ("all", "counts", "inverse", "values")}
-    assert taking("(x, /)") - others == UNARY.keys()
-    assert taking("(x, y, /)") - {"matmul"} == BINARY.keys()
+    others |= {"argwhere", "copy", "deg2rad", "flatnonzero", "fliplr", "flipud", "ndim", "rad2deg", "ravel", "shape"}
+    assert taking("(x, /)") - others | taking("(x, /, decimals=0)") == UNARY.keys()
+    assert taking("(x, y, /)") - {"fmax", "fmin", "matmul"} == BINARY.keys()
 
 
 def test_where_broadcasts_arrays_and_numbers(shape):

@@ -84,11 +84,11 @@ def test_numpy_scalars_are_plain_numbers(number):
     assert_same(number > x, [True, True])
 
 
-def test_the_left_operand_decides_whose_array_the_result_is():
+def test_numpy_s_array_on_either_side_gives_strida_s():
     x, a = sd.ones(2), np.ones(2)
     assert_same(x + a, [2.0, 2.0])
     assert_same(x * [2, 3], [2.0, 3.0])
-    assert type(a + x) is np.ndarray
+    assert_same(a + x, [2.0, 2.0])
     before = a
     a += x
     assert a is before

@@ -55,7 +55,10 @@ impl Array {
 
     #[inline(never)]
     fn compute_detached(py: Python<'_>, job: impl FnOnce() -> strida::Result<Tensor> + Send) -> Result<Py<Array>> {
-        object::new(py, py.detach(|| Buffer::new(job()?))?)
+        let result = object::new(py, py.detach(|| Buffer::new(job()?))?)?;
+        // A loop that is not Python code, such as `functools.reduce`, would never look for Ctrl-C.
+        py.check_signals()?;
+        Ok(result)
     }
 
     /// A new array with the values that `job` makes from this one's.
@@ -123,6 +126,12 @@ impl Array {
     #[getter]
     fn nbytes(&self) -> usize {
         self.size() * self.itemsize()
+    }
+
+    /// The bytes of the object and of the elements. A view counts only those that it shows, and each of them once.
+    fn __sizeof__(&self, py: Python<'_>) -> PyResult<usize> {
+        let header: usize = py.get_type::<Array>().getattr("__basicsize__")?.extract()?;
+        Ok(header + self.layout().unbroadcast().len() * self.itemsize())
     }
 
     pub(crate) fn __len__(&self) -> Result<usize> {

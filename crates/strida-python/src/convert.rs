@@ -15,7 +15,7 @@ use crate::{add_functions, exchange, nested, object};
 ///
 /// Memory is shared where it can be, unless `copy` is true. If `copy` is false and it cannot be, that is an error.
 /// Operations on shared memory run at once, since its owner may change it: a copy lets them fuse.
-#[pyfunction(signature = (obj, /, *, dtype=None, device=None, copy=None))]
+#[pyfunction(signature = (obj, /, dtype=None, *, device=None, copy=None))]
 pub(crate) fn asarray<'py>(
     obj: &Bound<'py, PyAny>,
     dtype: Option<DTypeLike>,

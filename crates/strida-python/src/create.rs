@@ -16,7 +16,7 @@ use crate::{add_functions, number};
 macro_rules! constant_arrays {
     ($($(#[$doc:meta])* $name:ident $like:ident,)*) => {$(
         $(#[$doc])*
-        #[pyfunction(signature = (shape, *, dtype=None, device=None))]
+        #[pyfunction(signature = (shape, dtype=None, *, device=None))]
         fn $name(py: Python<'_>, shape: Shape, dtype: Option<DTypeLike>, device: Option<Device>) -> Result<Py<Array>> {
             let dtype = DTypeLike::or(dtype, DType::F64);
             Device::run(device, || Array::compute(py, Work::filling(&shape), || Tensor::$name(&*shape, dtype)))
@@ -24,7 +24,7 @@ macro_rules! constant_arrays {
 
         $(#[$doc])*
         /// The shape is that of `x`, as are the default dtype and device.
-        #[pyfunction(signature = (x, /, *, dtype=None, device=None))]
+        #[pyfunction(signature = (x, /, dtype=None, *, device=None))]
         fn $like(py: Python<'_>, x: ArrayLike<'_>, dtype: Option<DTypeLike>, device: Option<Device>) -> Result<Py<Array>> {
             let (shape, dtype) = (x.layout().shape(), DTypeLike::or(dtype, x.dtype()));
             like(&x, device).enter(|| Array::compute(py, Work::filling(shape), || Tensor::$name(shape, dtype)))
@@ -42,7 +42,7 @@ constant_arrays! {
 }
 
 /// An array with `fill_value` everywhere.
-#[pyfunction(signature = (shape, fill_value, *, dtype=None, device=None))]
+#[pyfunction(signature = (shape, fill_value, dtype=None, *, device=None))]
 fn full(
     shape: Shape,
     fill_value: &Bound<'_, PyAny>,
@@ -53,7 +53,7 @@ fn full(
 }
 
 /// An array with `fill_value` everywhere. The shape is that of `x`, as are the default dtype and device.
-#[pyfunction(signature = (x, /, fill_value, *, dtype=None, device=None))]
+#[pyfunction(signature = (x, /, fill_value, dtype=None, *, device=None))]
 fn full_like(
     x: ArrayLike<'_>,
     fill_value: &Bound<'_, PyAny>,
@@ -95,8 +95,8 @@ fn arange<'py>(
 }
 
 /// A matrix of zeros, with ones on the diagonal that is `k` places above the main one.
-#[pyfunction(signature = (n_rows, n_cols=None, /, *, k=0, dtype=None, device=None))]
-fn eye(
+#[pyfunction(signature = (n_rows, n_cols=None, /, k=0, *, dtype=None, device=None))]
+pub(crate) fn eye(
     py: Python<'_>,
     n_rows: isize,
     n_cols: Option<isize>,

@@ -4,11 +4,11 @@ use pyo3::prelude::*;
 use strida::{Arg, BinaryOp, DType, Kind, Scalar, UnaryOp};
 use strida_core::op::Yield;
 
-use crate::add_functions;
 use crate::array::Array;
-use crate::error::Result;
+use crate::error::{Result, refuse};
 use crate::gil::Work;
 use crate::operand::{ArrayLike, home_of, is_inexact, operand};
+use crate::{add_functions, gather};
 
 macro_rules! unary_functions {
     ($($(#[$doc:meta])* $variant:ident $name:ident $domain:ident $yield:ident,)*) => {
@@ -67,15 +67,24 @@ pub(crate) fn binary(op: BinaryOp, x: &Bound<'_, PyAny>, y: &Bound<'_, PyAny>) -
     Array::compute(x.py(), Work::combining([left, right]), move || strida::binary(op, left, right))
 }
 
-/// `x` where `condition`, which holds bools, is true, and `y` elsewhere.
-#[pyfunction(name = "where", signature = (condition, x, y, /))]
-fn select(condition: &Bound<'_, PyAny>, x: &Bound<'_, PyAny>, y: &Bound<'_, PyAny>) -> Result<Py<Array>> {
+/// `x` where `condition`, which holds bools, is true, and `y` elsewhere. Without those two, it is `nonzero`.
+#[pyfunction(name = "where", signature = (condition, x=None, y=None, /))]
+fn select<'py>(
+    condition: &Bound<'py, PyAny>,
+    x: Option<&Bound<'py, PyAny>>,
+    y: Option<&Bound<'py, PyAny>>,
+) -> Result<Py<PyAny>> {
+    let (x, y) = match (x, y) {
+        (Some(x), Some(y)) => (x, y),
+        (None, None) => return Ok(gather::nonzero(condition.py(), condition.extract()?)?.into_any().unbind()),
+        _ => refuse!(DType, "where", "expected both `x` and `y`, or neither"),
+    };
     let [first, second, third] = &mut [None, None, None];
     let home = || home_of(&[condition, x, y]);
     let test = operand(condition, first, home, || false)?;
     let (on_true, on_false) = (operand(x, second, home, || is_inexact(y))?, operand(y, third, home, || is_inexact(x))?);
     let work = Work::combining([test, on_true, on_false]);
-    Array::compute(condition.py(), work, || strida::select(test, on_true, on_false))
+    Array::compute(condition.py(), work, || strida::select(test, on_true, on_false)).map(Py::into_any)
 }
 
 /// Limits each element to lie from `min` to `max`. NaN in any operand gives NaN, and `max` wins if it is below `min`.

@@ -18,8 +18,13 @@ type Object<'a, 'py> = &'a Bound<'py, PyAny>;
 /// The slices along `axis` that the integers in `indices` name. With no `axis`, `x` is flattened first.
 ///
 /// The axes of `indices` take that axis's place. Negative indices count from the end, and one out of range is an error.
-#[pyfunction(signature = (x, indices, /, *, axis=None))]
-fn take(py: Python<'_>, x: MaybeQuantized<'_>, indices: Object<'_, '_>, axis: Option<isize>) -> Result<Py<Array>> {
+#[pyfunction(signature = (x, indices, /, axis=None))]
+pub(crate) fn take(
+    py: Python<'_>,
+    x: MaybeQuantized<'_>,
+    indices: Object<'_, '_>,
+    axis: Option<isize>,
+) -> Result<Py<Array>> {
     let x = match x {
         MaybeQuantized::Plain(x) => x,
         MaybeQuantized::Quantized(x) => return x.get().take(py, &integers(indices, x.get().0.context())?, axis),
@@ -37,7 +42,7 @@ fn taking(x: &Tensor, indices: &Tensor, axis: isize) -> Work {
 /// For each of `indices`, the element at its own place but with that index on `axis`.
 ///
 /// Both arrays have one rank, and their other axes broadcast together.
-#[pyfunction(signature = (x, indices, /, *, axis=-1), text_signature = "(x, indices, /, *, axis=-1)")]
+#[pyfunction(signature = (x, indices, /, axis=-1), text_signature = "(x, indices, /, axis=-1)")]
 fn take_along_axis(py: Python<'_>, x: ArrayLike<'_>, indices: Object<'_, '_>, axis: isize) -> Result<Py<Array>> {
     let (x, indices) = (x.read(), integers(indices, &x.home())?);
     Array::compute(py, Work::reading_all([&x, &indices]), || x.take_along_axis(&indices, axis))
@@ -194,7 +199,7 @@ fn dynamic_update_slice(x: ArrayLike<'_>, update: ArrayLike<'_>, starts: Object<
 
 /// The coordinates of the elements that are not zero, in row-major order: an array for each axis.
 #[pyfunction(signature = (x, /))]
-fn nonzero<'py>(py: Python<'py>, x: ArrayLike<'py>) -> Result<Bound<'py, PyTuple>> {
+pub(crate) fn nonzero<'py>(py: Python<'py>, x: ArrayLike<'py>) -> Result<Bound<'py, PyTuple>> {
     if x.ndim() == 0 {
         refuse!(Shape, "nonzero", "expected at least one axis");
     }

@@ -20,6 +20,7 @@ mod fft;
 mod gather;
 mod gil;
 mod grid;
+mod habits;
 mod index;
 mod inspection;
 mod io;
@@ -65,6 +66,7 @@ fn _strida(module: &Bound<'_, PyModule>) -> PyResult<()> {
         dtype::register,
         elementwise::register,
         error::register,
+        exchange::pickle::register,
         gather::register,
         grid::register,
         inspection::register,
@@ -82,6 +84,7 @@ fn _strida(module: &Bound<'_, PyModule>) -> PyResult<()> {
         view::register,
     ];
     families.iter().try_for_each(|register| register(module))?;
+    habits::register(module)?;
     fft::register(&submodule(module, "fft")?)?;
     linalg::register(&submodule(module, "linalg")?, module)?;
     random::register(&submodule(module, "random")?)?;

@@ -13,25 +13,25 @@ use crate::operand::{ArrayLike, integers, operand_for};
 
 /// The same values, adjacent and in row-major order. If they are so already, the result is `x`.
 #[pyfunction(signature = (x, /))]
-fn contiguous<'py>(py: Python<'py>, x: ArrayLike<'py>) -> Result<Bound<'py, Array>> {
+pub(crate) fn contiguous<'py>(py: Python<'py>, x: ArrayLike<'py>) -> Result<Bound<'py, Array>> {
     if x.layout().is_contiguous() { Ok(x.0) } else { Ok(x.map(py, Tensor::contiguous)?.into_bound(py)) }
 }
 
 /// Joins arrays along `axis`. If that is None, they are flattened first.
-#[pyfunction(signature = (arrays, /, *, axis=Some(0)), text_signature = "(arrays, /, *, axis=0)")]
+#[pyfunction(signature = (arrays, /, axis=Some(0)), text_signature = "(arrays, /, axis=0)")]
 fn concat(arrays: &Bound<'_, PyAny>, axis: Option<isize>) -> Result<Py<Array>> {
     let parts = parts("concat", arrays, axis)?;
     Array::compute(arrays.py(), Work::reading_all(&parts), || strida::concat(&parts, axis.unwrap_or(0)))
 }
 
 /// Joins arrays of one shape along a new axis, which is `axis` of the result.
-#[pyfunction(signature = (arrays, /, *, axis=0))]
+#[pyfunction(signature = (arrays, /, axis=0))]
 fn stack(arrays: &Bound<'_, PyAny>, axis: isize) -> Result<Py<Array>> {
     let parts = parts("stack", arrays, Some(axis))?;
     Array::compute(arrays.py(), Work::reading_all(&parts), || strida::stack(&parts, axis))
 }
 
-fn parts(operation: &'static str, arrays: &Bound<'_, PyAny>, axis: Option<isize>) -> Result<Vec<Tensor>> {
+pub(crate) fn parts(operation: &'static str, arrays: &Bound<'_, PyAny>, axis: Option<isize>) -> Result<Vec<Tensor>> {
     if !arrays.is_instance_of::<PyTuple>() && !arrays.is_instance_of::<PyList>() {
         refuse!(DType, operation, "expected a tuple or list of arrays, not {}", type_name(arrays));
     }
@@ -79,8 +79,13 @@ fn tile(py: Python<'_>, x: ArrayLike<'_>, repetitions: Shape) -> Result<Py<Array
 /// Each slice along `axis` several times over. With no `axis`, `x` is flattened first.
 ///
 /// `repeats` is an integer, or a vector with one for each slice.
-#[pyfunction(signature = (x, repeats, /, *, axis=None))]
-fn repeat(py: Python<'_>, x: ArrayLike<'_>, repeats: &Bound<'_, PyAny>, axis: Option<isize>) -> Result<Py<Array>> {
+#[pyfunction(signature = (x, repeats, /, axis=None))]
+pub(crate) fn repeat(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    repeats: &Bound<'_, PyAny>,
+    axis: Option<isize>,
+) -> Result<Py<Array>> {
     let (x, counts) = (x.along(axis)?, integers(repeats, &x.home())?);
     let work = repeats.extract().map_or(Work::UNBOUNDED, |count| Work::reading(&x).times(Work(count)));
     Array::compute(py, work, || x.repeat(&counts, axis.unwrap_or(0)))
@@ -89,7 +94,7 @@ fn repeat(py: Python<'_>, x: ArrayLike<'_>, repeats: &Bound<'_, PyAny>, axis: Op
 /// Moves the elements `shift` places along each `axis`. Those that pass the end come back at the start.
 ///
 /// With no `axis`, they move in row-major order.
-#[pyfunction(signature = (x, /, shift, *, axis=None))]
+#[pyfunction(signature = (x, /, shift, axis=None))]
 fn roll(py: Python<'_>, x: ArrayLike<'_>, shift: Integers, axis: Option<Integers>) -> Result<Py<Array>> {
     x.map(py, |x| match (&*shift, axis) {
         (_, None) => x.reshape([-1]).roll(&*shift, vec![0; shift.len()]).reshape(x.shape()),
@@ -99,13 +104,13 @@ fn roll(py: Python<'_>, x: ArrayLike<'_>, shift: Integers, axis: Option<Integers
 }
 
 /// Zeroes what is above diagonal `k` of the last two axes.
-#[pyfunction(signature = (x, /, *, k=0))]
+#[pyfunction(signature = (x, /, k=0))]
 fn tril(py: Python<'_>, x: ArrayLike<'_>, k: isize) -> Result<Py<Array>> {
     x.map(py, |x| x.tril(k))
 }
 
 /// Zeroes what is below diagonal `k` of the last two axes.
-#[pyfunction(signature = (x, /, *, k=0))]
+#[pyfunction(signature = (x, /, k=0))]
 fn triu(py: Python<'_>, x: ArrayLike<'_>, k: isize) -> Result<Py<Array>> {
     x.map(py, |x| x.triu(k))
 }

@@ -15,9 +15,15 @@ use crate::{add_functions, reduce};
 /// The elements in order along `axis`. NaN is the largest value, and complex numbers go by their real part first.
 ///
 /// With `stable`, the two zeros keep their order, as do NaNs. With no `axis`, `x` is flattened first.
-#[pyfunction(signature = (x, /, *, axis=Some(-1), descending=false, stable=true))]
-#[pyo3(text_signature = "(x, /, *, axis=-1, descending=False, stable=True)")]
-fn sort(py: Python<'_>, x: ArrayLike<'_>, axis: Option<isize>, descending: bool, stable: bool) -> Result<Py<Array>> {
+#[pyfunction(signature = (x, /, axis=Some(-1), *, descending=false, stable=true))]
+#[pyo3(text_signature = "(x, /, axis=-1, *, descending=False, stable=True)")]
+pub(crate) fn sort(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    axis: Option<isize>,
+    descending: bool,
+    stable: bool,
+) -> Result<Py<Array>> {
     let x = x.along(axis)?;
     Array::compute(py, Work::reading(&x), || x.sort(Sort { axis: axis.unwrap_or(0), descending, stable }))
 }
@@ -25,9 +31,15 @@ fn sort(py: Python<'_>, x: ArrayLike<'_>, axis: Option<isize>, descending: bool,
 /// The `int64` indices that sort `x` along `axis`. Equal elements keep their order, whatever `stable` says.
 ///
 /// With no `axis`, `x` is flattened first.
-#[pyfunction(signature = (x, /, *, axis=Some(-1), descending=false, stable=true))]
-#[pyo3(text_signature = "(x, /, *, axis=-1, descending=False, stable=True)")]
-fn argsort(py: Python<'_>, x: ArrayLike<'_>, axis: Option<isize>, descending: bool, stable: bool) -> Result<Py<Array>> {
+#[pyfunction(signature = (x, /, axis=Some(-1), *, descending=false, stable=true))]
+#[pyo3(text_signature = "(x, /, axis=-1, *, descending=False, stable=True)")]
+pub(crate) fn argsort(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    axis: Option<isize>,
+    descending: bool,
+    stable: bool,
+) -> Result<Py<Array>> {
     let x = x.along(axis)?;
     Array::compute(py, Work::reading(&x), || x.argsort(Sort { axis: axis.unwrap_or(0), descending, stable }))
 }
@@ -53,8 +65,8 @@ fn top_k(
 /// The `int64` index at which each of `x2` would go in the ascending vector `x1` to keep it sorted.
 ///
 /// `side` is "left" to go before equal elements, or "right". With a `sorter`, it is `x1[sorter]` that ascends.
-#[pyfunction(signature = (x1, x2, /, *, side="left", sorter=None))]
-fn searchsorted(
+#[pyfunction(signature = (x1, x2, /, side="left", sorter=None))]
+pub(crate) fn searchsorted(
     py: Python<'_>,
     x1: ArrayLike<'_>,
     x2: &Bound<'_, PyAny>,
@@ -110,12 +122,17 @@ fn quantile(
     method: &str,
     keepdims: bool,
 ) -> Result<Py<Array>> {
+    let (method, mut slot) = (interpolation("quantile", method)?, None);
+    let q = operand_for(q, &mut slot, &x.read(), DType::F64)?;
+    x.map(py, |x| x.quantile(q, reduce::axes(axis, keepdims), method))
+}
+
+/// The interpolation that a `method` argument names.
+pub(crate) fn interpolation(operation: &'static str, method: &str) -> Result<Interpolation> {
     use Interpolation::{Higher, Linear, Lower, Midpoint, Nearest};
     let methods =
         [("linear", Linear), ("lower", Lower), ("higher", Higher), ("nearest", Nearest), ("midpoint", Midpoint)];
-    let (method, mut slot) = (choose("quantile", "method", method, methods)?, None);
-    let q = operand_for(q, &mut slot, &x.read(), DType::F64)?;
-    x.map(py, |x| x.quantile(q, reduce::axes(axis, keepdims), method))
+    choose(operation, "method", method, methods)
 }
 
 /// The middle element, or the mean of the middle two. Any NaN gives NaN, and integers and bools give `float64`.

@@ -92,6 +92,11 @@ impl QuantizedArray {
         Ok(QuantizedArray(work.run(py, || parts().and_then(QuantizedTensor::from_parts))?))
     }
 
+    /// The bytes of the object, the codes and the scales.
+    fn __sizeof__(&self) -> usize {
+        size_of::<pyo3::ffi::PyObject>() + size_of::<Self>() + self.nbytes()
+    }
+
     fn __copy__(slf: Py<Self>) -> Py<Self> {
         slf
     }

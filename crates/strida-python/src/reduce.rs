@@ -1,7 +1,7 @@
-//! Reductions. Each is a function with the standard's signature, and a method that also takes `axis` by position.
+//! Reductions. Each is a function and a method, with the standard's parameters and the commonest of NumPy's.
 
 use pyo3::prelude::*;
-use strida::Axes;
+use strida::{Axes, Tensor};
 
 use crate::add_functions;
 use crate::arguments::Integers;
@@ -10,35 +10,35 @@ use crate::dtype::DTypeLike;
 use crate::error::Result;
 use crate::operand::ArrayLike;
 
-/// A row is a reduction's documentation, its name, its option if it has one, and how it reduces `x` over `axes`.
+/// A row is a reduction's documentation, its name, its options, and how it reduces `x` over `axes`.
 macro_rules! reductions {
     ($(
         $(#[$doc:meta])*
-        $name:ident($($option:ident: $type:ty = $default:tt)?) |$x:ident, $axes:ident| $reduce:expr;
+        $name:ident($($option:ident: $type:ty = $default:tt),*) |$x:ident, $axes:ident| $reduce:expr;
     )*) => {
         $(
             $(#[$doc])*
-            #[pyfunction(signature = (x, /, *, axis=None, $($option=$default,)? keepdims=false))]
+            #[pyfunction(signature = (x, /, axis=None, *, $($option=$default,)* keepdims=false))]
             fn $name(
                 py: Python<'_>,
                 x: ArrayLike<'_>,
                 axis: Option<Integers>,
-                $($option: $type,)?
+                $($option: $type,)*
                 keepdims: bool,
             ) -> Result<Py<Array>> {
-                x.$name(py, axis, $($option,)? keepdims)
+                x.$name(py, axis, $($option,)* keepdims)
             }
         )*
 
         #[pymethods]
         impl Array {$(
             $(#[$doc])*
-            #[pyo3(signature = (axis=None, *, $($option=$default,)? keepdims=false))]
+            #[pyo3(signature = (axis=None, *, $($option=$default,)* keepdims=false))]
             pub(crate) fn $name(
                 &self,
                 py: Python<'_>,
                 axis: Option<Integers>,
-                $($option: $type,)?
+                $($option: $type,)*
                 keepdims: bool,
             ) -> Result<Py<Array>> {
                 let $axes = axes(axis, keepdims);
@@ -77,11 +77,19 @@ reductions! {
     /// Whether every element is true or non-zero.
     all() |x, axes| x.all(axes);
     /// The mean, which is NaN for no elements. Integers and bools give `float64`.
-    mean() |x, axes| x.mean(axes);
+    mean(dtype: Option<DTypeLike> = None) |x, axes| in_dtype("mean", x, dtype, |x| x.mean(axes));
     /// The sum of squared distances from the mean, over the count less `correction`: 0 for a population, 1 for a sample.
-    var(correction: f64 = 0.0) |x, axes| x.var(axes, correction);
+    ///
+    /// `ddof` is NumPy's name for `correction`.
+    var(dtype: Option<DTypeLike> = None, correction: f64 = 0.0, ddof: f64 = 0.0) |x, axes| {
+        in_dtype("var", x, dtype, |x| x.var(axes, correction_of("var", correction, ddof)?))
+    };
     /// The square root of the variance. `correction` is 0 for a population and 1 for a sample.
-    std(correction: f64 = 0.0) |x, axes| x.std(axes, correction);
+    ///
+    /// `ddof` is NumPy's name for `correction`.
+    std(dtype: Option<DTypeLike> = None, correction: f64 = 0.0, ddof: f64 = 0.0) |x, axes| {
+        in_dtype("std", x, dtype, |x| x.std(axes, correction_of("std", correction, ddof)?))
+    };
 }
 
 /// How many elements are true or non-zero, as `int64`.
@@ -94,4 +102,24 @@ fn count_nonzero(py: Python<'_>, x: ArrayLike<'_>, axis: Option<Integers>, keepd
 pub(crate) fn axes(axis: Option<Integers>, keepdims: bool) -> Axes {
     let axes = axis.map_or(Axes::from(..), |list| Axes::from(&*list));
     if keepdims { strida::keepdims(axes) } else { axes }
+}
+
+/// What `reduce` makes of `x`. With a `dtype`, the elements are cast to that, and so is the result.
+#[inline]
+pub(crate) fn in_dtype(
+    operation: &'static str,
+    x: &Tensor,
+    dtype: Option<DTypeLike>,
+    reduce: impl FnOnce(&Tensor) -> strida::Result<Tensor>,
+) -> strida::Result<Tensor> {
+    let Some(DTypeLike(dtype)) = dtype else { return reduce(x) };
+    reduce(&x.cast(dtype).map_err(|error| error.during(operation))?)?.cast(dtype)
+}
+
+/// The correction to a variance's count, which has two names.
+pub(crate) fn correction_of(operation: &'static str, correction: f64, ddof: f64) -> strida::Result<f64> {
+    if correction != 0.0 && ddof != 0.0 {
+        return Err(strida_core::error!(Value, operation, "expected `correction` or `ddof`, not both"));
+    }
+    Ok(correction + ddof)
 }

@@ -142,6 +142,14 @@ fn instruction_set() -> &'static str {
     strida::instruction_set()
 }
 
+/// The most threads that one operation on the CPU runs on, the caller's included.
+///
+/// It is `STRIDA_NUM_THREADS`, else `OMP_NUM_THREADS`, else the cores that the process may use.
+#[pyfunction]
+fn num_threads() -> usize {
+    Context::default().threads()
+}
+
 /// The bytes that are "live" in arrays, "pooled" for reuse, and were live at the "peak". The CPU does not count
 /// small arrays.
 #[pyfunction(signature = (device=None))]
@@ -157,6 +165,6 @@ fn release_memory(py: Python<'_>, device: Option<Device>) {
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    add_functions!(module; adapters, devices, eval, instruction_set, memory_use, release_memory);
+    add_functions!(module; adapters, devices, eval, instruction_set, memory_use, num_threads, release_memory);
     Ok(())
 }

@@ -11,7 +11,7 @@ use crate::operand::ArrayLike;
 
 impl Array {
     /// Runs `scan` along `axis`, or with none along the flattened array.
-    fn scanned(
+    pub(crate) fn scanned(
         &self,
         py: Python<'_>,
         axis: Option<isize>,

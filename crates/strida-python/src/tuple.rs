@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{IntoPyDict, PyTuple};
+use pyo3::types::PyTuple;
 use strida::{Buffer, Tensor};
 
 use crate::array::Array;
@@ -27,9 +27,7 @@ impl NamedTuple {
         static NEW: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
         let py = items.py();
         let class = self.class.get_or_try_init(py, || {
-            let module = [("module", "strida")].into_py_dict(py)?;
-            let arguments = (self.name, self.fields);
-            py.import("collections")?.call_method("namedtuple", arguments, Some(&module)).map(Bound::unbind)
+            py.import("strida._tuples")?.call_method1("named_tuple", (self.name, self.fields)).map(Bound::unbind)
         })?;
         // The class's own constructor is Python code that only calls this one, and takes several times as long.
         let new = NEW.get_or_try_init(py, || py.get_type::<PyTuple>().getattr("__new__").map(Bound::unbind))?;

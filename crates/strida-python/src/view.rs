@@ -38,14 +38,14 @@ fn moveaxis(py: Python<'_>, x: ArrayLike<'_>, source: Integers, destination: Int
 }
 
 /// Reverses the elements along `axis`, or along every axis.
-#[pyfunction(signature = (x, /, *, axis=None))]
+#[pyfunction(signature = (x, /, axis=None))]
 fn flip(py: Python<'_>, x: ArrayLike<'_>, axis: Option<Integers>) -> Result<Py<Array>> {
     x.viewed(py, "flip", |layout| layout.flip(&Integers::or_all(axis, layout.rank())))
 }
 
-/// Removes axes, which must have one element each.
-#[pyfunction(signature = (x, /, axis))]
-fn squeeze(py: Python<'_>, x: ArrayLike<'_>, axis: Integers) -> Result<Py<Array>> {
+/// Removes axes, which must have one element each. With no `axis`, it removes all that do.
+#[pyfunction(signature = (x, /, axis=None))]
+fn squeeze(py: Python<'_>, x: ArrayLike<'_>, axis: Option<Integers>) -> Result<Py<Array>> {
     x.squeeze(py, axis)
 }
 
@@ -116,7 +116,7 @@ fn extract_diagonal(py: Python<'_>, x: ArrayLike<'_>, axis_a: isize, axis_b: isi
 /// The view of the diagonal of two axes that is `offset` places above the main one, as the last axis.
 #[pyfunction(signature = (x, /, offset=0, axis1=0, axis2=1))]
 fn diagonal(py: Python<'_>, x: ArrayLike<'_>, offset: isize, axis1: isize, axis2: isize) -> Result<Py<Array>> {
-    x.viewed(py, "diagonal", |layout| layout.move_axes(&[axis1, axis2], &[-2, -1])?.diagonal(-2, -1, offset))
+    x.diagonal(py, offset, axis1, axis2)
 }
 
 #[pymethods]
@@ -165,8 +165,17 @@ impl Array {
         self.viewed(py, "swapaxes", |layout| layout.swap_axes(axis1, axis2))
     }
 
+    /// See `strida.diagonal`.
+    #[pyo3(signature = (offset=0, axis1=0, axis2=1))]
+    pub(crate) fn diagonal(&self, py: Python<'_>, offset: isize, axis1: isize, axis2: isize) -> Result<Py<Array>> {
+        self.viewed(py, "diagonal", |layout| layout.move_axes(&[axis1, axis2], &[-2, -1])?.diagonal(-2, -1, offset))
+    }
+
     /// See `strida.squeeze`.
-    fn squeeze(&self, py: Python<'_>, axis: Integers) -> Result<Py<Array>> {
+    #[pyo3(signature = (axis=None))]
+    fn squeeze(&self, py: Python<'_>, axis: Option<Integers>) -> Result<Py<Array>> {
+        let singles = (0..).zip(self.layout().shape()).filter(|(_, len)| **len == 1).map(|(axis, _)| axis);
+        let axis = axis.unwrap_or_else(|| Integers(singles.collect()));
         self.viewed(py, "squeeze", |layout| layout.squeeze(&axis))
     }
 }

@@ -82,6 +82,37 @@ pub trait TensorResult: Sized {
         fn quantile(q: impl AsArg, axes: impl Into<Axes>, method: Interpolation) -> Tensor;
         fn median(axes: impl Into<Axes>) -> Tensor;
 
+        fn nansum(axes: impl Into<Axes>) -> Tensor;
+        fn nanprod(axes: impl Into<Axes>) -> Tensor;
+        fn nancumsum(scan: impl Into<Scan>) -> Tensor;
+        fn nancumprod(scan: impl Into<Scan>) -> Tensor;
+        fn nanmin(axes: impl Into<Axes>) -> Tensor;
+        fn nanmax(axes: impl Into<Axes>) -> Tensor;
+        fn nanargmin(axes: impl Into<Axes>) -> Tensor;
+        fn nanargmax(axes: impl Into<Axes>) -> Tensor;
+        fn nanmean(axes: impl Into<Axes>) -> Tensor;
+        fn nanvar(axes: impl Into<Axes>, correction: f64) -> Tensor;
+        fn nanstd(axes: impl Into<Axes>, correction: f64) -> Tensor;
+        fn nanquantile(q: impl AsArg, axes: impl Into<Axes>, method: Interpolation) -> Tensor;
+        fn nanmedian(axes: impl Into<Axes>) -> Tensor;
+        fn nan_to_num(nan: f64, positive: Option<f64>, negative: Option<f64>) -> Tensor;
+        fn fmin(y: impl AsArg) -> Tensor;
+        fn fmax(y: impl AsArg) -> Tensor;
+
+        fn isclose(y: impl AsArg, closeness: crate::Closeness) -> Tensor;
+        fn allclose(y: impl AsArg, closeness: crate::Closeness) -> bool;
+        fn array_equal(y: &Tensor, equal_nan: bool) -> bool;
+        fn round_to(decimals: i32) -> Tensor;
+        fn histogram(bins: crate::Bins<'_>, weights: Option<&Tensor>) -> crate::Histogram;
+        fn ptp(axes: impl Into<Axes>) -> Tensor;
+        fn average(weights: &Tensor, axes: impl Into<Axes>) -> (Tensor, Tensor);
+        fn cov(correction: f64) -> Tensor;
+        fn corrcoef() -> Tensor;
+
+        fn dot(other: &Tensor) -> Tensor;
+        fn inner(other: &Tensor) -> Tensor;
+        fn vdot(other: &Tensor) -> Tensor;
+        fn outer(other: &Tensor) -> Tensor;
         fn matmul(other: &Tensor) -> Tensor;
         fn dot_general(other: &Tensor, axes: DotAxes<'_>) -> Tensor;
         fn tensordot(other: &Tensor, axes: impl AsRef<[isize]>, other_axes: impl AsRef<[isize]>) -> Tensor;
@@ -111,6 +142,9 @@ pub trait TensorResult: Sized {
         fn triu(k: isize) -> Tensor;
         fn extract_diagonal(axis_a: isize, axis_b: isize) -> Tensor;
         fn embed_diagonal(axis_a: isize, axis_b: isize) -> Tensor;
+        fn diag(k: isize) -> Tensor;
+        fn at_least(rank: usize) -> Tensor;
+        fn array_split(count: usize, axis: isize) -> Vec<Tensor>;
         fn contiguous() -> Tensor;
         fn copy() -> Tensor;
         fn to_context(context: &Context) -> Tensor;

@@ -23,6 +23,7 @@
 
 #![deny(unsafe_code)]
 
+mod approximate;
 mod arg;
 mod assign;
 mod broadcast;
@@ -48,6 +49,8 @@ pub mod io;
 mod join;
 pub mod linalg;
 mod matmul;
+mod moments;
+mod nan;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 pub mod nn;
@@ -60,9 +63,11 @@ pub mod random;
 mod read;
 mod reduce;
 mod scan;
+mod stacking;
 mod tensor;
 mod view;
 
+pub use approximate::Closeness;
 pub use arg::{Arg, AsArg};
 pub use broadcast::{broadcast_arrays, broadcast_shapes};
 pub use buffer::{Buffer, Export, Guard, Lease};
@@ -85,6 +90,7 @@ pub use precision::Precision;
 pub use profile::{Profile, ProfileEntry, Profiler, profile};
 pub use reduce::{Axes, keepdims};
 pub use scan::*;
+pub use stacking::{column_stack, dstack, hstack, vstack};
 pub use strida_core::layout::{Index, Order, Pieces};
 pub use strida_core::op::{BinaryOp, Combine, ElementOp, Padding, UnaryOp};
 pub use strida_core::{

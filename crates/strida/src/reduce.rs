@@ -27,6 +27,17 @@ pub fn keepdims(axes: impl Into<Axes>) -> Axes {
     Axes { keepdims: true, ..axes.into() }
 }
 
+impl Axes {
+    /// The axes as they were given, for a tensor of `rank` axes.
+    pub(crate) fn listed(&self, rank: usize) -> Vec<isize> {
+        match &self.list {
+            List::All => (0..rank as isize).collect(),
+            List::One(axis) => vec![*axis],
+            List::Several(axes) => axes.to_vec(),
+        }
+    }
+}
+
 impl From<RangeFull> for Axes {
     #[inline]
     fn from(_: RangeFull) -> Axes {
@@ -142,7 +153,7 @@ impl Tensor {
     /// The mean, which is NaN for no elements. Integers and bools give `f64`.
     pub fn mean(&self, axes: impl Into<Axes>) -> Result<Tensor> {
         let (over, dtype) = (self.over("mean", &axes.into())?, self.dtype.inexact());
-        self.converted(dtype.compute(), "mean")?.average(over, 0.0)?.into_dtype(dtype)
+        self.converted(dtype.compute(), "mean")?.sum_over_count(over, 0.0)?.into_dtype(dtype)
     }
 
     /// The variance: the sum of squared distances from the mean, over the count less `correction`.
@@ -190,7 +201,7 @@ impl Tensor {
     }
 
     /// The sum over the count less `correction`.
-    fn average(&self, over: Over, correction: f64) -> Result<Tensor> {
+    fn sum_over_count(&self, over: Over, correction: f64) -> Result<Tensor> {
         let count = over.axes.count(self.shape()) as f64 - correction;
         self.fold(Reduction::Sum, over, Some(0))?.divide(if count > 0.0 { count } else { f64::NAN })
     }
@@ -199,14 +210,14 @@ impl Tensor {
     fn variance(&self, over: Over, correction: f64) -> Result<Tensor> {
         let stored = self.eval()?;
         let widened = || stored.cast(self.dtype.inexact().compute());
-        let mean = widened()?.average(Over { keepdims: true, ..over }, 0.0)?;
+        let mean = widened()?.sum_over_count(Over { keepdims: true, ..over }, 0.0)?;
         let squares = match widened().subtract(mean)? {
             distance if distance.dtype.kind() == Kind::Complex => {
                 distance.real().square().add(distance.imag().square())
             }
             distance => distance.square(),
         };
-        squares?.average(over, correction)
+        squares?.sum_over_count(over, correction)
     }
 
     /// Reduces in the accumulator's dtype. With no elements to reduce, the result is `identity`, or an error.

@@ -6,7 +6,7 @@ use std::mem::MaybeUninit;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyMemoryView;
-use strida::{Access, DType, Kind, Tensor};
+use strida::{Access, DType, Kind, Layout, Tensor};
 
 use super::Owner;
 use crate::error::{Result, refuse};
@@ -47,6 +47,20 @@ pub(super) fn import(object: &Bound<'_, PyAny>, dtype: Option<DType>) -> Result<
     let bytes = borrow(first.wrapping_add(if is_swapped { part - 1 } else { 0 }), DType::U8, &shape, &strides)?;
     let gather = || Tensor::from_bytes(bytes.contiguous()?.as_bytes()?, dtype, &shape[..rank]);
     Ok(Work::reading(&bytes).run(object.py(), gather)?)
+}
+
+/// The adjacent bytes of `object` as the row-major elements of `shape`.
+pub(super) fn import_bytes(object: &Bound<'_, PyAny>, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+    const NAME: &str = "unpickle";
+    let view = PyMemoryView::from(&PyMemoryView::from(object)?.call_method1("cast", ("B",))?)?;
+    let (described, layout) = (Description::of(&view)?, Layout::contiguous(NAME, shape)?);
+    if described.shape != [layout.len() * dtype.size()] {
+        refuse!(Value, NAME, "{} bytes are not the elements of {dtype}{shape:?}", described.shape[0]);
+    }
+    let Description { first, access, .. } = described;
+    // SAFETY: the layout spans just the view's bytes, which stay in place while it lives. Nothing else can release it.
+    let tensor = unsafe { Tensor::from_foreign(first, dtype, shape, layout.strides(), access, Owner::new(view)) };
+    Ok(tensor.map_err(|error| error.during(NAME))?)
 }
 
 /// What the protocol says of some memory.

@@ -4,15 +4,20 @@
 //! Python code, which must not happen under a buffer's lock. Only a write could do that, so [`crate::assign`] holds on
 //! until the lock is free.
 
+mod buffer;
+mod dispatch;
 pub(crate) mod dlpack;
 mod memoryview;
 pub(crate) mod numpy;
+pub(crate) mod pickle;
 
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::{ffi, intern};
 use strida::{Export, Tensor};
 
 use crate::array::Array;
+use crate::dtype::PyDType;
 use crate::error::Result;
 use crate::gil::Work;
 
@@ -47,8 +52,11 @@ pub(crate) fn import(object: &Bound<'_, PyAny>) -> Result<Option<Tensor>> {
 }
 
 impl Array {
-    /// Hands out the address of the elements, once they are computed.
+    /// Hands out the address of the elements, once they are computed. An audit hook hears of it first.
     fn lend(&self, py: Python<'_>) -> Result<Export> {
+        static AUDIT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let event = (intern!(py, "strida.export"), self.shape(py)?, PyDType::of(py, self.dtype())?);
+        AUDIT.import(py, "sys", "audit")?.call1(event)?;
         let work = Work::reading(&self.read());
         // SAFETY: as with NumPy's arrays, it is the program's job not to write while another thread computes. The
         // binding keeps no snapshot or slice from one call to the next.

@@ -79,10 +79,10 @@ struct Loan {
 
 #[pymethods]
 impl Array {
-    /// Above NumPy's scalars, which then leave `scalar * x` to Strida, and below its arrays, so that `a += x` writes `a`.
+    /// Above NumPy's arrays and below Dask's, so that where chunks of both kinds meet, Dask joins them as Strida's.
     #[classattr]
     #[pyo3(name = "__array_priority__")]
-    const PRIORITY: f64 = -1.0;
+    const PRIORITY: f64 = 1.0;
 
     /// A NumPy array over the same memory, or over a copy of a GPU's. `bfloat16` needs the package `ml_dtypes`.
     #[pyo3(signature = (dtype=None, copy=None))]

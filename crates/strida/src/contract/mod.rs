@@ -1,5 +1,6 @@
 //! Contractions: of two tensors over pairs of axes, and of any number by [`einsum`].
 
+mod dot;
 mod einsum;
 mod network;
 mod plan;

@@ -1,5 +1,6 @@
 //! Sorting, and what follows from it: the largest elements, searches, counts, distinct values and quantiles.
 
+mod histogram;
 mod member;
 mod quantile;
 mod unique;
@@ -9,6 +10,7 @@ use strida_core::op::Op;
 use strida_core::op::order::Order;
 use strida_core::{DType, Kind, Result, Scalar, error};
 
+pub use self::histogram::{Bins, Histogram};
 pub use self::member::isin;
 pub use self::quantile::Interpolation;
 pub use self::unique::{Distinct, Unique};

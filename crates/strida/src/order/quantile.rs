@@ -5,7 +5,7 @@ use strida_core::op::Op;
 use strida_core::op::order::Order;
 use strida_core::{Contents, DType, Element, Kind, Layout, PerAxis, Result, error};
 
-use crate::{Arg, AsArg, Axes, Tensor, TensorResult};
+use crate::{Arg, AsArg, Axes, Tensor, TensorResult, keepdims};
 
 /// What a quantile is when it falls between two elements. The names are NumPy's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,15 +61,38 @@ impl Tensor {
     ///
     /// `q` is a number or a tensor, whose axes come first in the result.
     pub fn quantile(&self, q: impl AsArg, axes: impl Into<Axes>, method: Interpolation) -> Result<Tensor> {
-        self.quantiles("quantile", q.as_arg()?, &axes.into(), method)
+        self.quantiles("quantile", q.as_arg()?, &axes.into(), method, Tensor::row_quantiles)
     }
 
     /// The middle element over `axes`, or the mean of the middle two.
     pub fn median(&self, axes: impl Into<Axes>) -> Result<Tensor> {
-        self.quantiles("median", Arg::Scalar(0.5.into()), &axes.into(), Interpolation::Midpoint)
+        self.quantiles("median", Arg::Scalar(0.5.into()), &axes.into(), Interpolation::Midpoint, Tensor::row_quantiles)
     }
 
-    fn quantiles(&self, name: &'static str, q: Arg<'_>, axes: &Axes, method: Interpolation) -> Result<Tensor> {
+    /// The [quantiles](Self::quantile) of the elements that are not NaN, or NaN if there are none.
+    pub fn nanquantile(&self, q: impl AsArg, axes: impl Into<Axes>, method: Interpolation) -> Result<Tensor> {
+        self.quantiles("nanquantile", q.as_arg()?, &axes.into(), method, Tensor::row_nanquantiles)
+    }
+
+    /// The [median](Self::median) of the elements that are not NaN, or NaN if there are none.
+    pub fn nanmedian(&self, axes: impl Into<Axes>) -> Result<Tensor> {
+        self.quantiles(
+            "nanmedian",
+            Arg::Scalar(0.5.into()),
+            &axes.into(),
+            Interpolation::Midpoint,
+            Tensor::row_nanquantiles,
+        )
+    }
+
+    fn quantiles(
+        &self,
+        name: &'static str,
+        q: Arg<'_>,
+        axes: &Axes,
+        method: Interpolation,
+        of_rows: fn(&Tensor, &[f64], Interpolation) -> Result<Tensor>,
+    ) -> Result<Tensor> {
         let over = self.over(name, axes)?;
         let compute = || {
             // The order of the reduced elements does not matter, and their order in memory is likeliest to merge.
@@ -83,7 +106,7 @@ impl Tensor {
                 Arg::Tensor(q) if q.dtype.kind() != Kind::Complex => {
                     let dtype = if method.blends() { self.dtype.inexact() } else { self.dtype };
                     let shape = [&[q.len()], &rows.shape()[..rows.rank() - 1]].concat();
-                    let pick = move |[rows, q]: [&Tensor; 2]| rows.row_quantiles(&q.cast(DType::F64).to_vec()?, method);
+                    let pick = move |[rows, q]: [&Tensor; 2]| of_rows(rows, &q.cast(DType::F64).to_vec()?, method);
                     let quantiles = if q.is_traced() {
                         Tensor::with_values([&rows, q], dtype, &shape, pick)
                     } else {
@@ -91,9 +114,7 @@ impl Tensor {
                     };
                     (quantiles.contiguous(), PerAxis::from_slice(q.shape()))
                 }
-                Arg::Scalar(q) if q.kind() != Kind::Complex => {
-                    (rows.row_quantiles(&[q.to_f64()], method), PerAxis::new())
-                }
+                Arg::Scalar(q) if q.kind() != Kind::Complex => (of_rows(&rows, &[q.to_f64()], method), PerAxis::new()),
                 _ => return Err(error!(DType, name, "expected q to be real")),
             };
             let kept = self.shape().iter().enumerate().filter(|&(axis, _)| over.keepdims || !over.axes.contains(axis));
@@ -105,9 +126,7 @@ impl Tensor {
 
     /// The quantiles along the last axis, with one for each fraction along the first.
     fn row_quantiles(&self, fractions: &[f64], method: Interpolation) -> Result<Tensor> {
-        if let Some(fraction) = fractions.iter().find(|fraction| !(0.0..=1.0).contains(*fraction)) {
-            return Err(error!(Value, "quantile", "expected q to be from 0 to 1, not {fraction}"));
-        }
+        check_fractions(fractions)?;
         let (count, last, is_inexact) = (fractions.len(), self.rank() - 1, self.dtype.kind() >= Kind::Float);
         let dtype = if method.blends() { self.dtype.inexact() } else { self.dtype };
         let Some(top) = self.shape()[last].checked_sub(1) else {
@@ -134,11 +153,7 @@ impl Tensor {
                 self.column(&weights, self.rank()).cast(dtype.compute().real())
             };
             let (lower, higher) = (result.cast(dtype.compute())?, part(count, count).cast(dtype.compute())?);
-            result = (&lower * weights(|weight| 1.0 - weight)).add(&higher * weights(|weight| weight))?;
-            if dtype.kind() == Kind::Float {
-                // Rounding must not lead outside the pair, least of all when they are equal.
-                result = result.clamp(&lower, &higher)?;
-            }
+            result = blend([&lower, &higher], [weights(|weight| 1.0 - weight)?, weights(|weight| weight)?])?;
         }
         result = result.into_dtype(dtype)?;
         if is_inexact {
@@ -146,6 +161,30 @@ impl Tensor {
             result = largest.equal(&largest).select(&result, &largest)?;
         }
         Ok(result)
+    }
+
+    /// The same without NaN. Each row then has ranks of its own, so the rows are sorted, which puts NaN last.
+    fn row_nanquantiles(&self, fractions: &[f64], method: Interpolation) -> Result<Tensor> {
+        if self.dtype.kind() < Kind::Float || self.is_empty() {
+            return self.row_quantiles(fractions, method);
+        }
+        check_fractions(fractions)?;
+        let (sorted, top) = (self.sort(-1)?, self.count_numbers(keepdims(-1)).subtract(1).maximum(0));
+        let rank = top.multiply(self.column(fractions, 1))?;
+        let at = |rank: Result<Tensor>| sorted.take_along_axis(&rank.cast(DType::I64)?, -1);
+        let quantiles = match method {
+            Interpolation::Lower => at(rank.floor()),
+            Interpolation::Higher => at(rank.ceil()),
+            Interpolation::Nearest => at(rank.round()),
+            Interpolation::Linear | Interpolation::Midpoint => {
+                let (lower, higher) = (at(rank.floor())?.widened()?, at(rank.ceil())?.widened()?);
+                let past = rank.subtract(rank.floor())?;
+                let weight = past.greater(0).logical_and(method == Interpolation::Linear).select(&past, 0.5)?;
+                let share = |weight: Result<Tensor>| weight.cast(lower.dtype.real());
+                blend([&lower, &higher], [share(1.0 - &weight)?, share(Ok(weight))?]).cast(self.dtype)
+            }
+        };
+        quantiles.move_axes([-1], [0])
     }
 
     /// The elements that sorting the last axis would put at `ranks`.
@@ -163,4 +202,17 @@ impl Tensor {
         let (layout, bytes) = (Layout::contiguous("quantile", &shape)?, bytemuck::cast_slice(values));
         Tensor::upload("quantile", self.context(), T::DTYPE, layout, Contents::Copy(bytes))
     }
+}
+
+fn check_fractions(fractions: &[f64]) -> Result<()> {
+    match fractions.iter().find(|fraction| !(0.0..=1.0).contains(*fraction)) {
+        Some(fraction) => Err(error!(Value, "quantile", "expected q to be from 0 to 1, not {fraction}")),
+        None => Ok(()),
+    }
+}
+
+/// The weighted mean of two neighbours. Rounding must not lead outside the pair, least of all when they are equal.
+fn blend([lower, higher]: [&Tensor; 2], [lower_weight, higher_weight]: [Tensor; 2]) -> Result<Tensor> {
+    let mean = (lower * lower_weight).add(higher * higher_weight)?;
+    if mean.dtype.kind() == Kind::Float { mean.clamp(lower, higher) } else { Ok(mean) }
 }

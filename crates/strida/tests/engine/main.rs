@@ -36,5 +36,6 @@ mod reductions;
 mod scans;
 mod shapes;
 mod stacks;
+mod statistics;
 mod views;
 mod windows;
