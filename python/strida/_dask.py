@@ -18,10 +18,13 @@ OLDEST_GENERATION = 2
 def register() -> None:
     import gc
 
+    import numpy
     from dask.array.chunk_types import register_chunk_type
+    from dask.array.dispatch import percentile_lookup
     from dask.sizeof import sizeof
 
     register_chunk_type(Array)
+    percentile_lookup.register(Array, percentile_lookup.dispatch(numpy.ndarray))
     sizeof.register(Array, settled_size)
     gc.callbacks.append(release_pool)
 

@@ -102,6 +102,8 @@ WRITING = {
     np.fill_diagonal: "a",
 }
 
+# After one of these NumPy gets the call. It may take what Strida does not, and otherwise raises its own exception.
+REFUSALS = (TypeError, ValueError)
 # The options for which None is not just the default.
 NULLABLE = ("axis", "copy")
 RENAMED = {"a_min": "min", "a_max": "max"}
@@ -236,7 +238,7 @@ def apply_function(x: sd.Array, func: Function, types: Collection[type], args: S
                 del options["order"]
             if options.get("order") != "C" or func not in (np.array, np.asarray, np.asanyarray, np.copy):
                 return call(function, names, options)
-    except TypeError:
+    except REFUSALS:
         pass
     return in_numpy(x, func, args, kwargs, WRITING.get(func))
 
@@ -252,7 +254,7 @@ def apply_ufunc(x: sd.Array, ufunc: np.ufunc, method: str, inputs: Sequence[Any]
             return call_ufunc(UFUNCS[ufunc], spread(*inputs) if method == "outer" else inputs, x, options)
         if is_plain and (function := {"reduce": REDUCTIONS, "accumulate": SCANS}.get(method, {}).get(ufunc)):
             return call(function, ["array"], {"array": inputs[0], "axis": 0} | options)
-    except TypeError:
+    except REFUSALS:
         pass
     return in_numpy(x, getattr(ufunc, method), inputs, kwargs, "a" if method == "at" else None, keeps=not is_plain)
 
@@ -365,6 +367,10 @@ def in_numpy(
             views[id(array)] = array, np.asarray(array)
         return views[id(array)][1]
 
+    first = args[0] if args else kwargs.get(written or "")
+    if written and isinstance(first, sd.Array) and first.device == "cpu" and not np.asarray(first).flags.writeable:
+        # A write gives an array over read-only memory some of its own.
+        first[...] = first.copy()
     seen, options = convert(args, sd.Array, view), convert(kwargs, sd.Array, view)
     # An array in some other container would bring the call back here, if NumPy looked for overrides again.
     result = (func if keeps else getattr(func, "_implementation", func))(*seen, **options)

@@ -44,6 +44,11 @@ def test_dask_computes_on_strida_s_chunks(case):
     assert_agrees(got, run(case, np.array))
 
 
+@pytest.mark.parametrize("case", ["da.percentile(x[:, 0], [10, 50])", "x.argmin()", "x.topk(2)", "da.unique(x // 2)"])
+def test_what_needs_numpy_s_help_gives_the_same_answer(case):
+    np.testing.assert_allclose(np.asarray(run(case, sd.array)), run(case, np.array), rtol=1e-14)
+
+
 @pytest.mark.cpu_only
 @pytest.mark.parametrize("order", ["strida, dask.array", "dask.array, strida"])
 def test_the_chunk_type_is_registered_whichever_comes_first(order):

@@ -36,7 +36,7 @@ COMPUTED_BY_NUMPY = """
 cbrt(a); modf(a); gcd(i, 6); subtract.reduce(a); add.reduceat(a, [0, 2]); add(i, i.astype("uint64"))
 less(a, b, dtype=bool); add(a, b, out=a * 0, where=i > 0); add(a[0], 1, out=b * 0); sum(a, where=i > 0)
 max(a, initial=9); reshape(a, -1, order="F"); take(a, [99], mode="clip"); pad(a, 1, "edge"); convolve(a[0], h[0])
-gradient(a); interp(a, [0, 1], [2, 3]); histogram(a, "auto")
+gradient(a); interp(a, [0, 1], [2, 3]); histogram(a, "auto"); tril(a[0])
 """
 
 
@@ -73,14 +73,24 @@ def test_results_are_written_where_they_are_asked_for():
     assert theirs.tolist() == [[4, 4], [3, 3]]
 
 
+def test_numpy_s_writes_to_read_only_memory_go_to_a_copy():
+    x = sd.asarray(data := b"ab")
+    np.put(x, 0, 0)
+    assert (x.tolist(), list(data)) == ([0, 98], [97, 98])
+
+
 def test_errors_are_those_that_numpy_s_users_catch():
     x = sd.ones(2)
     with pytest.raises(TypeError, match="cast"):
         np.add(x, 0.5, out=sd.zeros(2, int))
     with pytest.raises(TypeError, match="dtype"):
         np.empty_like(x, dtype=[("field", "f4")])
-    with pytest.raises(ValueError, match="concat"):
+    with pytest.raises(ValueError, match="dimension"):
         np.concatenate([x, x[None]])
+    with pytest.raises(np.linalg.LinAlgError):
+        np.linalg.inv(sd.zeros((2, 2)))
+    with pytest.raises(np.exceptions.AxisError):
+        np.sum(x, 1)
 
 
 def test_a_result_that_strida_cannot_hold_stays_numpy_s():
