@@ -3,6 +3,7 @@
 mod histogram;
 mod member;
 mod quantile;
+mod span;
 mod unique;
 
 use strida_core::layout::resolve_axis;

@@ -1,8 +1,13 @@
-//! Distinct values: a sort, and then the places where its runs start.
+//! Distinct values: a sort, and then the places where its runs start. Integers that lie close together are counted instead.
 
 use strida_core::{DType, Kind, Result, s};
 
-use crate::{Padding, Sort, Tensor, TensorResult, Update};
+use super::span::Span;
+use crate::{Combine, Padding, Sort, Tensor, TensorResult, Update};
+
+/// The fewest elements for each integer of their span at which they are counted. With fewer, the passes over the table of
+/// counts, and its cache misses, cost more than a sort.
+const ELEMENTS_PER_COUNT: usize = 4;
 
 /// What [`unique`](Tensor::unique) compares, and what it finds beside the values. By default, nothing more.
 #[derive(Clone, Copy, Debug, Default)]
@@ -52,12 +57,34 @@ impl Tensor {
                 Ok(found)
             }
             None => {
-                let found = self.reshape([-1])?.distinct_slices(options)?;
+                let flat = self.reshape([-1]).eval()?;
+                let found = match Span::of(&flat, flat.len() / ELEMENTS_PER_COUNT)? {
+                    Some(span) => flat.distinct_integers(span, options),
+                    None => flat.distinct_slices(options),
+                }?;
                 let inverse = found.inverse.map(|inverse| inverse.reshape(self.shape())).transpose()?;
                 Ok(Distinct { inverse, ..found })
             }
         };
         find().map_err(|error: strida_core::Error| error.during("unique").with([self.spec()]))
+    }
+
+    /// The distinct elements of this vector, all of which are in `span`.
+    fn distinct_integers(&self, span: Span, options: Unique) -> Result<Distinct> {
+        let places = span.places(self).eval()?;
+        let counts = places.bincount(None, span.len)?;
+        let present = counts.nonzero().slice(s![0])?;
+        let firsts = || {
+            let unseen = Tensor::filled("unique", self.context(), &[span.len], self.len().into(), DType::I64);
+            unseen.scatter_along(&places, self.range_beside(0, self.len(), DType::I64), 0, Combine::Min)
+        };
+        let ranks = || counts.greater(0).cumulative_sum(0).subtract(1);
+        Ok(Distinct {
+            values: span.values(&present, self.dtype)?,
+            indices: options.indices.then(|| firsts().take(&present, 0)).transpose()?,
+            inverse: options.inverse.then(|| ranks().take(&places, 0)).transpose()?,
+            counts: options.counts.then(|| counts.take(&present, 0)).transpose()?,
+        })
     }
 
     /// The distinct slices along the first axis.
