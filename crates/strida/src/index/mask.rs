@@ -41,6 +41,11 @@ impl Tensor {
     }
 }
 
+/// Whether `mask` is for axes with these `lengths`. As the Array API allows, any of its own may be empty instead.
+pub(super) fn fits(mask: &Tensor, lengths: &[usize]) -> bool {
+    mask.shape().iter().zip(lengths).all(|(&own, &len)| own == len || own == 0)
+}
+
 /// The mask among `selectors`, if there is one and they have no other tensor.
 pub(crate) fn only_mask(selectors: &[Selector]) -> Option<&Tensor> {
     let mut tensors = selectors
@@ -63,13 +68,15 @@ pub(crate) fn spread_mask(data: Spec<'_>, selectors: &[Selector], mask: &Tensor)
     let last = (0..whole.rank()).rfind(|&axis| whole.shape()[axis] != emptied.shape()[axis]);
     let aligned = (last.map_or(whole.rank(), |last| last + 1)..whole.rank())
         .try_fold(mask.clone(), |mask, _| mask.unsqueeze(-1))?;
-    // Nothing then shows which axes the mask is for, and nothing is written.
-    if whole.is_empty() {
-        return Ok((whole, Tensor::zeroed("index", mask.context(), &[], DType::Bool)?));
-    }
-    if !whole.shape()[..last.map_or(0, |last| last + 1)].ends_with(mask.shape()) {
+    // An empty view does not show which axes the mask is for, and nothing is written to it.
+    if let Some(last) = last.filter(|_| !whole.is_empty())
+        && !fits(mask, &whole.shape()[last + 1 - mask.rank()..])
+    {
         return Err(error!(Index, "index", "the mask does not have the shape of the axes that it is for")
             .with([data, mask.spec()]));
+    }
+    if whole.is_empty() || mask.is_empty() {
+        return Ok((whole, Tensor::zeroed("index", mask.context(), &[], DType::Bool)?));
     }
     Ok((whole, aligned))
 }

@@ -6,6 +6,7 @@ use strida_core::op::Bounds;
 use strida_core::{DType, Layout, PerAxis, Result, Spec, error};
 
 use super::Indexing;
+use super::mask::fits;
 use crate::arg::Held;
 use crate::{Arg, AsArg, Buffer, Tensor};
 
@@ -208,14 +209,16 @@ impl Picker {
 
     fn add_mask(&mut self, mask: &Tensor, axes: std::ops::Range<usize>) -> Result<()> {
         let mut shape = PerAxis::from_slice(self.layout.shape());
-        if *mask.shape() != shape[axes.clone()] {
+        if !fits(mask, &shape[axes.clone()]) {
             return Err(error!(Index, NAME, "expected a mask of the shape {:?}", &shape[axes]));
         }
         // Axes that strides can join take one index, and not one each.
         shape[axes.clone()].fill(1);
         let last = axes.clone().last();
         last.inspect(|&last| shape[last] = mask.len());
-        if let Some(joined) = self.layout.reshape(&shape) {
+        if !mask.is_empty()
+            && let Some(joined) = self.layout.reshape(&shape)
+        {
             self.layout = joined;
             self.picks.push((last, mask.reshape([mask.len()])?.nonzero()?.squeeze([0])?));
         } else {
