@@ -39,7 +39,9 @@ pub(crate) fn remainder<V: Lanes>(x: V, y: V) -> V {
     flooring(x, y).1
 }
 
+/// With an infinite operand this is the plain quotient, as the Array API prefers. Python gives NaN or −1 there.
 #[inline(always)]
 pub(crate) fn floor_divide<V: Lanes>(x: V, y: V) -> V {
-    flooring(x, y).0.unless(x.abs().eq(f64::INFINITY) & !y.eq(0.0), f64::NAN)
+    let quotient = flooring(x, y).0;
+    quotient.unless(y.abs().eq(f64::INFINITY) & quotient.lt(0.0), -0.0)
 }

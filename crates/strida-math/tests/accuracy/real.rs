@@ -292,10 +292,10 @@ fn remainders_are_exact_and_quotients_go_with_them() {
             );
 
             let ratio = precision.round(x / y);
-            if left.is_nan() {
-                assert!(same(trunc[i], ratio) && same(floor[i], if y == 0.0 { ratio } else { f64::NAN }), "{x} // {y}");
+            if left.is_nan() || y.is_infinite() {
+                assert!(same(trunc[i], ratio) && same(floor[i], ratio), "{x} // {y}");
             } else if ratio.abs() < libm::scalbn(1.0, precision.mantissa() as i32) {
-                let whole = if y.is_finite() { ((wide(x) - left) / y).to_f64().round().copysign(ratio) } else { ratio };
+                let whole = ((wide(x) - left) / y).to_f64().round().copysign(ratio);
                 assert!(same(trunc[i], whole), "trunc_divide({x:e}, {y:e})");
                 assert!(same(floor[i], if wraps { whole - 1.0 } else { whole }), "{x:e} // {y:e}");
             } else {

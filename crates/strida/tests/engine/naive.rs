@@ -241,6 +241,7 @@ fn real_binary(op: BinaryOp, x: f64, y: f64, dtype: DType) -> Expected {
         Divide => (x / y, hardware()),
         Fmod => (x % y, 0.0),
         Remainder => (remainder, 0.0),
+        FloorDivide if x.is_infinite() || y.is_infinite() => (x / y, 0.0),
         FloorDivide => (((x - remainder) / y).round(), 1.0),
         TruncDivide => (((x - x % y) / y).round(), 1.0),
         CopySign => (x.copysign(y), 0.0),

@@ -56,6 +56,7 @@ fn remainder_f32(x: f32, y: f32) -> f32 {
     return long_division(x, y, true).y;
 }
 
+// With an infinite operand this is the plain quotient.
 fn floor_divide_f32(x: f32, y: f32) -> f32 {
-    return select(long_division(x, y, true).x, nan_f32(), isinf_f32(x) & !is_zero(y));
+    return long_division(x, y, !isinf_f32(y)).x;
 }
