@@ -165,3 +165,46 @@ def test_isin_takes_numbers_at_their_true_value():
 
 def test_eye_takes_any_diagonal():
     assert not sd.any(sd.eye(2, k=2**63) + sd.eye(2, k=-(10**30)))
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_integers_that_lie_close_together_are_counted_and_looked_up(dtype):
+    limits = np.iinfo(dtype)
+    ends = np.array([limits.min, limits.max], dtype)
+    for first in limits.min, 3, limits.max - 120:
+        x = draw(dtype, (200, 150), low=0, high=40) * 3 + first
+        for got, expected in zip(sd.unique_all(strided(x)), np.unique_all(x), strict=True):
+            assert_same(got, expected)
+        chosen, x[0, :2] = x[1, :30].copy(), ends
+        assert_same(sd.isin(strided(x), sd.asarray(chosen)), np.isin(x, chosen))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_floor_division_with_an_infinity_is_the_plain_quotient(dtype):
+    x, y = ([np.inf, -np.inf, 3, -3, 0, np.inf] * 2, [2, 2, np.inf, np.inf, np.inf, np.inf])
+    x, y = np.array(x, dtype), np.array(y + [-value for value in y], dtype)
+    got = sd.asarray(x) // sd.asarray(y)
+    assert_same(got, x / y)
+    assert_same(sd.signbit(got) & (got == 0), np.signbit(x / y) & (x / y == 0))
+
+
+@pytest.mark.parametrize("lengths", [(0,), (0, 3), (2, 0), (2, 3, 0)])
+def test_a_mask_may_be_empty_along_any_axis(lengths):
+    x, mask = sd.ones((2, 3, 4)), sd.zeros(lengths, dtype=sd.bool)
+    assert x[mask].shape == (0, *x.shape[len(lengths) :])
+    x[mask] = 5
+    x[mask] = x[mask]
+    assert sd.all(x == 1)
+
+    def overwritten(x, mask):
+        y = x.copy()
+        y[mask] = 5
+        return y
+
+    compiled = sd.compile(overwritten)
+    assert all(sd.all(compiled(x, mask) == 1) for _ in range(2))
+    misfit = sd.zeros((0, 4), dtype=sd.bool)
+    with pytest.raises(IndexError):
+        x[misfit]
+    with pytest.raises(IndexError):
+        x[misfit] = 5

@@ -36,6 +36,7 @@ mod reductions;
 mod scans;
 mod shapes;
 mod stacks;
+mod standard;
 mod statistics;
 mod views;
 mod windows;
