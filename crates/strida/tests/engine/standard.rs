@@ -27,7 +27,7 @@ fn a_grid_has_an_axis_for_each_vector() {
         [(GridOrder::Matrix, [2, 3, 4], s![1, 2, 3]), (GridOrder::Cartesian, [3, 2, 4], s![2, 1, 3])]
     {
         for (coordinates, last) in meshgrid(&vectors, order).unwrap().iter().zip(1..) {
-            assert_eq!((coordinates.shape(), coordinates.slice(&place).item::<i32>().unwrap()), (&shape[..], last));
+            assert_eq!((coordinates.shape(), coordinates.slice(place).item::<i32>().unwrap()), (&shape[..], last));
         }
     }
     assert_eq!(kind(meshgrid(&[&vectors[0]; 65], GridOrder::Matrix)), ErrorKind::Shape);
