@@ -8,7 +8,7 @@ use strida_core::{DType, bf16, f16};
 /// use strida::{DType, Precision};
 ///
 /// assert_eq!(Precision::of(DType::F16).huge, 65504.0);
-/// assert_eq!(Precision::of(DType::C64).epsilon, f32::EPSILON.into());
+/// assert_eq!(Precision::of(DType::C64).epsilon, f64::from(f32::EPSILON));
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Precision {
