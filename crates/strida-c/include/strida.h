@@ -163,7 +163,7 @@ strida_status strida_error_status(strida_error *error);
 
 /**
  * The operation, the problem and the operands, as in "matmul: inner sizes differ: f32[3, 4] @ f32[5, 6]". The string
- * lives as long as `error`.
+ * lives as long as `error`. For NULL it is "no error", so it can always be printed.
  */
 const char *strida_error_message(strida_error *error);
 
@@ -499,7 +499,10 @@ strida_status strida_eval(strida_tensor *const *tensors, int64_t count, strida_e
 /** Who may write borrowed memory. */
 typedef int32_t strida_access;
 enum {
-    /** The caller may, between calls. Each operation sees the values at the time of its call. */
+    /**
+     * The caller may, between calls. Each operation sees the values at the time of its call. Views go on showing the
+     * memory, as do `strida_contiguous` and a change of context or device that copies nothing.
+     */
     STRIDA_ACCESS_READ_ONLY = 0,
     /** Nobody does, which lets Strida put work on it off, and so fuse more. */
     STRIDA_ACCESS_FROZEN = 1,
@@ -2200,11 +2203,12 @@ strida_status strida_buffer_pin(strida_buffer *buffer, strida_pin **pin, strida_
 
 /**
  * Lets go of the memory now, whoever else has a reference or a view. Any later read or write is an error. Tensors that
- * were read keep their values, and handles must still be released.
+ * were read keep their values, and handles must still be released. It is an error while this handle has the lock, and
+ * waits while another has.
  */
 strida_status strida_buffer_discard(strida_buffer *buffer, strida_error **error);
 
-/** The context that holds the memory. */
+/** The context that holds the memory. It waits for a lock only if that is another handle's. */
 strida_status strida_buffer_context(strida_buffer *buffer, strida_context **out, strida_error **error);
 
 /** A new buffer in `context`, with the values that this one has now. */
@@ -2245,7 +2249,8 @@ strida_status strida_buffer_as_strided(strida_buffer *buffer, const int64_t *sha
     const int64_t *strides, int64_t stride_count, int64_t offset, strida_buffer **out, strida_error **error);
 
 /* ==== Symbolic sizes =================================================================================================
- * Parts of an expression may be negative, and the whole may not.
+ * Parts of an expression may be negative, and the whole may not. Written out, it may have at most 1000 operations,
+ * which also limits its depth.
  */
 
 /** The value of one variable. */
@@ -2360,7 +2365,10 @@ strida_status strida_kernel_bind(strida_kernel *kernel, strida_bindings *sizes, 
 strida_status strida_kernel_output(strida_kernel *kernel, int64_t index, strida_dtype *dtype, const int64_t **shape,
     int64_t *rank, strida_error **error);
 
-/** Puts the results in `outputs`, as new tensors. */
+/**
+ * Puts the results in `outputs`, as new tensors. The two lists may overlap: a success does not release the references
+ * that it writes over, and a failure leaves those among `inputs` in place.
+ */
 strida_status strida_kernel_run(strida_kernel *kernel, strida_tensor *const *inputs, int64_t input_count,
     strida_tensor **outputs, int64_t output_count, strida_error **error);
 

@@ -58,7 +58,8 @@ static void null_pointers_are_errors(void) {
     FAILS(VALUE, "`shape` is null", broadcast_shapes, LIST(1), LIST(2), NULL);
 
     CHECK(strida_tensor_dtype(NULL) == STRIDA_DTYPE_AUTO && strida_tensor_shape(NULL) == NULL);
-    CHECK(!strida_tensor_can_mut(NULL) && strida_error_message(NULL) == NULL && strida_tensor_retain(NULL) == NULL);
+    CHECK(!strida_tensor_can_mut(NULL) && strida_tensor_retain(NULL) == NULL);
+    CHECK(strcmp(strida_error_message(NULL), "no error") == 0);
     strida_tensor_release(NULL);
     strida_string_free(NULL);
 }

@@ -98,6 +98,19 @@ static void a_lock_belongs_to_no_thread(void) {
     strida_buffer_release(lock.buffer);
 }
 
+static void the_handle_with_the_lock_does_not_wait_for_itself(void) {
+    strida_buffer *buffer = buffer_of(DOUBLES("", 1));
+    strida_context *context;
+    OK(buffer_lock, buffer, NULL, NULL);
+    OK(buffer_context, buffer, &context);
+    CHECK(strida_context_equal(context, NULL));
+    FAILS(VALUE, "unlock it first", buffer_discard, buffer);
+    OK(buffer_unlock, buffer);
+    OK(buffer_discard, buffer);
+    strida_context_release(context);
+    strida_buffer_release(buffer);
+}
+
 struct shared {
     strida_buffer *total;
     strida_tensor *one;
@@ -134,5 +147,6 @@ void test_buffers(void) {
     RUN(views_share_writes_and_reads_are_snapshots);
     RUN(a_pin_gives_the_memory_without_a_lock);
     RUN(a_lock_belongs_to_no_thread);
+    RUN(the_handle_with_the_lock_does_not_wait_for_itself);
     RUN(threads_share_handles);
 }

@@ -66,7 +66,8 @@ static void an_allocator_lives_as_long_as_its_tensors(void) {
     strida_context *context;
     OK(context_cpu, &options, &context);
     heap.misalignment = 16;
-    FAILS(MEMORY, "zeros", zeros, context, LIST(100000), STRIDA_U8, &out);
+    FAILS(MEMORY, "zeros: `allocate` gave memory without the alignment of 64", zeros, context, LIST(100000), STRIDA_U8,
+          &out);
     heap.misalignment = 0;
     OP(zeros, context, LIST(100000), STRIDA_U8);
     release_kept();

@@ -54,9 +54,10 @@ static void a_result_never_sees_a_later_write_by_the_caller(void) {
     static float values[20000];
     strida_tensor *x =
         OP(borrow, NULL, values, STRIDA_F32, LIST(COUNT(values)), NULL, STRIDA_ACCESS_READ_ONLY, NULL, NULL);
-    strida_tensor *doubled = OP(add, x, x);
+    strida_tensor *doubled = OP(add, x, x), *cast = OP(cast, x, STRIDA_F32);
     values[0] = 1;
     EXPECT(OP(max, doubled, EVERY_AXIS, false), "", 0);
+    EXPECT(OP(max, cast, EVERY_AXIS, false), "", 0);
 }
 
 static void owned_memory_is_written_in_place(void) {

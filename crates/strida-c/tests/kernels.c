@@ -106,6 +106,26 @@ static void results_go_to_the_callers_memory(void) {
     strida_kernel_release(kernel);
 }
 
+static void a_result_does_not_show_borrowed_memory(void) {
+    double values[] = {1, 2};
+    strida_tensor *x = OP(borrow, NULL, values, STRIDA_F64, LIST(2), NULL, STRIDA_ACCESS_READ_ONLY, NULL, NULL);
+    OK(prepare, NULL, &PAIR, 1, 1, identity, NULL, NULL, &kernel);
+    OK(kernel_run, kernel, &x, 1, &out, 1);
+    values[0] = 9;
+    EXPECT(keep(out), "2", 1, 2);
+    strida_kernel_release(kernel);
+}
+
+static void a_failed_run_leaves_its_operands_in_place(void) {
+    strida_tensor *x = DOUBLES("3", 1, 2, 3), *list[] = {x, x};
+    OK(prepare_unary, NULL, STRIDA_UNARY_NEGATIVE, PAIR, &kernel);
+    FAILS(SHAPE, "operand 0", kernel_run, kernel, list, 1, list, 2);
+    CHECK(list[0] == x && list[1] == NULL);
+    FAILS(VALUE, "`kernel` is null", kernel_run, NULL, list, 1, list, 1);
+    CHECK(list[0] == x);
+    strida_kernel_release(kernel);
+}
+
 static strida_status refuse(void *user_data, strida_tensor *const *inputs, strida_bindings *sizes,
                             strida_tensor **outputs, strida_error **failure) {
     struct state *state = user_data;
@@ -186,6 +206,28 @@ static void symbolic_sizes_are_bound_by_a_run_or_ahead(void) {
         strida_size_release(sizes[i]);
 }
 
+static void a_size_has_a_limited_number_of_operations(void) {
+    strida_size *one, *sum, *next;
+    strida_bindings *bindings;
+    int64_t value;
+    OK(size_constant, 1, &one);
+    OK(size_constant, 0, &sum);
+    for (int operations = 0; operations < 1000; operations++) {
+        if (operations == 500)
+            FAILS(VALUE, "1000 operations", size_multiply, sum, sum, &next);
+        OK(size_add, sum, one, &next);
+        strida_size_release(sum);
+        sum = next;
+    }
+    FAILS(VALUE, "1000 operations", size_add, sum, one, &next);
+    OK(bindings_new, NONE, &bindings);
+    OK(size_evaluate, sum, bindings, &value);
+    CHECK(value == 1000);
+    strida_bindings_release(bindings);
+    strida_size_release(sum);
+    strida_size_release(one);
+}
+
 static double cube_root(void *state, double x) { return (void)state, cbrt(x); }
 static double digits(void *state, double x, double y) { return (void)state, 10 * x + y; }
 static int64_t last_digit(void *state, int64_t x) { return (void)state, x % 10; }
@@ -220,8 +262,11 @@ void test_kernels(void) {
     RUN(a_kernel_is_traced_once_and_keeps_its_state);
     RUN(an_output_is_written_in_place_unless_it_is_shared);
     RUN(results_go_to_the_callers_memory);
+    RUN(a_result_does_not_show_borrowed_memory);
+    RUN(a_failed_run_leaves_its_operands_in_place);
     RUN(the_failure_of_a_function_reaches_the_caller);
     RUN(a_panic_stops_at_the_boundary);
     RUN(symbolic_sizes_are_bound_by_a_run_or_ahead);
+    RUN(a_size_has_a_limited_number_of_operations);
     RUN(a_callback_is_a_kernel);
 }

@@ -17,7 +17,8 @@ section! {
     enums {
         /// Who may write borrowed memory.
         Access as access with access {
-            /// The caller may, between calls. Each operation sees the values at the time of its call.
+            /// The caller may, between calls. Each operation sees the values at the time of its call. Views go on
+            /// showing the memory, as do `strida_contiguous` and a change of context or device that copies nothing.
             READ_ONLY => Access::ReadOnly,
             /// Nobody does, which lets Strida put work on it off, and so fuse more.
             FROZEN => Access::Frozen,
@@ -72,6 +73,12 @@ unsafe fn over(
     // SAFETY: as above.
     let tensor = unsafe { Tensor::from_foreign(data.cast(), dtype, shape, strides, access, user_data) };
     tensor.map_err(|error| error.during(NAME))
+}
+
+/// `result`, or a copy if it shows borrowed memory, to which the caller's later writes would otherwise reach it.
+#[inline]
+pub(super) fn detached(result: Tensor) -> Result<Tensor> {
+    if result.is_borrowed() { result.copy() } else { Ok(result) }
 }
 
 /// What `import` gives, which is on the host, in `context`.

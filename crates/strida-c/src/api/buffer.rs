@@ -65,9 +65,10 @@ section! {
         /// so the holder must make none. The elements must be adjacent, on the host, and neither pinned nor the
         /// caller's.
         fn buffer_lock(buffer: &Lockable) -> (data: *mut c_void, size: usize) {
+            let context = buffer.context();
             let mut lease = buffer.acquire()?.detach();
             let bytes = (lease.as_mut_ptr().cast(), lease.len());
-            *buffer.lease() = Some(lease);
+            *buffer.lease() = Some((lease, context?));
             Ok(bytes)
         }
 
@@ -87,11 +88,18 @@ section! {
         }
 
         /// Lets go of the memory now, whoever else has a reference or a view. Any later read or write is an error.
-        /// Tensors that were read keep their values, and handles must still be released.
-        fn buffer_discard(buffer: &Lockable) { buffer.free() }
+        /// Tensors that were read keep their values, and handles must still be released. It is an error while
+        /// this handle has the lock, and waits while another has.
+        fn buffer_discard(buffer: &Lockable) {
+            let is_locked = buffer.lease().is_some();
+            if is_locked { Err(invalid("buffer", "is locked; unlock it first")) } else { buffer.free() }
+        }
 
-        /// The context that holds the memory.
-        fn buffer_context(buffer: &Lockable) -> (out: Context) { buffer.context() }
+        /// The context that holds the memory. It waits for a lock only if that is another handle's.
+        fn buffer_context(buffer: &Lockable) -> (out: Context) {
+            let known = buffer.lease().as_ref().map(|(_, context)| context.clone());
+            known.map_or_else(|| buffer.context(), Ok)
+        }
 
         /// A new buffer in `context`, with the values that this one has now.
         fn buffer_to_context(buffer: &Lockable, context: Option<&Context>) -> (out: Lockable) {
@@ -142,14 +150,14 @@ section! {
     }
 }
 
-/// A buffer, and the lock that was taken through its handle.
+/// A buffer, and the lock that was taken through its handle, with the context, which the lock hides.
 pub(crate) struct Lockable {
     buffer: Buffer,
-    lease: Mutex<Option<Lease>>,
+    lease: Mutex<Option<(Lease, Context)>>,
 }
 
 impl Lockable {
-    fn lease(&self) -> MutexGuard<'_, Option<Lease>> {
+    fn lease(&self) -> MutexGuard<'_, Option<(Lease, Context)>> {
         self.lease.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,10 +1,11 @@
 //! Contexts and devices, and the caller's state that Strida keeps for its callbacks.
 
 use std::alloc::{GlobalAlloc, Layout};
+use std::cell::Cell;
 use std::ffi::{CStr, c_void};
 use std::sync::Arc;
 
-use strida::{Allocator, Context, CpuOptions, Result, Tensor};
+use strida::{Allocator, Context, CpuOptions, Error, ErrorKind, Result, Tensor};
 
 use super::error::{Failure, Status, call_back};
 use crate::boundary::{Code, Options, Param, intern, invalid};
@@ -158,6 +159,18 @@ impl Drop for UserData {
     }
 }
 
+thread_local! {
+    /// The alignment that this thread's last allocation lacked. An allocator has no way to say why it gives null.
+    static MISSED_ALIGNMENT: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
+/// `error`, or its cause if it is for memory that was given and could not be used.
+pub(super) fn explain_refusal(error: Error) -> Error {
+    let Some(alignment) = MISSED_ALIGNMENT.take().filter(|_| error.kind() == ErrorKind::Memory) else { return error };
+    let problem = format!("`allocate` gave memory without the alignment of {alignment} bytes that it was asked for");
+    Error::new(ErrorKind::Memory, error.operation(), problem)
+}
+
 /// The caller's allocator.
 struct Heap {
     allocate: Allocate,
@@ -170,7 +183,9 @@ unsafe impl GlobalAlloc for Heap {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the callback is given what its type promises.
         let memory = unsafe { self.allocate.0(self.user_data.get(), layout.size(), layout.align()) }.cast::<u8>();
-        if memory.addr().is_multiple_of(layout.align()) {
+        let is_aligned = memory.addr().is_multiple_of(layout.align());
+        MISSED_ALIGNMENT.set((!is_aligned).then_some(layout.align()));
+        if is_aligned {
             return memory;
         }
         // Plain `malloc` is an easy mistake, and kernels would fault on its memory.

@@ -2,6 +2,8 @@
 
 use strida::{BinaryOp, DType, Scalar, Tensor, UnaryOp};
 
+use super::borrow::detached;
+
 pub(super) mod unary {
     use strida::{Tensor, UnaryOp};
 
@@ -67,7 +69,7 @@ section! {
 
         /// Converts to `dtype`. Floats become integers by truncating and saturating, with NaN as zero, and integers
         /// wrap. From complex to real is an error: take `strida_real` first.
-        fn cast(x: &Tensor, dtype: DType) -> (out: Tensor) { x.cast(dtype) }
+        fn cast(x: &Tensor, dtype: DType) -> (out: Tensor) { detached(x.cast(dtype)?) }
 
         /// `on_true` where `condition`, which holds bools, is true, and `on_false` elsewhere.
         fn select(condition: &Tensor, on_true: &Tensor, on_false: &Tensor) -> (out: Tensor) {

@@ -7,6 +7,7 @@ use std::{panic, ptr};
 
 use strida::{Error, ErrorKind, Result};
 
+use super::context::explain_refusal;
 use crate::boundary::{Code, Output, c_string, intern};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,8 +63,8 @@ section! {
         fn error_status(error: &Failure) -> Status { error.status }
 
         /// The operation, the problem and the operands, as in "matmul: inner sizes differ: f32[3, 4] @ f32[5, 6]". The
-        /// string lives as long as `error`.
-        fn error_message(error: &Failure) -> &'static CStr { &error.message }
+        /// string lives as long as `error`. For NULL it is "no error", so it can always be printed.
+        fn error_message(error: Option<&Failure>) -> &'static CStr { error.map_or(c"no error", |error| &error.message) }
 
         /// The name of the operation that failed. The string is static.
         fn error_operation(error: &Failure) -> &'static CStr { intern(error.error.operation()) }
@@ -93,6 +94,7 @@ impl Failure {
     /// The failure of the C `function`, which lends its name to an `error` that has none.
     #[cold]
     pub(crate) fn new(error: Error, function: &'static str) -> Failure {
+        let error = explain_refusal(error);
         let error = if error.operation().is_empty() { error.during(function) } else { error };
         let status = Status::Refused(if let ErrorKind::Io(_) = error.kind() { IO } else { error.kind() });
         Failure { status, message: c_string(&error.to_string()), error }

@@ -1,12 +1,13 @@
 //! The objects that C holds references to.
 
 use strida::quantized::QuantizedTensor;
-use strida::{Bindings, Context, Export, Size, Tensor};
+use strida::{Bindings, Context, Export, Tensor};
 
 use super::buffer::Lockable;
 use super::error::Failure;
 use super::io::Contents;
 use super::kernel::Prepared;
+use super::size::Expression;
 
 section! {
     "Handles",
@@ -25,7 +26,7 @@ section! {
         /// A function that has been checked and planned for the types of its operands.
         Prepared as kernel;
         /// A length that is not known yet.
-        Size as size;
+        Expression as size;
         /// A value for each of some variables.
         Bindings as bindings;
         /// A tensor of `f32` that is stored as small codes and their scales.

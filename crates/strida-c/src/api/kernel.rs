@@ -9,6 +9,7 @@ use strida::{
 };
 use strida_core::error;
 
+use super::borrow::detached;
 use super::context::{UserData, or_default, within};
 use super::error::{Failure, Status, call_back};
 use super::index::make_sole;
@@ -110,11 +111,17 @@ section! {
             nth(kernel.outputs()?, index).map(|output| (output.dtype, output.shape[..].into_c(), output.shape.len()))
         }
 
-        /// Puts the results in `outputs`, as new tensors.
-        fn kernel_run(kernel: &Prepared, inputs + input_count: &[&Tensor], outputs + output_count: Slots) {
-            match kernel.kernel.run(inputs)? {
-                Group::One(tensor) => outputs.fill(iter::once(tensor)),
-                Group::Many(tensors) => outputs.fill(tensors),
+        /// Puts the results in `outputs`, as new tensors. The two lists may overlap: a success does not release the
+        /// references that it writes over, and a failure leaves those among `inputs` in place.
+        fn kernel_run(
+            kernel: Option<&Prepared>, inputs: *const *mut Tensor, input_count: i64, outputs + output_count: Slots,
+        ) {
+            let outputs = outputs.sparing(inputs, input_count);
+            let kernel = kernel.ok_or_else(|| invalid("kernel", "is null"))?;
+            // SAFETY: the header asks this of the caller.
+            match kernel.kernel.run(unsafe { Param::from_c(inputs, input_count, "inputs") }?)? {
+                Group::One(tensor) => outputs.fill(iter::once(detached(tensor)?)),
+                Group::Many(tensors) => outputs.fill(tensors.into_iter().map(detached).collect::<Result<Vec<_>>>()?),
             }
         }
 

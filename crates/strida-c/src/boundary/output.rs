@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
+use std::ops::Range;
 use std::ptr;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -98,6 +99,8 @@ pub(crate) struct Slots {
     first: *mut *mut Tensor,
     pub(crate) count: usize,
     name: &'static str,
+    /// The addresses of the list of operands, whose places get no nulls.
+    spared: Range<usize>,
 }
 
 impl Param for Slots {
@@ -106,11 +109,18 @@ impl Param for Slots {
 
     #[inline]
     unsafe fn from_c(first: *mut *mut Tensor, count: i64, name: &'static str) -> Result<Slots> {
-        Ok(Slots { first, count: check_list(first, count, name)?, name })
+        Ok(Slots { first, count: check_list(first, count, name)?, name, spared: 0..0 })
     }
 }
 
 impl Slots {
+    /// Keeps a failure from writing over the `count` references at `operands`, which the caller could then not release.
+    #[inline]
+    pub(crate) fn sparing(mut self, operands: *const *mut Tensor, count: i64) -> Slots {
+        self.spared = operands.addr()..operands.wrapping_add(count.try_into().unwrap_or(0)).addr();
+        self
+    }
+
     #[inline]
     pub(crate) fn fill(self, tensors: impl IntoIterator<Item = Tensor, IntoIter: ExactSizeIterator>) -> Result<()> {
         let tensors = tensors.into_iter();
@@ -128,7 +138,10 @@ impl Slots {
 
 impl Drop for Slots {
     fn drop(&mut self) {
-        // SAFETY: the array has this many places.
-        (0..self.count).for_each(|index| unsafe { self.first.add(index).write(ptr::null_mut()) });
+        let places = (0..self.count).map(|index| self.first.wrapping_add(index));
+        for place in places.filter(|place| !self.spared.contains(&place.addr())) {
+            // SAFETY: the array has this many places.
+            unsafe { place.write(ptr::null_mut()) };
+        }
     }
 }
