@@ -9,8 +9,10 @@ defmodule Strida do
     * Operands broadcast and promote as in the Python Array API, and a plain number takes the tensor's type.
     * A shape is a list or a tuple. An axis may be negative, and then counts from the end.
     * Floats that are not finite are `:nan`, `:infinity` and `:neg_infinity`. A complex number is `{re, im}`.
-    * Bad input raises `Strida.Error`. Functions that can fail on good input, such as `load/2`, return
+    * An operation that refuses its input raises `Strida.Error`. Those of files and solves, such as `load/2`, return
       `{:ok, result}` or `{:error, error}` and have a raising twin; `attempt/1` gives that form to any other.
+    * As elsewhere in Elixir, an unknown option raises `ArgumentError`, and an argument outside a function's spec may
+      raise `FunctionClauseError` or the like.
     * A call that takes long, or that uses a GPU or a file, runs on a dirty scheduler.
 
   See also `Strida.LinAlg`, `Strida.FFT`, `Strida.NN` and `Strida.Random`.
@@ -75,7 +77,9 @@ defmodule Strida do
   """
   @doc group: "Creation"
   @spec from_binary(binary, type, shape) :: t
-  def from_binary(binary, type, shape), do: call!(:from_binary, [binary, type, shape])
+  def from_binary(binary, type, shape) do
+    call!(:from_binary, [if(is_binary(binary), do: Kernel.byte_size(binary), else: 0), binary, type, shape])
+  end
 
   @doc "A tensor with the type, shape and values of an `Nx.Tensor`. Nx's types under 8 bits, and its 8-bit floats, are errors."
   @doc group: "Creation"
@@ -178,7 +182,11 @@ defmodule Strida do
   @spec to_number(t) :: scalar
   def to_number(x), do: call!(:to_number, [x])
 
-  @doc "The elements in row-major and native byte order. Where it can, the binary shares the tensor's memory."
+  @doc """
+  The elements in row-major and native byte order.
+
+  Where it can, the binary shares the tensor's memory. A slice of less than half of that is copied, and so keeps none of it.
+  """
   @doc group: "Reading"
   @spec to_binary(t) :: binary
   def to_binary(x), do: call!(:to_binary, [x])
@@ -548,6 +556,11 @@ defmodule Strida do
   @spec devices() :: [device, ...]
   def devices, do: call!(:devices, [])
 
+  @doc "The most threads that one operation uses on the host: `STRIDA_NUM_THREADS`, or else one fewer than the cores."
+  @doc group: "Devices and memory"
+  @spec threads() :: pos_integer
+  def threads, do: call!(:threads, [])
+
   @doc "The device that holds the tensor, and runs the operations on it."
   @doc group: "Devices and memory"
   @spec device(t) :: device
@@ -570,13 +583,13 @@ defmodule Strida do
 
   @doc "A tensor on the first GPU, of `values` in row-major order. It is an error if there is none."
   @doc group: "Devices and memory"
-  @spec buffer([values], shape, type) :: result(t)
-  def buffer(values, shape, type \\ :f32), do: call(:buffer, [values, type, shape])
+  @spec buffer([values], shape, type) :: t
+  def buffer(values, shape, type \\ :f32), do: call!(:buffer, [values, type, shape])
 
-  @doc "Like `buffer/3`, but raises."
+  @doc "The same as `buffer/3`."
   @doc group: "Devices and memory"
   @spec buffer!([values], shape, type) :: t
-  def buffer!(values, shape, type \\ :f32), do: unwrap!(buffer(values, shape, type))
+  def buffer!(values, shape, type \\ :f32), do: buffer(values, shape, type)
 
   @doc "The same as `shape/1`."
   @doc group: "Devices and memory"
@@ -616,7 +629,7 @@ defmodule Strida do
   @doc """
   The bytes that tensors hold on `device`, those kept for reuse, and the most that they have held.
 
-  `:erlang.memory/0` knows nothing of these. On the host, borrowed memory and tensors under 32 KiB are not counted.
+  `:erlang.memory/0` knows nothing of these. Borrowed memory is not counted.
   """
   @doc group: "Devices and memory"
   @spec memory(device) :: %{live: non_neg_integer, pooled: non_neg_integer, peak: non_neg_integer}

@@ -51,7 +51,7 @@ defmodule Strida.DevicesTest do
     assert_refused(:device, fn -> Strida.to_device(back, :abacus) end)
 
     assert Strida.free(x) == :ok
-    assert_refused(:value, fn -> Strida.to_cpu(x) end)
+    assert_refused(:freed, fn -> Strida.to_cpu(x) end)
   end
 
   test "dropout drops the same elements on either device" do
@@ -64,10 +64,10 @@ defmodule Strida.DevicesTest do
   end
 
   test "a buffer has a shape, a size and bytes" do
-    assert {:ok, %{device: :gpu} = buffer} = Strida.buffer([1.0, -2.0, 0.5], [3, 1], :f16)
+    assert %{device: :gpu} = buffer = Strida.buffer([1.0, -2.0, 0.5], [3, 1], :f16)
     assert {Strida.buffer_shape(buffer), Strida.buffer_size(buffer)} == {[3, 1], 6}
     assert Strida.read_buffer(buffer) == for(x <- [1.0, -2.0, 0.5], into: <<>>, do: <<x::float-16-native>>)
-    assert {:error, %Strida.Error{kind: :shape}} = Strida.buffer([1.0], [2], :f32)
+    assert_refused(:shape, fn -> Strida.buffer([1.0], [2], :f32) end)
     assert_refused(:shape, fn -> Strida.buffer!([1.0], [2], :f32) end)
   end
 end

@@ -39,6 +39,37 @@ defmodule Strida.MemoryTest do
     assert length(ballast) == 1_000_000
   end
 
+  test "small tensors do not pile up" do
+    Process.flag(:min_heap_size, 4_000_000)
+    Process.flag(:min_bin_vheap_size, 100_000_000)
+    Strida.Memory.collect()
+    {x, before} = {Strida.ones([1000]), Strida.memory().live}
+    Strida.release_memory()
+    Enum.each(1..20_000, fn _ -> Strida.add(x, 1) end)
+    assert (Strida.memory().peak - before) in 4000..(4 * @bytes)
+  end
+
+  test "the binary of a small slice does not keep the whole tensor" do
+    x = Strida.arange(0, @elements, 1, :i32)
+    slice = x[100..199]
+    binary = Strida.to_binary(slice)
+    Strida.Memory.collect()
+    before = Strida.memory().live
+    Enum.each([x, slice], &Strida.free/1)
+    assert Strida.memory().live <= before - @bytes
+    assert binary == for(i <- 100..199, into: <<>>, do: <<i::32-native>>)
+  end
+
+  test "a process with a long mailbox is collected seldom, but still collected" do
+    {x, collect} = {Strida.ones([@elements]), {Strida.Memory, :collect, 0}}
+    for i <- 1..100_000, do: send(self(), i)
+    :erlang.trace_pattern(collect, true, [:call_count])
+    on_exit(fn -> :erlang.trace_pattern(collect, false, [:call_count]) end)
+    Enum.each(1..40, fn _ -> Strida.sum(Strida.add(x, 1)) end)
+    assert {:call_count, count} = :erlang.trace_info(collect, :call_count)
+    assert count in 1..4
+  end
+
   test "a chain of operations stores none of its steps" do
     x = Strida.ones([@elements])
     Strida.Memory.collect()
@@ -64,12 +95,12 @@ defmodule Strida.MemoryTest do
     Task.await(Task.async(fn -> Strida.free(x) end))
 
     for function <- [&Strida.exp/1, &Strida.add(1, &1), &Strida.concat([&1]), &to_list/1, &Strida.to_binary/1, & &1[0]] do
-      assert assert_refused(:value, fn -> function.(x) end) =~ "the tensor has been freed"
+      assert assert_refused(:freed, fn -> function.(x) end) =~ "the tensor has been freed"
     end
 
-    assert_refused(:value, fn -> Strida.dropout(x, 0.5, false) end)
-    assert_refused(:value, fn -> Strida.to_cpu(x) end)
-    assert {:error, %{kind: :value}} = Strida.LinAlg.inv(x)
+    assert_refused(:freed, fn -> Strida.dropout(x, 0.5, false) end)
+    assert_refused(:freed, fn -> Strida.to_cpu(x) end)
+    assert {:error, %{kind: :freed}} = Strida.LinAlg.inv(x)
     assert inspect(x) == "#Strida.Tensor<f32[1, 1] freed>"
     assert Strida.free(x) == :ok
   end
@@ -83,7 +114,7 @@ defmodule Strida.MemoryTest do
       Strida.free(x)
 
       for result <- Task.await_many(tasks),
-          do: assert(result == {:ok, 1200.0} or match?({:error, %{kind: :value}}, result))
+          do: assert(result == {:ok, 1200.0} or match?({:error, %{kind: :freed}}, result))
     end
   end
 end

@@ -35,6 +35,7 @@ defmodule Strida.SchedulingTest do
   test "long calls go to a dirty scheduler, however small their operands or results" do
     {column, large} = {Strida.ones([3000, 1]), Strida.ones([1000, 1000])}
     {pending, list} = {fn -> Strida.exp(large) end, Enum.to_list(1..100_000)}
+    <<_::3, shifted::binary-size(2_000_000), _::bits>> = :binary.copy(<<1>>, 2_000_001)
 
     functions = [
       fn -> Strida.sum(large) end,
@@ -49,6 +50,8 @@ defmodule Strida.SchedulingTest do
       fn -> Strida.eval(pending.()) end,
       fn -> Strida.to_binary(pending.()) end,
       fn -> Enum.reduce(1..100, large, &Strida.add/2) end,
+      fn -> Strida.LinAlg.eig(Strida.ones([2000, 1, 1])) end,
+      fn -> assert_refused(:argument, fn -> Strida.from_binary(shifted, :unknown, [1]) end) end,
       fn -> tensor(list) end,
       fn -> to_list(large[0..99]) end
     ]
@@ -61,6 +64,17 @@ defmodule Strida.SchedulingTest do
     assert scheduler(fn -> Strida.load("missing.npy") end) == :dirty_io
     assert scheduler(fn -> Strida.add(x, 1) end) == :dirty_io
     assert scheduler(fn -> to_list(x) end) == :dirty_io
+  end
+
+  test "a core is left to the VM, unless a number of threads is given" do
+    threads = fn given ->
+      arguments = ["-pa", Application.app_dir(:strida, "ebin"), "-e", "IO.write(Strida.threads())"]
+      {count, 0} = System.cmd("elixir", arguments, env: [{"STRIDA_NUM_THREADS", given}, {"OMP_NUM_THREADS", nil}])
+      String.to_integer(count)
+    end
+
+    assert threads.(nil) in 1..max(System.schedulers() - 1, 1)
+    assert threads.("3") == 3
   end
 
   test "other processes run during a long matmul" do

@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rustler::{Binary, NewBinary, OwnedEnv, Resource, ResourceArc, Term};
 use strida::{DType, Result, Tensor};
+use strida_core::error;
 
-use crate::argument::Shape;
+use crate::argument::{Argument, Shape};
 use crate::call::{Call, Outcome, operations};
 use crate::device;
 use crate::handle::Shared;
@@ -15,16 +16,19 @@ use crate::work::{MOVE, Work};
 
 /// The most bytes that are copied instead of shared. The VM keeps such a binary in a process's heap, and copies it too.
 const INLINE_BYTES: usize = 64;
+/// How many times its own size a binary may keep alive. More would save copies, and let slices hold whole tensors.
+const MOST_KEPT: usize = 2;
 
 /// The bytes of all the binaries that tensors keep alive.
 static BORROWED: AtomicUsize = AtomicUsize::new(0);
 
 operations! {
-    from_binary(binary: Binary<'_>, dtype: DType, shape: Shape) [Work::Additions(binary.len())] => {
+    from_binary(_size: Announced, binary: Binary<'_>, dtype: DType, shape: Shape) [Work::Additions(binary.len())] => {
         import(binary, dtype, &shape).map_err(|error| error.during("from_binary"))
     };
     to_binary(x: Shared) [if is_shareable(&x) { Work::Additions(0) } else { Work::over(&x, MOVE) }] => {
-        device::readable(&if x.is_borrowed() { x.contiguous()?.copy()? } else { Tensor::clone(&x) }).map(Bytes)
+        let x = x.contiguous()?;
+        device::readable(&if is_shareable(&x) { x } else { x.copy()? }).map(Bytes)
     };
 }
 
@@ -33,7 +37,14 @@ pub(crate) fn borrowed_bytes() -> usize {
 }
 
 fn import(binary: Binary<'_>, dtype: DType, shape: &[usize]) -> Result<Tensor> {
-    if binary.len() <= INLINE_BYTES {
+    let (bytes, size) = (binary.len(), dtype.size());
+    if !bytes.is_multiple_of(size) {
+        return Err(error!(
+            Shape,
+            "", "{bytes} bytes are not a whole number of {dtype} elements, which have {size} each"
+        ));
+    }
+    if bytes <= INLINE_BYTES {
         return Tensor::from_bytes(&binary, dtype, shape);
     }
     Tensor::from_owner(Kept::new(binary), dtype, shape)
@@ -41,7 +52,24 @@ fn import(binary: Binary<'_>, dtype: DType, shape: &[usize]) -> Result<Tensor> {
 
 /// Whether a binary can be the very bytes of `x`. Borrowed ones may be a mapped file's, which could change under it.
 fn is_shareable(x: &Tensor) -> bool {
-    x.layout().is_contiguous() && !x.is_borrowed()
+    x.layout().is_contiguous() && !x.is_borrowed() && !is_small_part(x)
+}
+
+/// Whether the storage of `x` has more than [`MOST_KEPT`] times its elements, and so room for a view of that many.
+fn is_small_part(x: &Tensor) -> bool {
+    let start = -x.layout().offset().cast_signed();
+    x.as_strided([x.len().saturating_mul(MOST_KEPT).saturating_add(1)], [1], start).is_ok()
+}
+
+/// The size of the binary that follows. Merely looking at one that starts inside a byte copies it, so a long one moves
+/// the call first.
+struct Announced;
+
+impl<'a> Argument<'a> for Announced {
+    fn read(term: Term<'a>, call: &mut Call<'a>) -> Outcome<'a, Self> {
+        let bytes = usize::read(term, call)?;
+        call.afford(bytes).map(|()| Announced)
+    }
 }
 
 /// A binary that outlives its call, in an environment that no process owns and no collector moves.

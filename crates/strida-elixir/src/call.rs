@@ -17,11 +17,12 @@ use crate::work::{self, LONG, Work};
 const STACK_BYTES: usize = 8 << 20;
 /// The share of its time slice, in percent, that a process is charged for the longest call on a normal scheduler.
 const LONGEST_SHARE: usize = 20;
-/// The fewest new bytes that the process is told of. The collector's own count of handles bounds the smaller ones.
-const NOTICED_BYTES: usize = 16 << 10;
+/// The fewest new bytes that the process is told of. Fewer are about what a handle takes in its heap, which the
+/// collector sees for itself.
+const NOTICED_BYTES: usize = 256;
 
 mod atoms {
-    rustler::atoms!(ok, error, argument, dirty_cpu, dirty_io);
+    rustler::atoms!(ok, error, argument, freed, dirty_cpu, dirty_io);
 }
 
 /// An operation's name in Elixir, and its code.
@@ -59,6 +60,8 @@ pub(crate) enum Stop<'a> {
     },
     /// What was expected, and the term that came instead. Elixir prints the term, which may be of any size.
     Expected(&'static str, Term<'a>),
+    /// A tensor among the arguments has been freed.
+    Freed,
     Failed(Error),
 }
 
@@ -144,7 +147,7 @@ impl<'a> Call<'a> {
         if self.lane != Lane::Normal {
             return Ok(on_large_stack(&mut || {
                 device::find_default();
-                job();
+                device::on_default(job);
             })?);
         }
         let is_on_host = self.is_on_host.unwrap_or_else(device::default_is_known_host);
@@ -159,7 +162,7 @@ impl<'a> Call<'a> {
         if let share @ 1.. = additions * LONGEST_SHARE / LONG {
             rustler::schedule::consume_timeslice(self.env(), share as i32);
         }
-        job();
+        device::on_default(job);
         Ok(())
     }
 
@@ -173,6 +176,9 @@ impl<'a> Call<'a> {
             Err(Stop::Move { evaluates, .. }) => (atoms::dirty_cpu(), evaluates).encode(env),
             Err(Stop::Expected(what, term)) => {
                 (atoms::error(), atoms::argument(), format!("{}: expected {what}", self.name), term).encode(env)
+            }
+            Err(Stop::Freed) => {
+                (atoms::error(), atoms::freed(), format!("{}: the tensor has been freed", self.name)).encode(env)
             }
             Err(Stop::Failed(error)) => {
                 let kind = Atom::from_str(env, kind_name(error.kind())).expect("a short name is an atom");

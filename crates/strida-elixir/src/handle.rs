@@ -4,7 +4,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustler::{Encoder, Resource, ResourceArc, Term};
 use strida::Tensor;
-use strida_core::error;
 
 use crate::argument::{Argument, List, dtype_atom};
 use crate::call::{Call, Outcome, Stop, operations};
@@ -37,8 +36,7 @@ impl Handle {
 
 impl<'a> Argument<'a> for Shared {
     fn read(term: Term<'a>, call: &mut Call<'a>) -> Outcome<'a, Self> {
-        let tensor = Handle::of(term)?.lock().clone();
-        let tensor = tensor.ok_or_else(|| error!(Value, call.name, "the tensor has been freed"))?;
+        let tensor = Handle::of(term)?.lock().clone().ok_or(Stop::Freed)?;
         call.meet(&tensor);
         Ok(tensor)
     }

@@ -31,6 +31,12 @@ fn scalar(term: Term<'_>) -> Option<Scalar> {
     }
 }
 
+/// Why `term`, which should be `what`, is no scalar.
+fn refusal<'a>(what: &'static str, term: Term<'a>) -> Stop<'a> {
+    let is_integer = term.get_type() == TermType::Integer;
+    Stop::Expected(if is_integer { "an integer that fits 128 bits, or a float" } else { what }, term)
+}
+
 pub(crate) fn encode(env: Env<'_>, value: Scalar) -> Term<'_> {
     match value {
         Scalar::Bool(value) => value.encode(env),
@@ -50,7 +56,7 @@ impl<'a> Argument<'a> for f64 {
 
 impl<'a> Argument<'a> for Scalar {
     fn read(term: Term<'a>, _: &mut Call<'a>) -> Outcome<'a, Self> {
-        scalar(term).ok_or(Stop::Expected("a number", term))
+        scalar(term).ok_or_else(|| refusal("a number", term))
     }
 }
 
@@ -89,7 +95,7 @@ impl<'a> Argument<'a> for Operand {
     fn read(term: Term<'a>, call: &mut Call<'a>) -> Outcome<'a, Self> {
         match Shared::read(term, call) {
             Err(Stop::Expected(..)) => {
-                scalar(term).map(Operand::Number).ok_or(Stop::Expected("a tensor of this node, or a number", term))
+                scalar(term).map(Operand::Number).ok_or_else(|| refusal("a tensor of this node, or a number", term))
             }
             tensor => tensor.map(Operand::Tensor),
         }

@@ -15,6 +15,8 @@ pub(crate) const MATH: usize = 32;
 pub(crate) const TERM: usize = 64;
 /// To sort or transform an element, or take it through a step of an iterative decomposition.
 pub(crate) const SEARCH: usize = 128;
+/// What starting on one matrix of a batch costs, in steps of its decomposition.
+const MATRIX_STEPS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Work {
@@ -66,7 +68,8 @@ impl Work {
     pub(crate) fn cubic(a: &Tensor, cost: usize) -> Work {
         // A full factor of a long matrix is square.
         let longer = a.shape().iter().rev().take(2).copied().max().unwrap_or(1);
-        Work::over(a, cost).times(longer)
+        let batch = &a.shape()[..a.rank().saturating_sub(2)];
+        Work::over(a, cost).times(longer).and(Work::filling(batch, cost * MATRIX_STEPS))
     }
 
     pub(crate) fn times(self, count: usize) -> Work {

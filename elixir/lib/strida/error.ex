@@ -10,7 +10,8 @@ defmodule Strida.Error do
   | `:shape` | Shapes that do not fit together, a binary of the wrong size, or a size too large to address |
   | `:axis`, `:index` | One that is out of range |
   | `:type` | A type that the operation does not take |
-  | `:value` | A value that it does not take, or a tensor that has been freed |
+  | `:value` | A value that it does not take |
+  | `:freed` | A tensor that has been freed |
   | `:overflow` | An integer that does not fit the tensor's type |
   | `:zero_division` | An integer divisor of zero |
   | `:linalg` | A matrix that is singular, not positive definite or not finite |
@@ -28,6 +29,7 @@ defmodule Strida.Error do
           | :index
           | :type
           | :value
+          | :freed
           | :overflow
           | :zero_division
           | :linalg

@@ -21,7 +21,7 @@ defimpl Inspect, for: Strida.Tensor do
       elem(nested(leading, shape, limit, &element(&1, tensor.type, options)), 0)
     end
   rescue
-    error in Strida.Error -> if error.message =~ "has been freed", do: "freed", else: "(#{error.message})"
+    error in Strida.Error -> if error.kind == :freed, do: "freed", else: "(#{error.message})"
   end
 
   # The smallest block that holds the first `limit` elements.

@@ -8,6 +8,11 @@ defmodule Strida.Memory do
   # How many new bytes bring a collection. Fewer would spend more time collecting; more would cycle through memory
   # that is no longer in cache.
   @step 4 * 1024 * 1024
+  # Every collection walks the mailbox, so each message in it puts the next one off by this many bytes, which take
+  # about as long to fill. More would keep more garbage.
+  @step_per_message 512
+  # The longest mailbox with which a collection costs less than the long expression that it may speed up.
+  @short_mailbox 1000
   # A heap of up to this many words is swept whole each time, in a few microseconds.
   @small_heap 16 * 1024
   # A larger one is swept whole only when tensors have grown by half, and by this much, since it last was.
@@ -18,11 +23,12 @@ defmodule Strida.Memory do
 
   @spec charge(non_neg_integer) :: :ok
   def charge(bytes) do
-    case Process.get(@debt, 0) + bytes do
-      debt when debt < @step -> remember(@debt, debt)
-      _ -> collect()
-    end
+    debt = Process.get(@debt, 0) + bytes
+    if debt < @step or debt < @step + messages() * @step_per_message, do: remember(@debt, debt), else: collect()
   end
+
+  @spec collect_if_cheap() :: :ok
+  def collect_if_cheap, do: if(messages() <= @short_mailbox, do: collect(), else: :ok)
 
   @spec collect() :: :ok
   def collect do
@@ -33,6 +39,8 @@ defmodule Strida.Memory do
       _ -> collect_by_generation()
     end
   end
+
+  defp messages, do: elem(Process.info(self(), :message_queue_len), 1)
 
   defp collect_by_generation do
     sweep(:minor)

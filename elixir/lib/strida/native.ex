@@ -50,7 +50,7 @@ defmodule Strida.Native do
 
   defp answer({scheduler, evaluates?}, name, arguments) do
     # An expression stores those of its steps that still have handles, and reuses the memory of operands that have none.
-    if evaluates?, do: Memory.collect()
+    if evaluates?, do: Memory.collect_if_cheap()
 
     case scheduler do
       :dirty_cpu -> answer(run_dirty_cpu(name, arguments), name, arguments)
