@@ -49,13 +49,14 @@ struct Details {
     operation: &'static str,
     problem: String,
     operands: String,
+    is_late: bool,
 }
 
 impl Error {
     /// An error of `operation`.
     #[cold]
     pub fn new(kind: ErrorKind, operation: &'static str, problem: impl Into<String>) -> Error {
-        Error(Box::new(Details { kind, operation, problem: problem.into(), operands: String::new() }))
+        Error(Box::new(Details { kind, operation, problem: problem.into(), operands: String::new(), is_late: false }))
     }
 
     /// Lists the operands.
@@ -71,11 +72,26 @@ impl Error {
         self
     }
 
-    /// Attributes the error to `operation`, of which the failed one was a step.
+    /// Attributes the error to `operation`, of which the failed one was a step, unless it [is late](Self::is_late).
     #[cold]
     pub fn during(mut self, operation: &'static str) -> Error {
-        self.0.operation = operation;
+        if !self.0.is_late {
+            self.0.operation = operation;
+        }
         self
+    }
+
+    /// Marks the error as [late](Self::is_late).
+    #[cold]
+    pub fn late(mut self) -> Error {
+        self.0.is_late = true;
+        self
+    }
+
+    /// Whether a device found it after its operation had returned. The call that reports it is then not its cause, and
+    /// may not report it again if it is repeated.
+    pub fn is_late(&self) -> bool {
+        self.0.is_late
     }
 
     /// The error for a refused request of `bytes` bytes.

@@ -36,7 +36,7 @@ impl Outcome {
 
     fn settle(&self, found: impl FnOnce() -> Result<()>) {
         let operands = self.operands.iter().map(|(dtype, shape)| format!("{dtype}{shape:?}"));
-        self.found.get_or_init(|| found().map_err(|error| error.with_joined(", ", operands)));
+        self.found.get_or_init(|| found().map_err(|error| error.with_joined(", ", operands).late()));
     }
 }
 
@@ -79,18 +79,28 @@ fn decode([is_raised, code, low, high]: [u32; 4]) -> Result<()> {
 #[derive(Clone)]
 struct Doubt {
     outcome: Arc<Outcome>,
-    /// Present if the fault spoilt only a write in place. That is reported once, since the rest of the memory is sound.
+    /// Present if the fault only stopped a write in place. That is reported once, since the values are sound.
     is_reported: Option<Arc<AtomicBool>>,
+    /// The check of the write that brought the doubt here. If that failed, nothing doubtful was written.
+    gate: Option<Arc<Outcome>>,
 }
 
 impl Doubt {
     fn is_over(&self) -> bool {
         matches!(self.outcome.found.get(), Some(Ok(())))
             || self.is_reported.as_ref().is_some_and(|flag| flag.load(Relaxed))
+            || self.gate.as_ref().is_some_and(|gate| matches!(gate.found.get(), Some(Err(_))))
     }
 
-    fn identity(&self) -> (*const Outcome, Option<*const AtomicBool>) {
-        (Arc::as_ptr(&self.outcome), self.is_reported.as_ref().map(Arc::as_ptr))
+    /// Whether every read is known to stop at it.
+    fn is_final(&self) -> bool {
+        matches!(self.outcome.found.get(), Some(Err(_)))
+            && self.is_reported.is_none()
+            && self.gate.as_ref().is_none_or(|gate| matches!(gate.found.get(), Some(Ok(()))))
+    }
+
+    fn identity(&self) -> impl Ord + use<> {
+        (Arc::as_ptr(&self.outcome), self.is_reported.as_ref().map(Arc::as_ptr), self.gate.as_ref().map(Arc::as_ptr))
     }
 }
 
@@ -100,7 +110,7 @@ pub(crate) struct Doubts(SmallVec<[Doubt; 1]>);
 
 impl Doubts {
     pub(crate) fn of(outcome: Arc<Outcome>) -> Doubts {
-        Doubts(SmallVec::from_buf([Doubt { outcome, is_reported: None }]))
+        Doubts(SmallVec::from_buf([Doubt { outcome, is_reported: None, gate: None }]))
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -113,23 +123,25 @@ impl Doubts {
         known.sort_unstable();
         self.0.extend(other.0.iter().filter(|doubt| known.binary_search(&doubt.identity()).is_err()).cloned());
         self.0.retain(|doubt| !doubt.is_over());
-        // No read gets past a fault that is reported every time.
-        let is_final = |doubt: &Doubt| doubt.is_reported.is_none() && matches!(doubt.outcome.found.get(), Some(Err(_)));
-        if let Some(last) = self.0.iter().position(is_final) {
+        if let Some(last) = self.0.iter().position(Doubt::is_final) {
             self.0.truncate(last + 1);
         }
     }
 
-    /// The same doubts, each to be reported only once.
-    pub(crate) fn once(mut self) -> Doubts {
-        self.0.iter_mut().for_each(|doubt| _ = doubt.is_reported.get_or_insert_default());
+    /// What a write in place of values with these doubts leaves, if it writes nothing when its own `check` fails.
+    pub(crate) fn behind(mut self, check: &Arc<Outcome>) -> Doubts {
+        for doubt in self.0.iter_mut().filter(|doubt| doubt.is_reported.is_none()) {
+            doubt.gate.get_or_insert_with(|| Arc::clone(check));
+        }
+        self.0.push(Doubt { outcome: Arc::clone(check), is_reported: Some(Arc::default()), gate: None });
         self
     }
 
     /// The first fault that is still to be reported. Every batch that these depend on has run.
     pub(crate) fn verdict(&self) -> Result<()> {
-        for Doubt { outcome, is_reported } in &self.0 {
+        for Doubt { outcome, is_reported, gate } in &self.0 {
             if let Err(fault) = outcome.found.wait()
+                && gate.as_ref().is_none_or(|gate| gate.found.wait().is_ok())
                 && is_reported.as_ref().is_none_or(|flag| !flag.swap(true, Relaxed))
             {
                 return Err(fault.clone());

@@ -28,7 +28,7 @@ pub(crate) struct Job<'a> {
     work: usize,
     /// Present once a command reports faults.
     outcome: Option<Arc<Outcome>>,
-    /// Working memory, which must not be reused before the commands are queued.
+    /// Working memory, which must not be reused before the last command is queued.
     scratch: Vec<Arc<Block>>,
     inputs: &'a [View],
     /// The outcomes of the commands that have been queued.
@@ -131,19 +131,21 @@ impl<'a> Job<'a> {
             self.checks.join(&Doubts::of(Arc::clone(outcome)));
         }
         Activity::count(|counts| counts.dispatches += commands.len());
-        self.gpu.device.enqueue(commands, std::mem::take(&mut self.work), outcome)?;
-        self.scratch.clear();
-        Ok(())
+        self.gpu.device.enqueue(commands, std::mem::take(&mut self.work), outcome)
     }
 
-    /// Queues the launches, and passes the doubts of the inputs and of the job's own checks on to the `outputs` of `op`.
+    /// Queues the launches, and gives each of the `outputs` of `op` its doubts.
+    ///
+    /// Those are the doubts of the inputs that it depends on, of the job's own checks, and of any part of its block that
+    /// it leaves as it was. A scatter in place is the exception: if its check fails it writes nothing, and spoils nothing.
     pub(crate) fn finish(mut self, op: &Op<'_>, outputs: &[View]) -> Result<()> {
+        let scatters_in_place = matches!(op, Op::Scatter(_)) && self.inputs[0].shares_block(&outputs[0]);
+        let gate = self.outcome.clone().filter(|_| scatters_in_place);
         self.commit()?;
         let doubts_of = |(result, output): (usize, &View)| {
             let block = output.block().expect("an output is stored");
-            let is_partial = output.len() * output.dtype.size() < block.size;
             let (mut own, mut others) = (Doubts::default(), Doubts::default());
-            if is_partial {
+            if output.len() * output.dtype.size() < block.size {
                 own.join(&block.doubts());
             }
             for (place, input) in self.inputs.iter().enumerate() {
@@ -154,10 +156,11 @@ impl<'a> Job<'a> {
                     if input.shares_block(output) { &mut own } else { &mut others }.join(&theirs);
                 }
             }
-            // A scatter that finds a fault writes nothing.
-            let is_in_place = is_partial || (matches!(op, Op::Scatter(_)) && self.inputs[0].shares_block(output));
-            others.join(&self.checks);
-            own.join(&if is_in_place { others.once() } else { others });
+            match &gate {
+                Some(check) => others = others.behind(check),
+                None => others.join(&self.checks),
+            }
+            own.join(&others);
             (Arc::clone(block), own)
         };
         // An output may be over an input that another depends on, so none is changed until all are known.

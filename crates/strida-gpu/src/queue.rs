@@ -21,13 +21,26 @@ const BATCH_COMMANDS: usize = 64;
 const BATCH_WORK: usize = 16 << 20;
 /// The most commands that the host runs ahead by, which bounds the memory of a loop that never reads.
 const MAX_AHEAD: usize = 4096;
-/// The uploaded bytes that count as one command in that bound. The driver keeps a copy until they have arrived.
+/// The uploaded bytes that count as one command in that bound. They take staging memory until they have arrived.
 const COMMAND_BYTES: usize = 128 << 10;
 
 pub(crate) enum Command {
     Launch(Launch),
     /// Zeroes this many bytes.
     Clear(Buffer, u64),
+    /// Copies all of `staging` to `offset` in `buffer`.
+    Upload {
+        staging: Buffer,
+        buffer: Buffer,
+        offset: u64,
+    },
+}
+
+impl Command {
+    /// What it counts for in [`MAX_AHEAD`].
+    fn weight(&self) -> usize {
+        if let Command::Upload { staging, .. } = self { (staging.size() as usize).div_ceil(COMMAND_BYTES) } else { 1 }
+    }
 }
 
 pub(crate) struct Launch {
@@ -44,7 +57,6 @@ pub(crate) struct Queue {
     commands: Vec<(Command, usize)>,
     outcomes: Vec<Arc<Outcome>>,
     work: usize,
-    uploaded: usize,
     /// The commands that have been submitted and have not finished.
     ahead: Arc<AtomicUsize>,
     /// What every launch of a batch reads its parameters from.
@@ -68,24 +80,16 @@ impl Queue {
             commands: Vec::new(),
             outcomes: Vec::new(),
             work: 0,
-            uploaded: 0,
             ahead: Arc::default(),
             parameters: parameter_buffer(device, 2 * MAX_PARAMETER_BYTES),
             faults: create_buffer(device, BATCH_COMMANDS * ALIGNMENT, crate::memory::USAGE),
         }
     }
 
-    fn uses(&self, buffer: &Buffer) -> bool {
-        self.commands.iter().any(|(command, _)| match command {
-            Command::Launch(launch) => launch.bindings.iter().any(|(bound, _)| bound == buffer),
-            Command::Clear(cleared, _) => cleared == buffer,
-        })
-    }
-
     /// Hands the open batch to the driver, with what `append` adds to it.
     pub(crate) fn submit(&mut self, device: &Device, append: impl FnOnce(&mut wgpu::CommandEncoder)) -> Result<()> {
         let (commands, outcomes) = (std::mem::take(&mut self.commands), std::mem::take(&mut self.outcomes));
-        let weight = commands.len() + std::mem::take(&mut self.uploaded) / COMMAND_BYTES;
+        let weight = commands.iter().map(|(command, _)| command.weight()).sum();
         self.work = 0;
 
         let mut encoder = device.raw.create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
@@ -133,6 +137,10 @@ impl Queue {
                 Command::Clear(buffer, bytes) => {
                     pass = None;
                     encoder.clear_buffer(buffer, 0, Some(*bytes));
+                }
+                Command::Upload { staging, buffer, offset } => {
+                    pass = None;
+                    encoder.copy_buffer_to_buffer(staging, 0, buffer, *offset, staging.size());
                 }
                 Command::Launch(launch) => {
                     let begin =
@@ -189,31 +197,10 @@ impl Device {
         }
     }
 
-    /// Queues a copy of `bytes` to `offset` in `buffer`. It is padded to whole words.
-    pub(crate) fn write(&self, buffer: &Buffer, offset: usize, bytes: &[u8]) -> Result<()> {
-        let mut queue = self.queue();
-        // A write comes before the open batch, which may still need what the buffer held before it was pooled.
-        if queue.uses(buffer) {
-            queue.submit(self, |_| ())?;
-        }
-        let (words, rest) = bytes.split_at(bytes.len() & !3);
-        if !words.is_empty() {
-            queue.raw.write_buffer(buffer, offset as u64, words);
-        }
-        if !rest.is_empty() {
-            let mut last = [0; 4];
-            last[..rest.len()].copy_from_slice(rest);
-            queue.raw.write_buffer(buffer, (offset + words.len()) as u64, &last);
-        }
-        // Each write has a buffer of the driver's to itself, however small it is.
-        queue.uploaded += bytes.len().max(COMMAND_BYTES);
-        if queue.uploaded >= BATCH_COMMANDS * COMMAND_BYTES { queue.submit(self, |_| ()) } else { self.health() }
-    }
-
     /// Runs all that has been queued.
     pub(crate) fn finish(&self) -> Result<()> {
         let mut queue = self.queue();
-        if !queue.commands.is_empty() || queue.uploaded > 0 {
+        if !queue.commands.is_empty() {
             queue.submit(self, |_| ())?;
         }
         drop(queue);

@@ -3,13 +3,28 @@
 use std::sync::mpsc;
 
 use strida_core::{Activity, Contents, Error, Result, profile};
-use wgpu::BufferUsages;
+use wgpu::{Buffer, BufferUsages};
 
+use crate::device::Device;
 use crate::memory::Block;
-use crate::queue::{Command, create_buffer};
+use crate::queue::Command;
 
 /// The bytes that pass through the driver's own memory at a time.
 const CHUNK: usize = 32 << 20;
+
+/// Memory that the host can map. One that it will write to is mapped already.
+///
+/// `wgpu` would stage an upload by itself, but gives the whole device up if it finds no memory for that.
+fn staging(device: &Device, size: usize, usage: BufferUsages) -> Result<Buffer> {
+    let mapped_at_creation = usage.contains(BufferUsages::MAP_WRITE);
+    let descriptor = wgpu::BufferDescriptor { label: None, size: size as u64, usage, mapped_at_creation };
+    let create = || device.attempt(|| device.raw.create_buffer(&descriptor));
+    create().or_else(|_| {
+        // That frees the staging memory of earlier uploads.
+        device.finish()?;
+        create().map_err(|_| Error::out_of_memory(size))
+    })
+}
 
 pub(crate) fn upload(block: &Block, contents: Contents<'_>) -> Result<()> {
     let device = block.device();
@@ -21,8 +36,17 @@ pub(crate) fn upload(block: &Block, contents: Contents<'_>) -> Result<()> {
         }
         Contents::Copy(bytes) => profile::measure_transfer("upload", bytes.len(), || {
             Activity::count(|counts| counts.uploaded_bytes += bytes.len());
-            let mut chunks = bytes.chunks(CHUNK).enumerate();
-            chunks.try_for_each(|(index, chunk)| device.write(&block.buffer, index * CHUNK, chunk))
+            bytes.chunks(CHUNK).enumerate().try_for_each(|(index, chunk)| {
+                // Only whole words can be copied.
+                let words = chunk.len().div_ceil(4);
+                let staging = staging(device, 4 * words, BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC)?;
+                let mut mapped = staging.get_mapped_range_mut(..).map_err(|cause| device.lose(cause))?;
+                mapped.slice(..chunk.len()).copy_from_slice(chunk);
+                drop(mapped);
+                staging.unmap();
+                let (buffer, offset) = (block.buffer.clone(), (index * CHUNK) as u64);
+                device.enqueue(vec![Command::Upload { staging, buffer, offset }], words, None)
+            })
         }),
     }
 }
@@ -35,9 +59,7 @@ pub(crate) fn download(block: &Block, offset: usize, into: &mut [u8]) -> Result<
     profile::measure_transfer("download", into.len(), || {
         Activity::count(|counts| counts.downloaded_bytes += into.len());
         let (device, size) = (block.device(), (into.len().min(CHUNK) + 8) & !3);
-        let staging = device
-            .attempt(|| create_buffer(&device.raw, size, BufferUsages::MAP_READ | BufferUsages::COPY_DST))
-            .map_err(|_| Error::out_of_memory(size).during("download"))?;
+        let staging = staging(device, size, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
         let doubts = block.doubts().clone();
         for (index, chunk) in into.chunks_mut(CHUNK).enumerate() {
             // Only whole words can be copied.

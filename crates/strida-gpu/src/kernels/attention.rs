@@ -1,4 +1,6 @@
-//! Attention in one launch, which keeps a running softmax over tiles of keys and never stores the scores.
+//! Attention, which keeps a running softmax over tiles of keys and never stores the scores.
+//!
+//! One launch takes some thousands of keys. With more, each leaves its running sums for the next.
 
 use strida_core::op::Attention;
 use strida_core::{DType, PerAxis, Result};
@@ -21,6 +23,8 @@ const SIDE: usize = 64;
 const TILED_FROM: usize = 8;
 /// The most multiplications in a launch, times the columns.
 const MAX_POINTS: usize = 1 << 42;
+/// Has room for what is carried for an element: the largest score, the sum of the weights, and that of the weighted values.
+const CARRIED: DType = DType::C128;
 
 #[derive(Clone, Copy, Hash)]
 enum Method {
@@ -33,12 +37,13 @@ impl Method {
         if space.len(QUERIES) >= TILED_FROM { Method::Tiles } else { Method::Singly }
     }
 
-    /// A bound on the turns of one thread's loops.
-    fn turns(self, space: &Space) -> usize {
-        let (keys, depth) = (space.len(KEYS), space.len(DEPTH));
+    /// The most keys in a launch, which keep the loops of a thread within [`MAX_TURNS`].
+    fn span(self, space: &Space) -> usize {
+        // A round turns for each depth and for each step of 16 of them, and then for its peak, weights and values.
+        let depth = space.len(DEPTH);
         match self {
-            Method::Tiles => keys.div_ceil(SIDE).saturating_mul(depth.div_ceil(16) * 20 + 120),
-            Method::Singly => keys.div_ceil(THREADS).saturating_mul(depth + 90),
+            Method::Tiles => MAX_TURNS / (depth.div_ceil(16) * 20 + 120) * SIDE,
+            Method::Singly => MAX_TURNS / (depth + 90) * THREADS,
         }
     }
 }
@@ -69,24 +74,30 @@ pub(super) fn space(abilities: &Abilities, inputs: &[View], output: &View) -> Op
     let space = Space::new(&shape, groups, operands);
     let takes =
         q.dtype.compute() == DType::F32 && abilities.computes(mask.dtype) && abilities.has_tiles && !shape.contains(&0);
-    (takes && space.fits(QUERIES..COLUMNS + 1, abilities.window) && Method::of(&space).turns(&space) <= MAX_TURNS)
-        .then_some(space)
+    let (span, carried) = (Method::of(&space).span(&space), space.len(QUERIES).saturating_mul(space.len(COLUMNS)));
+    let has_room = keys <= span || (span > 0 && carried <= abilities.window / CARRIED.size());
+    (takes && has_room && space.fits(QUERIES..COLUMNS + 1, abilities.window)).then_some(space)
 }
 
 pub(super) fn run(job: &mut Job<'_>, attention: Attention, inputs: &[View], output: &View) -> Result<bool> {
-    let Some(space) = space(job.abilities(), inputs, output) else { return Ok(false) };
+    let Some(mut space) = space(job.abilities(), inputs, output) else { return Ok(false) };
     let (queries, keys, method) = (space.len(QUERIES), space.len(KEYS), Method::of(&space));
+    let (span, shape) = (method.span(&space), space.operands[0].view.shape.clone());
+    // The axes of the result. A single launch carries nothing.
+    let axes: PerAxis<usize> = (0..shape.len() - 3).chain([shape.len() - 1]).filter(|_| keys > span).collect();
+    space.operands.push(job.scratch(CARRIED, &shape, &axes)?.written());
     // Query `i` sees key `j` if `j + queries <= i + horizon`.
     let horizon = if attention.causal { keys } else { keys + queries };
-    let arguments = [("scale", (attention.scale.0 as f32).to_bits() as usize), ("horizon", horizon)];
+    let scale = (attention.scale.0 as f32).to_bits() as usize;
     for window in job.windows(space, BATCH..QUERIES, MAX_POINTS) {
-        let launch = |job: &mut Job<'_>, method: Method| {
+        let launch = |job: &mut Job<'_>, method: Method, start: usize| {
+            let arguments = [("scale", scale), ("horizon", horizon), ("start", start), ("end", keys.min(start + span))];
             let tiles = if let Method::Tiles = method { queries.div_ceil(SIDE) } else { queries };
             job.launch(&method, &window, &arguments, window.len(BATCH) * tiles * window.len(COLUMNS).div_ceil(SIDE))
         };
-        let methods = |job: &mut Job<'_>| launch(job, Method::Tiles).and(launch(job, Method::Singly));
+        let methods = |job: &mut Job<'_>| launch(job, Method::Tiles, 0).and(launch(job, Method::Singly, 0));
         job.rehearse(("attention", shader::slots(&window)), methods)?;
-        launch(job, method)?;
+        (0..keys).step_by(span).try_for_each(|start| launch(job, method, start))?;
     }
     Ok(true)
 }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::slice::from_ref;
 
-use strida_core::op::{ElementOp, Op, Program, Step, Value};
-use strida_core::{Layout, Result};
+use strida_core::op::{BinaryOp, ElementOp, Op, Program, Step, Value};
+use strida_core::{DType, Kind, Layout, Result};
 
 use super::map::{self, Operands, Point};
 use crate::device::Abilities;
@@ -13,6 +13,10 @@ use crate::job::Job;
 use crate::shader::program::{self, Steps};
 use crate::shader::{MAX_OPERANDS, Slot, each, element};
 use crate::view::View;
+
+/// The most steps in a pass that loop over the bits of an operand. More could take a thread of a reduction past
+/// [`MAX_TURNS`](crate::shader::MAX_TURNS), and take a driver seconds to compile.
+const MAX_LOOPS: usize = 6;
 
 impl Point for Steps<'_> {
     fn statements(&self, slots: &[Slot]) -> String {
@@ -47,7 +51,20 @@ fn pass(job: &mut Job<'_>, program: &Program, inputs: &[View], outputs: &[View])
 
 /// Whether one launch can run `program` on `inputs`, with this many `other` stored operands.
 pub(super) fn fits(abilities: &Abilities, program: &Program, inputs: &[View], others: usize) -> bool {
-    (0..program.steps().len()).all(|place| has_kernel(abilities, program, place)) && has_room(abilities, inputs, others)
+    let all = 0..program.steps().len();
+    is_short(program, all.clone())
+        && all.into_iter().all(|place| has_kernel(abilities, program, place))
+        && has_room(abilities, inputs, others)
+}
+
+fn is_short(program: &Program, stage: Range<usize>) -> bool {
+    use BinaryOp::{FloorDivide, Fmod, Pow, Remainder, TruncDivide};
+    let loops = |(step, dtype): &&(Step, DType)| match step {
+        Step::Apply(ElementOp::Binary(Fmod | Remainder | FloorDivide | TruncDivide), _) => dtype.kind() == Kind::Float,
+        Step::Apply(ElementOp::Binary(Pow), _) => dtype.kind() == Kind::Integer,
+        _ => false,
+    };
+    program.steps()[stage].iter().filter(loops).count() <= MAX_LOOPS
 }
 
 pub(super) fn has_room<'a>(abilities: &Abilities, inputs: impl IntoIterator<Item = &'a View>, others: usize) -> bool {
@@ -73,6 +90,7 @@ fn in_stages(job: &mut Job<'_>, program: &Program, inputs: &[View], outputs: &[V
         let fits = |end: usize| {
             let (read, kept) = boundary(program, first..end);
             has_kernel(abilities, program, end - 1)
+                && is_short(program, first..end)
                 && has_room(abilities, read.iter().flat_map(|&place| &homes[place]), kept.len())
         };
         let end = (first + 1..=steps.len()).take_while(|&end| fits(end)).last();

@@ -1,4 +1,4 @@
-//! Reading quantised values. A product decodes its weights into working memory first, and so never leaves the device.
+//! Reading quantised values. A product decodes its weights into working memory, a panel at a time.
 
 use std::slice::from_ref;
 
@@ -14,24 +14,45 @@ use crate::view::View;
 
 /// The inputs that describe one axis: the coordinate along it, the length of a block, and the stride of the scales.
 const PER_AXIS: usize = 3;
+/// The most weights in a panel, unless one column of the result needs more.
+const PANEL: usize = 8 << 20;
 
 pub(super) fn run(job: &mut Job<'_>, op: &Quantized, inputs: &[View], output: &View) -> Result<bool> {
     match *op {
         Quantized::Quantize(_) => Ok(false),
-        Quantized::Dequantize(ref packing) => dequantize(job, packing, &inputs[0], &inputs[1], output),
+        Quantized::Dequantize(ref packing) => dequantize(job, packing, inputs, |whole| whole, output),
         Quantized::Matmul { ref packing, transposed } => {
-            let values = job.scratch(DType::F32, &packing.shape(), &[0, 1])?;
-            if !dequantize(job, packing, &inputs[1], &inputs[2], &values)? {
-                return Ok(false);
+            // This axis of the weights is the last of the result.
+            let (mut shape, axis) = (packing.shape(), usize::from(!transposed));
+            let (columns, depth) = (shape[axis], shape[1 - axis]);
+            let width = (PANEL.min(job.abilities().window) / depth.max(1)).min(columns).max(1);
+            shape[axis] = width;
+            let panel = job.scratch(DType::F32, &shape, &[0, 1])?;
+            for start in (0..columns).step_by(width) {
+                let len = width.min(columns - start);
+                let values = panel.clone().narrow(axis, 0, len);
+                let weights = values.arranged(&[depth, len], |own| Some(own ^ usize::from(transposed)));
+                let place = output.clone().narrow(output.shape.len() - 1, start, len);
+                if !dequantize(job, packing, &inputs[1..], |whole| whole.narrow(axis, start, len), &values)?
+                    || !product::matmul(job, &inputs[0], &weights, &place)?
+                {
+                    return Ok(false);
+                }
             }
-            let turned = values.arranged(&[values.shape[1], values.shape[0]], |axis| Some(1 - axis));
-            product::matmul(job, &inputs[0], if transposed { &turned } else { &values }, output)
+            Ok(true)
         }
     }
 }
 
-fn dequantize(job: &mut Job<'_>, packing: &Packing, codes: &View, scales: &View, output: &View) -> Result<bool> {
-    let (shape, rank) = (&output.shape, output.shape.len());
+/// Decodes the `part` of the values that `output` is for. The `stored` operands are their codes and their scales.
+fn dequantize(
+    job: &mut Job<'_>,
+    packing: &Packing,
+    stored: &[View],
+    part: impl Fn(View) -> View,
+    output: &View,
+) -> Result<bool> {
+    let (codes, scales, shape, rank) = (&stored[0], &stored[1], &packing.shape(), output.shape.len());
     let tables = [codes, scales].map(|view| view.table(view.span(), Role::Read));
     let is_bound = tables.iter().all(|table| table.extent * table.view.dtype.size() <= job.abilities().window);
     if !is_bound || shape.iter().any(|&len| u32::try_from(len).is_err()) || PER_AXIS * (rank + 2) > MAX_OPERANDS {
@@ -42,10 +63,10 @@ fn dequantize(job: &mut Job<'_>, packing: &Packing, codes: &View, scales: &View,
         offset: codes.offset - codes.span().start,
         ..codes.arranged(shape, |axis| (axis + 1 < rank).then_some(axis))
     };
-    let mut inputs = vec![row.positions(), View::of((scales.offset - scales.span().start) as u32)];
+    let mut inputs = vec![part(row.positions()), View::of((scales.offset - scales.span().start) as u32)];
     for (axis, blocked) in packing.axes.iter().enumerate() {
         let about = [blocked.block.min(blocked.len) as u32, scales.strides[axis] as u32];
-        inputs.extend([View::counter(shape, axis..axis + 1)].into_iter().chain(about.map(View::of)));
+        inputs.extend([part(View::counter(shape, axis..axis + 1))].into_iter().chain(about.map(View::of)));
     }
     let operands = Operands { inputs: &inputs, tables: &tables, outputs: from_ref(output) };
     map::run(job, &Decode(packing.format), operands, &[]).map(|()| true)

@@ -153,7 +153,7 @@ impl Compiled {
                 Err(error) => error,
             }
         };
-        replay.abandon(&error);
+        replay.abandon(error)?;
         take_back()?;
         Ok(None)
     }

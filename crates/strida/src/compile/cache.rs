@@ -229,17 +229,17 @@ impl<N> Cache<N> {
             },
         };
         drop(trace);
-        self.recover(&error);
-        Ok(None)
+        self.recover(error).map(|()| None)
     }
 
-    /// Makes way for plain code after a run has failed with `error`.
+    /// Makes way for plain code after a run has failed with `error`, or gives the error back if plain code might miss it.
     #[cold]
-    pub(super) fn recover(&self, error: &Error) {
+    pub(super) fn recover(&self, error: Error) -> Result<()> {
         if error.kind() == ErrorKind::Memory {
             self.workspaces.release();
             self.forget(|_| true);
         }
+        if error.is_late() { Err(error) } else { Ok(()) }
     }
 
     fn table(&self) -> MutexGuard<'_, Table<N>> {

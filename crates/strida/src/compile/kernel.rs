@@ -143,7 +143,7 @@ impl<'f, R: Tensors> Kernel<'f, R> {
         let Bound { shared, .. } = &self.bound;
         match self.bound.ready(operands).map(|trace| trace.executable.run(operands, &shared.cache.workspaces)) {
             Some(Ok(results)) => Ok(results),
-            Some(Err(error)) => gather(self.bound.recover(&error, operands)?),
+            Some(Err(error)) => gather(self.bound.recover(error, operands)?),
             None => self.bound.run(self.bound.select(operands)?, operands),
         }
     }
@@ -170,7 +170,7 @@ impl Bound<'_> {
         let workspaces = &self.shared.cache.workspaces;
         match self.ready(operands).map(|trace| trace.executable.run_into(operands, outputs, workspaces)) {
             Some(Ok(true)) => Ok(()),
-            Some(Err(error)) => assign(self.recover(&error, operands)?, outputs),
+            Some(Err(error)) => assign(self.recover(error, operands)?, outputs),
             _ => self.select_and_run_into(operands, outputs),
         }
     }
@@ -188,7 +188,7 @@ impl Bound<'_> {
             false => executable.run_and_copy(operands, outputs, workspaces),
         });
         drop(trace);
-        outcome.or_else(|error| assign(self.recover(&error, operands)?, outputs))
+        outcome.or_else(|error| assign(self.recover(error, operands)?, outputs))
     }
 
     /// Runs `trace`, or else calls the function.
@@ -202,8 +202,8 @@ impl Bound<'_> {
 
     /// Calls the function, in place of a run that has failed with `error`.
     #[cold]
-    fn recover(&self, error: &Error, operands: &[&Tensor]) -> Result<Vec<Tensor>> {
-        self.shared.cache.recover(error);
+    fn recover(&self, error: Error, operands: &[&Tensor]) -> Result<Vec<Tensor>> {
+        self.shared.cache.recover(error)?;
         self.call(operands)
     }
 

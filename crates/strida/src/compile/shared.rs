@@ -168,9 +168,13 @@ impl<N> Replay<'_, N> {
 
     /// Makes way for the function to be called as plain code, after a run has failed with `error`. That either copes, or
     /// gives the very error of plain code.
-    pub fn abandon(self, error: &Error) {
+    ///
+    /// # Errors
+    ///
+    /// The `error` itself, if it [is late](Error::is_late).
+    pub fn abandon(self, error: Error) -> Result<()> {
         drop(self.trace);
-        self.cache.recover(error);
+        self.cache.recover(error)
     }
 
     fn buffers(&self, arguments: &[&Buffer], results: Vec<Tensor>) -> Result<Buffers> {

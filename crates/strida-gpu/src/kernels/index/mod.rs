@@ -87,9 +87,9 @@ impl Finder {
     }
 }
 
-/// The positions of `data` in parts that a window holds, if each takes `size` bytes.
-fn parts(job: &Job<'_>, data: &View, size: usize) -> impl Iterator<Item = Range<usize>> + use<> {
-    let (span, most) = (if data.len() == 0 { 0..1 } else { data.span() }, job.abilities().window / size);
+/// The positions of `data` in parts of at `most` so many.
+fn parts(data: &View, most: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+    let span = if data.len() == 0 { 0..1 } else { data.span() };
     span.clone().step_by(most).map(move |start| start..span.end.min(start + most))
 }
 
@@ -98,7 +98,7 @@ pub(super) fn gather(job: &mut Job<'_>, addressing: &Addressing, inputs: &[View]
     if !has_room(job.abilities(), &Finder::inputs(addressing, data, indices, 0), 2) {
         return Ok(false);
     }
-    for part in parts(job, data, data.dtype.size()) {
+    for part in parts(data, job.abilities().window / data.dtype.size()) {
         let inputs = Finder::inputs(addressing, data, indices, part.start);
         let operands =
             Operands { inputs: &inputs, tables: &[data.table(part.clone(), Role::Read)], outputs: from_ref(output) };

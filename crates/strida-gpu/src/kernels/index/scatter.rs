@@ -15,6 +15,9 @@ use crate::shader::{Slot, element};
 use crate::space::{Operand, Role};
 use crate::view::View;
 
+/// The elements that are claimed at a time, unless there are more points. Each takes a word of working memory.
+const CLAIMS: usize = 4 << 20;
+
 pub(in crate::kernels) fn scatter(
     job: &mut Job<'_>,
     scatter: Scatter<'_>,
@@ -72,12 +75,16 @@ pub(in crate::kernels) fn scatter(
         inputs[0] = View::of(0i64);
         launch(job, Pass::Check, &distinct, &inputs, &[], 0)?;
     }
-    for part in parts(job, output, size.max(4)) {
+    let (mut most, mut claims) = (abilities.window / size.max(4), None);
+    if op.is_none() && may_collide {
+        most = most.min(CLAIMS.max(shape.iter().product())).min(output.span().len());
+        claims = Some(job.scratch(DType::U32, &[most], &[0])?);
+    }
+    for part in parts(output, most) {
         let mut inputs = Finder::inputs(addressing, output, indices, part.start);
         let table = |role| output.table(part.clone(), role);
-        match op {
-            None if may_collide => {
-                let claims = job.scratch(DType::U32, &[part.len()], &[0])?;
+        match &claims {
+            Some(claims) => {
                 let claims = |role| claims.table(0..part.len(), role);
                 inputs.push(View::counter(shape, order.iter().copied()));
                 launch(job, Pass::Clear, shape, &inputs, &[claims(Role::Atomic)], part.len())?;
@@ -85,7 +92,7 @@ pub(in crate::kernels) fn scatter(
                 inputs.push(updates.clone());
                 launch(job, Pass::SetClaimed, shape, &inputs, &[table(Role::Write), claims(Role::Read)], part.len())?;
             }
-            _ => {
+            None => {
                 inputs.push(updates.clone());
                 let (pass, role) = match op.filter(|_| may_collide) {
                     Some(op) => (Pass::Contend(op), Role::Atomic),

@@ -34,7 +34,7 @@ fn run(workgroup: u32, thread: u32) {
     var total = 0.0;
     var sum = 0.0;
     let end = horizon_of(query);
-    for (var start = 0u; start < end; start += THREADS) {
+    for (var start = params.start; start < end; start += THREADS) {
         let at = locate(KEYS, min(start + thread, end - 1u), base);
         let step = steps(DEPTH);
         var product = 0.0;
@@ -61,6 +61,6 @@ fn run(workgroup: u32, thread: u32) {
     total = across_threads(thread, total, 1u, false);
     sum = across_threads(thread, sum, SIDE, false);
     if thread < SIDE && column < count(COLUMNS) {
-        set_y(base[Y], mean_of(sum, total));
+        conclude(base, peak, total, sum);
     }
 }

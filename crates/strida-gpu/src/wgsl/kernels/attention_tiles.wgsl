@@ -40,15 +40,6 @@ fn weights_of(scores: vec4<f32>, peaks: vec4<f32>) -> vec4<f32> {
     );
 }
 
-fn put(sums: vec4<f32>, totals: vec4<f32>, queries: vec4<u32>, column: u32, base: At) {
-    let at = base[Y] + queries * steps(QUERIES)[Y] + column * steps(COLUMNS)[Y];
-    let is_stored = queries < vec4(select(0u, count(QUERIES), column < count(COLUMNS)));
-    if is_stored.x { set_y(at.x, mean_of(sums.x, totals.x)); }
-    if is_stored.y { set_y(at.y, mean_of(sums.y, totals.y)); }
-    if is_stored.z { set_y(at.z, mean_of(sums.z, totals.z)); }
-    if is_stored.w { set_y(at.w, mean_of(sums.w, totals.w)); }
-}
-
 fn run(workgroup: u32, thread: u32) {
     let across = (count(COLUMNS) + SIDE - 1u) / SIDE;
     let down = (count(QUERIES) + SIDE - 1u) / SIDE;
@@ -65,7 +56,7 @@ fn run(workgroup: u32, thread: u32) {
     var totals = vec4(0.0);
     var sums = mat4x4<f32>();
     let end = horizon_of(min(first_query + SIDE, count(QUERIES)) - 1u);
-    for (var start = 0u; start < end; start += SIDE) {
+    for (var start = params.start; start < end; start += SIDE) {
         let key_rows = base[K] + lines(KEYS, start + y) * steps(KEYS)[K];
         var products = mat4x4<f32>();
         for (var depth = 0u; depth < count(DEPTH); depth += SLOTS) {
@@ -131,8 +122,14 @@ fn run(workgroup: u32, thread: u32) {
     for (var i = 0u; i < SLOTS; i++) {
         totals += left[i * PITCH + y];
     }
-    put(sums[0], totals, first_query + y + SPREAD, first_column + x, base);
-    put(sums[1], totals, first_query + y + SPREAD, first_column + x + SLOTS, base);
-    put(sums[2], totals, first_query + y + SPREAD, first_column + x + 2u * SLOTS, base);
-    put(sums[3], totals, first_query + y + SPREAD, first_column + x + 3u * SLOTS, base);
+    // Only this copy is indexed by a variable, so that the sums themselves can stay in registers.
+    let results = sums;
+    for (var i = 0u; i < 16u; i++) {
+        let query = first_query + y + i / 4u * SLOTS;
+        let column = first_column + x + i % 4u * SLOTS;
+        if query < count(QUERIES) && column < count(COLUMNS) {
+            let at = locate(COLUMNS, column, locate(QUERIES, query, base));
+            conclude(at, peaks[i / 4u], totals[i / 4u], results[i % 4u][i / 4u]);
+        }
+    }
 }

@@ -299,3 +299,46 @@ fn a_tensor_larger_than_a_software_drivers_binding_works() -> Result<()> {
     assert_eq!(table.to_cpu()?.as_slice::<i32>()?.iter().zip(1..).position(|(&got, expected)| got != expected), None);
     Ok(())
 }
+
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn quantised_products_take_a_panel_at_a_time() {
+    let gpu = Context::gpu(&GpuOptions { window_limit: Some(64 << 10), ..options() }).unwrap();
+    let weights = wavy(&[300, 400], DType::F32).quantize(&Scheme::per_block(Format::Int4, [1, 32])).unwrap();
+    for weights in [weights.transpose(), weights] {
+        let x = wavy(&[2, 3, weights.shape()[0]], DType::F32);
+        let (moved, there) = (weights.to_context(&gpu).unwrap(), x.to_context(&gpu).unwrap());
+        let (product, activity) = Activity::of(|| there.matmul_quantized(&moved).eval().unwrap());
+        assert!(activity.host_runs == 0 && gpu.memory_use().peak < 300 * 400 * 4, "{:?}", gpu.memory_use());
+        assert_close(&product, &x.matmul(&weights.dequantize().unwrap()).unwrap(), 64.0, "a product");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn attention_on_more_keys_than_a_launch_takes_stores_no_scores() {
+    for (queries, keys) in [(70, 60_000), (3, 330_000)] {
+        let [q, k] = [queries, keys].map(|len| wavy(&[2, len, 4], DType::F32));
+        // The first query sees nothing, and the others only keys of the later launches.
+        let limits = Context::default().enter(|| Tensor::arange(0, queries, 1, DType::I64).equal(0).add(0.6));
+        let places = Context::default().enter(|| Tensor::arange(0, keys, 1, DType::F64).divide(keys as f64));
+        let mask = places.greater(limits.reshape([queries, 1])).unwrap();
+        let gpu = [context()];
+        compare(&gpu, [&q, &k], 256.0, "causal", |[q, k]| {
+            nn::attention(q, k, &k.add(1)?, nn::Attention { causal: true, ..Default::default() })
+        });
+        assert!(gpu[0].memory_use().peak < (3 * k.len() + 2 * queries * keys / 4) * 4);
+        compare(&gpu, [&q, &k, &mask], 256.0, "masked", |[q, k, mask]| {
+            nn::attention(q, k, &k.add(1)?, nn::Attention { mask: Some(mask), ..Default::default() })
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn a_long_chain_of_remainders_is_reduced_whole() {
+    let [x, y] = [1e38, 2e-35].map(|size| wavy(&[2, 16384], DType::F32).add(2).multiply(size).eval().unwrap());
+    compare(&[context()], [&x, &y], 64.0, "remainders", |[x, y]| {
+        (0..31).fold(x.fmod(y), |rest, _| x.copysign(rest).fmod(y)).sum(1)
+    });
+}

@@ -51,12 +51,36 @@ fn a_bad_write_in_place_is_reported_once_and_loses_nothing() -> Result<()> {
         assert_eq!(x.read().wait().unwrap_err().kind(), ErrorKind::Index);
         assert_eq!(x.read().to_vec::<i32>()?, [5, 6, 7]);
 
-        x.slice(s![..2])?.write(x.read().take(&far, 0))?;
+        x.write_at(at![&far], x.read().take(&far, 0).add(1))?;
         assert_eq!(x.read().wait().unwrap_err().kind(), ErrorKind::Index);
-        assert_eq!(x.read().to_vec::<i32>()?, [5, 0, 7]);
+        assert_eq!(x.read().to_vec::<i32>()?, [5, 6, 7]);
 
-        assert_eq!(x.update(BinaryOp::FloorDivide, x.read()).unwrap_err().kind(), ErrorKind::ZeroDivision);
-        assert_eq!(x.read().to_vec::<i32>()?, [5, 0, 7]);
+        x.write_at(at![&far], 9)?;
+        let sorted = compile(|[x]: [Tensor; 1]| x.sort(0));
+        assert_eq!(sorted.call(&[&x.read()?]).wait().unwrap_err().kind(), ErrorKind::Index);
+
+        assert_eq!(x.update(BinaryOp::FloorDivide, x.read().subtract(6)).unwrap_err().kind(), ErrorKind::ZeroDivision);
+        assert_eq!(x.read().to_vec::<i32>()?, [5, 6, 7]);
+        Ok(())
+    })
+}
+
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn spoilt_values_that_are_written_in_place_are_never_shown() -> Result<()> {
+    context().enter(|| {
+        let spoilt = Tensor::new([2i64, 1])?.take(&Tensor::new([0, 9])?, 0)?;
+        let [x, y] = [(); 2].map(|()| Buffer::new(Tensor::new([4i64, 5, 6]).unwrap()).unwrap());
+        x.slice(s![..2])?.write(&spoilt)?;
+        y.write_at(at![&spoilt], 50)?;
+        for buffer in [x, y] {
+            let doubled = buffer.read().multiply(2).eval()?;
+            for read in [buffer.read().wait(), doubled.wait(), buffer.read().to_cpu(), doubled.to_device("cpu")] {
+                assert!(read.unwrap_err().to_string().starts_with("index: index 9 is out of range"));
+            }
+            buffer.write(1)?;
+            assert_eq!(buffer.read().to_vec::<i64>()?, [1; 3]);
+        }
         Ok(())
     })
 }

@@ -59,3 +59,16 @@ fn too_much_memory_is_an_error_that_leaves_the_operand_pending() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn setting_a_few_elements_of_a_large_buffer_takes_little_memory() -> Result<()> {
+    let gpu = context();
+    gpu.enter(|| {
+        let (x, places) = (Buffer::new(Tensor::zeros([32 << 20], DType::U8)?)?, Tensor::new([1, -1, 1, 20 << 20])?);
+        x.write_at(at![&places], Tensor::new([1u8, 2, 3, 4]))?;
+        assert_eq!(x.read().take(&places, 0).to_vec::<u8>()?, [3, 2, 3, 4]);
+        assert!(gpu.memory_use().peak < 64 << 20);
+        Ok(())
+    })
+}

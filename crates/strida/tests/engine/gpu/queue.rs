@@ -131,3 +131,21 @@ fn threads_share_a_device() {
         }
     });
 }
+
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn a_step_on_the_host_leaves_no_working_memory_to_another_thread() {
+    let gpu = context();
+    std::thread::scope(|scope| {
+        for computes in [true, false, true, false] {
+            let gpu = &gpu;
+            scope.spawn(move || {
+                for _ in 0..80 {
+                    let x = gpu.enter(|| Tensor::from_vec(vec![f64::from(!computes); 20_000], [20_000])).unwrap();
+                    let ones = if computes { x.multiply(3).add(x.exp()) } else { Ok(x) };
+                    assert_eq!(ones.sum(..).item::<f64>(), Ok(20_000.0));
+                }
+            });
+        }
+    });
+}
