@@ -170,3 +170,20 @@ def test_pieces_and_diagonals_write_through():
 def test_bad_input_names_its_cause(call, error, message):
     with pytest.raises(error, match=message):
         sd.eval(call(sd.zeros((2, 3), dtype=sd.int32)))
+
+
+def test_an_element_keeps_its_value_whatever_is_read_or_written_later():
+    x, y = sd.arange(6.0), sd.arange(6, dtype=sd.int8)
+    kept, views, later = list(x), [x[i][...] for i in range(6)], x[::-1] * 2
+    for i, (a, b) in enumerate(zip(x, y, strict=True)):
+        x[i], y[sd.asarray(i)] = a + 10, -b
+    assert [float(v) for v in kept] == [float(v) for v in views] == [0, 1, 2, 3, 4, 5]
+    assert later.tolist() == [10, 8, 6, 4, 2, 0]
+    assert (x.tolist(), y.tolist()) == ([10, 11, 12, 13, 14, 15], [0, -1, -2, -3, -4, -5])
+
+
+def test_writing_an_element_first_computes_what_still_reads_the_old_one():
+    x = sd.eval(sd.zeros(1 << 20))
+    y = x + 1
+    x[3] = 5
+    assert (float(y[3]), float(x[3])) == (1, 5)

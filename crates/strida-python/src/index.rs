@@ -1,23 +1,27 @@
-//! Indexing and iteration. A key becomes a list of [`Index`] or [`Selector`] entries, whose meaning is the engine's.
+//! Indexing. A key becomes a list of [`Index`] or [`Selector`] entries, whose meaning is the engine's.
 
 use pyo3::exceptions::{PyOverflowError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyEllipsis, PySlice, PyTuple};
-use strida::{Context, Index, Kind, Selector};
+use pyo3::types::{PyBool, PyEllipsis, PyInt, PySlice, PyTuple};
+use smallvec::SmallVec;
+use strida::{Context, Index, Kind, Scalar, Selector};
 use strida_core::PerAxis;
 
 use crate::array::Array;
 use crate::error::{Result, refuse, type_name};
 use crate::gil::Work;
-use crate::object;
 use crate::operand::integers;
+use crate::{number, object};
 
 const NAME: &str = "index";
 
 #[pymethods]
 impl Array {
     fn __getitem__(&self, key: &Bound<'_, PyAny>) -> Result<Py<Array>> {
+        if let Some(element) = self.at(key, |index| self.pluck(index)) {
+            return object::new(key.py(), element);
+        }
         let (py, mut indices) = (key.py(), PerAxis::new());
         let Some(view) = self.select(key, &mut indices)? else {
             let x = self.read();
@@ -29,6 +33,10 @@ impl Array {
     }
 
     fn __setitem__(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        let poke = |index: &[isize]| self.poke(index, self.number_in(value)?).then_some(());
+        if self.at(key, poke).is_some() {
+            return Ok(());
+        }
         match self.select(key, &mut PerAxis::new())? {
             Some(target) => Ok(target.assign(None, value)?),
             None => Ok(self.assign(Some(&selectors(key, &self.home())?), value)?),
@@ -38,15 +46,36 @@ impl Array {
     fn __delitem__(&self, _key: &Bound<'_, PyAny>) -> PyResult<()> {
         Err(PyValueError::new_err("the elements of an array cannot be deleted"))
     }
-
-    fn __iter__<'py>(slf: &Bound<'py, Self>) -> Result<Bound<'py, PyAny>> {
-        slf.get().__len__()?;
-        // SAFETY: the array is alive, and the call gives a new reference or sets an exception.
-        Ok(unsafe { Bound::from_owned_ptr_or_err(slf.py(), ffi::PySeqIter_New(slf.as_ptr())) }?)
-    }
 }
 
 impl Array {
+    /// Calls `visit` with the index of the element that `key` names, if it is a plain integer for each of a few axes.
+    #[inline(always)]
+    fn at<T>(&self, key: &Bound<'_, PyAny>, visit: impl FnOnce(&[isize]) -> Option<T>) -> Option<T> {
+        let (entries, mut index) = (entries(key), [0; 4]);
+        let index = index.get_mut(..entries.len()).filter(|index| index.len() == self.ndim())?;
+        for (place, entry) in index.iter_mut().zip(entries) {
+            *place = match entry.cast_exact::<Array>() {
+                Ok(array) => match array.get().peek(&[])? {
+                    Scalar::Integer(value) => value.try_into().ok()?,
+                    _ => return None,
+                },
+                Err(_) => entry.cast_exact::<PyInt>().ok()?.extract().ok()?,
+            };
+        }
+        visit(index)
+    }
+
+    /// What `value` writes, if it is a plain number, or one element of this dtype on the host.
+    #[inline(always)]
+    fn number_in(&self, value: &Bound<'_, PyAny>) -> Option<Scalar> {
+        match value.cast_exact::<Array>() {
+            // A narrower float would not keep the bits of every NaN.
+            Ok(array) if array.get().dtype() == self.dtype() => array.get().peek(&[]).filter(is_number),
+            _ => number::builtin(value, || false).ok()?,
+        }
+    }
+
     /// The view that `key` selects, unless it has an array. Its entries are left in `indices`, which is too large to
     /// return cheaply.
     #[inline(always)]
@@ -59,12 +88,20 @@ impl Array {
     }
 }
 
+fn is_number(value: &Scalar) -> bool {
+    match value {
+        Scalar::Float(value) => !value.is_nan(),
+        Scalar::Complex(value) => !value.is_nan(),
+        _ => true,
+    }
+}
+
 #[inline(always)]
 fn entries<'a, 'py>(key: &'a Bound<'py, PyAny>) -> &'a [Bound<'py, PyAny>] {
     key.cast::<PyTuple>().map_or(std::slice::from_ref(key), |tuple| tuple.as_slice())
 }
 
-fn selectors(key: &Bound<'_, PyAny>, home: &Context) -> Result<Vec<Selector>> {
+fn selectors(key: &Bound<'_, PyAny>, home: &Context) -> Result<SmallVec<[Selector; 2]>> {
     let selector = |entry| match index(entry)? {
         Some(index) => Ok(Selector::Basic(index)),
         None => match integers(entry, home) {

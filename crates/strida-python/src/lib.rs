@@ -24,6 +24,7 @@ mod habits;
 mod index;
 mod inspection;
 mod io;
+mod iterate;
 mod linalg;
 mod matmul;
 mod movement;

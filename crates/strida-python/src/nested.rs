@@ -4,9 +4,10 @@
 
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyRange, PyTuple};
-use strida::{DType, Kind, Layout, Scalar, Tensor};
-use strida_core::Constant;
+use smallvec::{Array, SmallVec};
+use strida::{DType, Element, Kind, Layout, Scalar, Tensor, with_dtype};
 use strida_core::layout::MAX_RANK;
+use strida_core::{Constant, PerAxis};
 
 use crate::error::{Result, refuse};
 use crate::gil::Work;
@@ -30,8 +31,8 @@ pub(crate) fn import(object: &Bound<'_, PyAny>, dtype: Option<DType>, depth: usi
 }
 
 /// The lengths of `object`, of its first item, of that one's first item, and so on.
-fn leading_shape(object: &Bound<'_, PyAny>, depth: usize) -> Result<Vec<usize>> {
-    let (mut shape, mut level) = (Vec::new(), object.clone());
+fn leading_shape(object: &Bound<'_, PyAny>, depth: usize) -> Result<PerAxis<usize>> {
+    let (mut shape, mut level) = (PerAxis::new(), object.clone());
     while is_sequence(&level) {
         if depth + shape.len() >= MAX_RANK {
             refuse!(Shape, NAME, "the sequences nest more than {MAX_RANK} deep, or one contains itself");
@@ -47,7 +48,7 @@ fn leading_shape(object: &Bound<'_, PyAny>, depth: usize) -> Result<Vec<usize>> 
 
 /// Plain numbers in row-major order, and the dtype that was asked for.
 struct Numbers {
-    values: Vec<Scalar>,
+    values: SmallVec<[Scalar; 4]>,
     dtype: Option<DType>,
 }
 
@@ -60,16 +61,24 @@ impl Numbers {
 
     /// Appends the numbers in `object`, which should have `shape`. Gives false if it meets something else.
     fn gather(&mut self, object: &Bound<'_, PyAny>, shape: &[usize]) -> Result<bool> {
-        let becomes_float = || self.dtype.is_some_and(|dtype| dtype.kind() >= Kind::Float);
-        match (number::builtin(object, becomes_float)?, shape) {
+        let becomes_float = self.dtype.is_some_and(|dtype| dtype.kind() >= Kind::Float);
+        match (number::builtin(object, || becomes_float)?, shape) {
             (Some(number), []) => self.values.push(number),
             (None, _) if !is_sequence(object) => return Ok(false),
             (None, [len, inner @ ..]) if object.len()? == *len => {
-                for item in object.try_iter()?.take(*len) {
-                    if !self.gather(&item?, inner)? {
-                        return Ok(false);
+                let mut gather = |item: Bound<'_, PyAny>| match number::builtin(&item, || becomes_float)? {
+                    Some(number) if inner.is_empty() => {
+                        self.values.push(number);
+                        Ok(true)
                     }
-                }
+                    _ => self.gather(&item, inner),
+                };
+                let is_last = |outcome: &Result<bool>| !matches!(outcome, Ok(true));
+                let last = match object.cast_exact::<PyList>() {
+                    Ok(list) => list.iter().take(*len).map(gather).find(is_last),
+                    Err(_) => object.try_iter()?.take(*len).map(|item| gather(item?)).find(is_last),
+                };
+                return last.unwrap_or(Ok(true));
             }
             _ => refuse!(Shape, NAME, "the sequences are ragged: expected an item of shape {shape:?}"),
         }
@@ -77,18 +86,24 @@ impl Numbers {
     }
 
     fn into_tensor(self, shape: &[usize]) -> Result<Tensor> {
-        let inferred = || DType::promote_all(self.values.iter().map(|value| value.default_dtype()));
-        let dtype = self.dtype.or_else(inferred).unwrap_or(DType::F64);
-        let mut bytes = reserve(self.values.len() * dtype.size())?;
-        for &value in &self.values {
-            bytes.extend_from_slice(Constant::new(NAME, value, dtype)?.bytes());
-        }
-        Ok(Tensor::from_bytes(&bytes, dtype, shape).map_err(|error| error.during(NAME))?)
+        let runs = self.values.chunk_by(|a, b| a.default_dtype() == b.default_dtype());
+        let inferred = || DType::promote_all(runs.map(|run| run[0].default_dtype()));
+        with_dtype!(self.dtype.or_else(inferred).unwrap_or(DType::F64), T => {
+            let mut elements = reserve::<[T; 16]>(self.values.len())?;
+            for &value in &self.values {
+                // Integers are usually `i64`, whose check is worth having inline.
+                elements.push(match value {
+                    Scalar::Integer(whole) if T::DTYPE == DType::I64 && i64::try_from(whole).is_ok() => T::from_scalar(value),
+                    _ => Element::from_bytes(Constant::new(NAME, value, T::DTYPE)?.bytes()),
+                });
+            }
+            Ok(Tensor::from_slice(&elements, shape).map_err(|error| error.during(NAME))?)
+        })
     }
 }
 
 fn stack(sequence: &Bound<'_, PyAny>, len: usize, dtype: Option<DType>, depth: usize) -> Result<Tensor> {
-    let mut parts = reserve(len)?;
+    let mut parts = reserve::<[_; 0]>(len)?;
     for item in sequence.try_iter()?.take(len) {
         let part = convert::tensor_of(&item?, dtype, depth + 1)?;
         parts.push(part.cast(dtype.unwrap_or(part.dtype()))?.unsqueeze(0)?);
@@ -98,9 +113,9 @@ fn stack(sequence: &Bound<'_, PyAny>, len: usize, dtype: Option<DType>, depth: u
 }
 
 /// An empty vector with room for `len` items. A refusal is an error, where growing a vector would abort.
-fn reserve<T>(len: usize) -> Result<Vec<T>> {
-    let mut items = Vec::new();
-    let refused = |_| strida::Error::out_of_memory(len.saturating_mul(size_of::<T>())).during(NAME);
+fn reserve<A: Array>(len: usize) -> Result<SmallVec<A>> {
+    let mut items = SmallVec::new();
+    let refused = |_| strida::Error::out_of_memory(len.saturating_mul(size_of::<A::Item>())).during(NAME);
     items.try_reserve_exact(len).map_err(refused)?;
     Ok(items)
 }

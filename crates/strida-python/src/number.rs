@@ -60,7 +60,7 @@ pub(crate) fn required(operation: &'static str, object: &Bound<'_, PyAny>, becom
 }
 
 /// The Python number with `scalar`'s value.
-#[inline]
+#[inline(always)]
 pub(crate) fn to_python(py: Python<'_>, scalar: Scalar) -> PyResult<Bound<'_, PyAny>> {
     match scalar {
         Scalar::Bool(value) => value.into_bound_py_any(py),

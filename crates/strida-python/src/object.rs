@@ -37,7 +37,12 @@ unsafe extern "C" fn deallocate(object: *mut ffi::PyObject) {
     // SAFETY: Python passes an instance that has no references left. An instance holds one to its class.
     unsafe {
         let class = ffi::Py_TYPE(object);
-        (&raw mut (*object.cast::<Object>()).array).drop_in_place();
+        let array = &raw mut (*object.cast::<Object>()).array;
+        if (*array).ndim() == 0 {
+            array.read().0.recycle()
+        } else {
+            array.drop_in_place()
+        }
         ffi::PyObject_Free(object.cast());
         ffi::Py_DECREF(class.cast());
     }

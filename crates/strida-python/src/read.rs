@@ -1,7 +1,8 @@
 //! An array's values as Python numbers, lists and text.
 
+use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyComplex, PyFloat, PyInt, PyList};
+use pyo3::types::{PyComplex, PyFloat, PyInt};
 use strida::{DType, Element, Kind, Scalar, Tensor, with_dtype};
 
 use crate::array::Array;
@@ -25,7 +26,7 @@ impl Array {
         let shape = self.layout().shape();
         with_dtype!(self.dtype(), T => {
             let values = self.inspect(py, Tensor::to_vec::<T>)?;
-            Ok(nest(py, shape, &mut values.into_iter().map(Into::into))?)
+            Ok(nest(py, shape, &values)?)
         })
     }
 
@@ -37,11 +38,15 @@ impl Array {
     }
 
     fn __int__<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
-        Ok(py.get_type::<PyInt>().call1((self.number(py, "int")?,))?)
+        let number = self.number(py, "int")?;
+        Ok(if self.dtype().kind() == Kind::Integer { number } else { py.get_type::<PyInt>().call1((number,))? })
     }
 
     fn __float__(&self, py: Python<'_>) -> Result<f64> {
-        Ok(self.number(py, "float")?.extract()?)
+        match self.peek(&[]) {
+            Some(Scalar::Float(value)) => Ok(value),
+            _ => Ok(self.number(py, "float")?.extract()?),
+        }
     }
 
     fn __complex__<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyAny>> {
@@ -86,8 +91,9 @@ impl Array {
 
 impl Array {
     /// The only element.
+    #[inline]
     pub(crate) fn scalar(&self, py: Python<'_>) -> Result<Scalar> {
-        self.inspect(py, Tensor::to_scalar)
+        self.peek(&[]).map_or_else(|| self.inspect(py, Tensor::to_scalar), Ok)
     }
 
     /// The element of an array with no axes, for the conversion `operation`.
@@ -109,19 +115,31 @@ impl Array {
     }
 }
 
-/// The next block of `values`, as lists of `shape`.
-fn nest<'py>(
-    py: Python<'py>,
-    shape: &[usize],
-    values: &mut dyn Iterator<Item = Scalar>,
-) -> PyResult<Bound<'py, PyAny>> {
-    let Some((&len, inner)) = shape.split_first() else {
-        return number::to_python(py, values.next().expect("the values fill the shape"));
-    };
-    // Repeating reports refused memory as an exception, where `PyList::new` would panic.
-    let list = PyList::new(py, [py.None()])?.as_sequence().repeat(len)?.cast_into::<PyList>()?;
-    for place in 0..len {
-        list.set_item(place, nest(py, inner, values)?)?;
+/// The `values`, which fill `shape`, as nested lists.
+fn nest<'py, T: Element>(py: Python<'py>, shape: &[usize], values: &[T]) -> PyResult<Bound<'py, PyAny>> {
+    match *shape {
+        [] => number::to_python(py, values[0].into()),
+        [len] => list(py, len, |place| number::to_python(py, values[place].into())),
+        [len, ref inner @ ..] => {
+            let size = inner.iter().product::<usize>();
+            list(py, len, |place| nest(py, inner, &values[place * size..][..size]))
+        }
     }
-    Ok(list.into_any())
+}
+
+/// Unlike `PyList::new`, this reports refused memory as an exception.
+#[inline(always)]
+fn list<'py>(
+    py: Python<'py>,
+    len: usize,
+    item: impl Fn(usize) -> PyResult<Bound<'py, PyAny>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    // SAFETY: each slot of the new list is set once, and takes over a reference. A list may be dropped with empty slots.
+    unsafe {
+        let list = Bound::from_owned_ptr_or_err(py, ffi::PyList_New(len as isize))?;
+        for place in 0..len {
+            ffi::PyList_SET_ITEM(list.as_ptr(), place as isize, item(place)?.into_ptr());
+        }
+        Ok(list)
+    }
 }

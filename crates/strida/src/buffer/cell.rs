@@ -5,7 +5,7 @@
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 
-use strida_core::{DType, Layout, Result, error};
+use strida_core::{DType, Layout, Result, Storage, error};
 
 use crate::Tensor;
 use crate::arg::Held;
@@ -37,6 +37,15 @@ impl Cell {
     pub(crate) fn new(data: Data) -> Arc<Cell> {
         let state = Mutex::new(State { contents: Contents::Held(data), version: 0 });
         Arc::new(Cell { state, returned: Condvar::new() })
+    }
+
+    /// The storage, if nothing else can reach either it or `cell`.
+    #[inline]
+    pub(super) fn sole_storage(cell: &mut Arc<Cell>) -> Option<&mut Storage> {
+        match &mut Arc::get_mut(cell)?.state.get_mut().ok()?.contents {
+            Contents::Held(Data::Stored(storage)) if storage.can_mut() => Some(storage),
+            _ => None,
+        }
     }
 
     /// A count that every change raises.
@@ -121,6 +130,15 @@ impl Locked<'_> {
             unreachable!("a locked cell holds its data")
         };
         data
+    }
+
+    /// Calls `change` with the right to write, unless that would take a copy.
+    #[inline(always)]
+    pub(super) fn writing_in_place(&mut self, change: impl FnOnce(Writer<'_>)) -> Option<()> {
+        let data = &*self.data();
+        change(data.sole_writer(None).or_else(|| data.shared_writer())?);
+        self.0.version += 1;
+        Some(())
     }
 
     /// Calls `change` with the right to write. The storage is copied first if it is read-only, or a snapshot shows it.

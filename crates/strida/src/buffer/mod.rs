@@ -2,6 +2,7 @@
 
 mod bytes;
 pub(crate) mod cell;
+mod element;
 
 use std::borrow::Cow;
 use std::sync::Arc;

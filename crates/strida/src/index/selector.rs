@@ -5,8 +5,8 @@ use strida_core::layout::{Index, broadcast_shapes};
 use strida_core::op::Bounds;
 use strida_core::{DType, Layout, PerAxis, Result, Spec, error};
 
-use super::Indexing;
 use super::mask::fits;
+use super::{Indexing, few};
 use crate::arg::Held;
 use crate::{Arg, AsArg, Buffer, Tensor};
 
@@ -72,6 +72,9 @@ impl Tensor {
     /// A copy of the elements that `selectors` pick. [`slice`](Self::slice) gives a view instead.
     pub fn index(&self, selectors: impl AsRef<[Selector]>) -> Result<Tensor> {
         let selectors = selectors.as_ref();
+        if let Some(picked) = few::pick(self, selectors) {
+            return Ok(picked);
+        }
         let Selection { layout, indexing } = Selection::new(self.spec(), selectors)?;
         indexing.gather(&self.view(layout)).map_err(|error| error.with(operands(self.spec(), selectors)))
     }

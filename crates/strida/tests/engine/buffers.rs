@@ -251,3 +251,27 @@ fn copies_between_buffers_read_first_and_check_their_targets() {
     assert_eq!(bytes, [1, 2, 3, 1]);
     assert!(buffer.copy_to_bytes(&mut [0; 3]).is_err() && buffer.slice(s![..1]).unwrap().copy_to(&buffer).is_err());
 }
+
+#[test]
+fn single_elements_are_read_and_written_at_once_or_not_at_all() {
+    let on_host = strida::Context::default();
+    let matrix = Buffer::new(on_host.enter(|| Tensor::new([[1u8, 2, 3], [4, 5, 6]])).unwrap()).unwrap();
+    let view = matrix.slice(s![..;-1, 1..]).unwrap();
+    assert_eq!([view.peek(&[0, -1]), view.peek(&[0, 2]), view.peek(&[0])], [Some(6.into()), None, None]);
+
+    let (snapshot, version) = (matrix.read().unwrap(), matrix.version());
+    assert!(!view.poke(&[0, 0], 9.into()));
+    drop(snapshot);
+    assert!(view.poke(&[0, 0], 9.into()) && !view.poke(&[0, 0], 256.into()) && matrix.version() == version + 1);
+
+    // Memory is reused only if nothing else shows it.
+    let [first, second] = [[0, 0], [1, 0]].map(|index| view.pluck(&index).unwrap());
+    let (snapshot, clone) = (first.read().unwrap(), second.clone());
+    [first, second].into_iter().for_each(Buffer::recycle);
+    for _ in 0..3 {
+        let other = view.pluck(&[1, 1]).unwrap();
+        assert_eq!(other.peek(&[]), Some(3.into()));
+        other.recycle();
+    }
+    assert_eq!([snapshot.item::<u8>(), clone.read().item()], [Ok(9), Ok(2)]);
+}
