@@ -234,6 +234,10 @@ def apply_function(x: sd.Array, func: Function, types: Collection[type], args: S
         if func in FUNCTIONS and len(args) <= len(FUNCTIONS[func][1]):
             function, names = FUNCTIONS[func]
             options = dict(zip(names, placed, strict=False)) | beside(x, options)
+            # NumPy makes arrays of these numbers, and so gives them a dtype.
+            options |= {name: adopt(x.device, options[name]) for name in ("prepend", "append") if name in options}
+            if func is np.linalg.pinv and options.get("rcond") is None:
+                options.setdefault("rtol", 1e-15)
             if func in (np.array, np.copy) and options.get("order") in ("K", "A"):
                 del options["order"]
             if options.get("order") != "C" or func not in (np.array, np.asarray, np.asanyarray, np.copy):
@@ -261,7 +265,7 @@ def apply_ufunc(x: sd.Array, ufunc: np.ufunc, method: str, inputs: Sequence[Any]
 
 def spread(a: Any, b: Any) -> tuple[Any, Any]:
     """The operands of `outer`, with axes that broadcast against each other."""
-    return np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), b
+    return np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), np.reshape(b, np.shape(b))
 
 
 def call_ufunc(function: Function, inputs: Sequence[Any], x: sd.Array, options: Options) -> Any:
@@ -288,6 +292,8 @@ def call(function: Function, names: Sequence[str], options: Options) -> Any:
     result = function(
         *leading, **{name: value for name, value in kept.items() if value is not None or name in NULLABLE}
     )
+    if out is not None and result.dtype != out.dtype:
+        raise TypeError("NumPy accumulates in the dtype of `out`")
     return deliver(result, out)
 
 
@@ -368,9 +374,11 @@ def in_numpy(
         return views[id(array)][1]
 
     first = args[0] if args else kwargs.get(written or "")
-    if written and isinstance(first, sd.Array) and first.device == "cpu" and not np.asarray(first).flags.writeable:
-        # A write gives an array over read-only memory some of its own.
-        first[...] = first.copy()
+    outs = out if type(out := kwargs.get("out")) is tuple else (out,)
+    for array in (*outs, first) if written else outs:
+        if isinstance(array, sd.Array) and array.device == "cpu" and not np.asarray(array).flags.writeable:
+            # A write gives an array over read-only memory some of its own.
+            array[...] = array.copy()
     seen, options = convert(args, sd.Array, view), convert(kwargs, sd.Array, view)
     # An array in some other container would bring the call back here, if NumPy looked for overrides again.
     result = (func if keeps else getattr(func, "_implementation", func))(*seen, **options)
@@ -380,8 +388,7 @@ def in_numpy(
     for shown in targets:
         if id(shown) in originals and (array := originals[id(shown)]).device != "cpu" and not repeats(array):
             array[...] = shown
-    outs = kwargs.get("out")
-    own = {id(out) for out in (outs if type(outs) is tuple else [outs])}
+    own = set(map(id, outs))
 
     def restore(value: Any) -> Any:
         if id(value) in originals:

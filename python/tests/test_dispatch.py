@@ -120,3 +120,43 @@ def test_numpy_s_operands_join_an_array_on_its_device():
     x, theirs = sd.ones(2, device="gpu"), np.ones(2)
     results = [theirs + x, np.concatenate([theirs, x]), np.cbrt(x), np.zeros(1, like=x), np.ones_like(x)]
     assert {result.device for result in results} == {"gpu"}
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda a: np.sum(a([[6e4, 1], [6e4, 1]], "f2"), axis=0, out=a([0, 0], "f8")),
+        lambda a: np.cumprod(a([2**40, 2**40], "i8"), out=a([0, 0], "f8")),
+        lambda a: a([200, 100], "u1") * np.int64(2),
+        lambda a: np.int16(300) - a([200, 100], "u1"),
+        lambda a: np.maximum(a([200, 100], "u1"), np.int64(300)),
+        lambda a: np.diff(a([5, 2], "u1"), prepend=0),
+        lambda a: np.add.outer(a([100], "i1"), 100),
+        lambda a: np.linalg.pinv(a([[1, 0], [0, 2**-24]], "f4")),
+        lambda a: (a([1, 2], "f8") + np.ma.array([1.0, 2], mask=[0, 1])).sum(),
+        lambda a: (a([1, 2], "f8") == np.ma.array([1.0, 2], mask=[0, 1])).sum(),
+    ],
+)
+def test_nothing_is_narrowed_or_unmasked_that_numpy_would_keep(program):
+    ours, theirs = program(lambda values, dtype: sd.asarray(np.array(values, dtype))), program(np.array)
+    assert (ours.dtype, ours.tolist()) == (theirs.dtype, theirs.tolist())
+
+
+def test_an_operator_in_place_writes_whatever_subclass_it_is_given():
+    x = alias = sd.zeros(2)
+    x += np.ones(2).view(np.recarray)
+    assert x is alias
+    assert x.tolist() == [1, 1]
+
+
+def test_numpy_can_write_an_out_that_began_as_read_only_memory():
+    x = sd.asarray(np.frombuffer(np.array([8.0]).tobytes()))
+    assert np.cbrt(x, out=x).tolist() == x.tolist() == [2]
+
+
+def test_ravel_writes_through_only_where_numpys_does():
+    for part in np.s_[:, 0], np.s_[::-1, ::-1], np.s_[1:]:
+        ours, theirs = sd.zeros((2, 2)), np.zeros((2, 2))
+        for x in ours, theirs:
+            np.ravel(x[part])[0] = 1
+        assert ours.tolist() == theirs.tolist()

@@ -133,3 +133,10 @@ print(x.sum())
 def test_a_process_can_end_with_work_in_flight():
     code = "x = sd.ones((700, 700), dtype=sd.float32, device='gpu')\nfor _ in range(3): x = sd.nn.softmax(x @ x)"
     assert output_of(code)[0] == 0
+
+
+@gpu
+def test_lists_of_classes_and_positions_go_to_the_arrays_device():
+    x = sd.arange(8, dtype=sd.float32, device="cpu").reshape((2, 4))
+    for function in sd.nn.cross_entropy, sd.nn.rope:
+        np.testing.assert_allclose(np.asarray(function(x.to_gpu(), [0, 1])), np.asarray(function(x, [0, 1])), rtol=1e-5)

@@ -187,3 +187,15 @@ def test_writing_an_element_first_computes_what_still_reads_the_old_one():
     y = x + 1
     x[3] = 5
     assert (float(y[3]), float(x[3])) == (1, 5)
+
+
+@pytest.mark.parametrize("count", [0, 3, 128, 129])
+@pytest.mark.parametrize("dtype", ["bool", "int16", "float32", "float64", "complex128"])
+def test_few_and_many_elements_of_a_strided_vector_are_picked_and_set_alike(count, dtype):
+    rng = np.random.default_rng(count)
+    for length, key in (50, rng.integers(-50, 50, count)), (count, rng.random(count) < 0.5):
+        expected = rng.integers(0, 3, 2 * length).astype(dtype)
+        x = sd.asarray(expected, copy=True)
+        assert x[::-2][sd.asarray(key)].tolist() == expected[::-2][key].tolist()
+        x[::-2][sd.asarray(key)] = expected[::-2][key] = 7
+        assert x.tolist() == expected.tolist()

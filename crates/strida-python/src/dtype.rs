@@ -257,7 +257,10 @@ fn result_type<'py>(arrays_and_dtypes: &Bound<'py, PyTuple>) -> Result<Bound<'py
         if let Ok(array) = item.cast_exact::<Array>() {
             dtypes.push(array.get().dtype());
         } else if let Some(number) = number::plain(&item, || false)? {
-            numbers.push(number);
+            match number::integer_dtype(&item, number)? {
+                Some(dtype) => dtypes.push(dtype),
+                None => numbers.push(number),
+            }
         } else {
             dtypes.push(item.extract::<DTypeLike>()?.0);
         }

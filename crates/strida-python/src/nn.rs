@@ -8,6 +8,7 @@ use strida::{Arg, UnaryOp};
 use crate::add_functions;
 use crate::arguments::Integers;
 use crate::array::Array;
+use crate::convert;
 use crate::error::{Result, refuse};
 use crate::gil::Work;
 use crate::matmul::product_work;
@@ -112,13 +113,13 @@ fn dropout(py: Python<'_>, x: ArrayLike<'_>, p: f64, key: ArrayLike<'_>) -> Resu
 fn rope(
     py: Python<'_>,
     x: ArrayLike<'_>,
-    positions: Option<ArrayLike<'_>>,
+    positions: Option<&Bound<'_, PyAny>>,
     offset: i64,
     base: f64,
     interleaved: bool,
     width: Option<usize>,
 ) -> Result<Py<Array>> {
-    let positions = positions.map(|positions| positions.read());
+    let positions = positions.map(|positions| convert::tensor_in(|| x.home(), positions, None)).transpose()?;
     x.map(py, |x| nn::rope(x, Rope { positions: positions.as_ref(), offset, base, interleaved, width }))
 }
 
@@ -130,12 +131,12 @@ fn rope(
 fn cross_entropy(
     py: Python<'_>,
     logits: ArrayLike<'_>,
-    targets: ArrayLike<'_>,
+    targets: &Bound<'_, PyAny>,
     reduction: &str,
     ignore_index: Option<i64>,
 ) -> Result<Py<Array>> {
     let options = CrossEntropy { reduction: reduction_named("cross_entropy", reduction)?, ignore_index };
-    let (logits, targets) = (logits.read(), targets.read());
+    let (logits, targets) = (logits.read(), convert::tensor_in(|| logits.home(), targets, None)?);
     Array::compute(py, Work::reading_all([&logits, &targets]), || nn::cross_entropy(&logits, &targets, options))
 }
 

@@ -3,9 +3,10 @@
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt};
-use strida::{Complex, Scalar};
+use strida::{Complex, DType, Scalar};
 
 use crate::array::Array;
+use crate::dtype::DTypeLike;
 use crate::error::{Result, refuse, type_name};
 use crate::exchange::numpy;
 
@@ -48,6 +49,16 @@ pub(crate) fn plain(object: &Bound<'_, PyAny>, becomes_float: impl FnOnce() -> b
         None if numpy::is_scalar(object)? => builtin(&object.call_method0("item")?, || false),
         number => Ok(number),
     }
+}
+
+/// The dtype of `object`, which is [`plain`] and has `value`, if it is one of NumPy's integers. Such a number widens an
+/// array of integers, which would otherwise wrap where NumPy's does not.
+#[inline(always)]
+pub(crate) fn integer_dtype(object: &Bound<'_, PyAny>, value: Scalar) -> Result<Option<DType>> {
+    if !matches!(value, Scalar::Integer(_)) || object.is_instance_of::<PyInt>() {
+        return Ok(None);
+    }
+    Ok(Some(object.getattr("dtype")?.extract::<DTypeLike>()?.0))
 }
 
 /// Like [`plain`], for an argument of `operation` that must be a number. An array with no axes will do.

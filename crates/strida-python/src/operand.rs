@@ -1,5 +1,6 @@
 //! Python objects as the operands of operations.
 
+use std::cell::LazyCell;
 use std::ops::Deref;
 
 use pyo3::prelude::*;
@@ -29,7 +30,7 @@ impl ArrayLike<'_> {
     /// The values, flattened if there is no `axis`.
     #[inline]
     pub(crate) fn along(&self, axis: Option<isize>) -> Result<Tensor> {
-        Ok(if axis.is_some() { self.read() } else { self.ravel(self.0.py())?.get().read() })
+        Ok(if axis.is_some() { self.read() } else { self.read().reshape([self.size()])? })
     }
 }
 
@@ -59,8 +60,12 @@ pub(crate) fn operand<'a>(
     if let Ok(float) = object.cast_exact::<PyFloat>() {
         return Ok(Arg::Scalar(float.value().into()));
     }
-    Ok(match number::plain(object, becomes_float)? {
-        Some(scalar) => Arg::Scalar(scalar),
+    let becomes_float = LazyCell::new(becomes_float);
+    Ok(match number::plain(object, || *becomes_float)? {
+        Some(scalar) => match number::integer_dtype(object, scalar)?.filter(|_| !*becomes_float) {
+            Some(dtype) => Arg::Tensor(slot.insert(home().enter(|| Tensor::full([], scalar, dtype))?)),
+            None => Arg::Scalar(scalar),
+        },
         None => Arg::Tensor(slot.insert(convert::tensor_in(home, object, None)?)),
     })
 }

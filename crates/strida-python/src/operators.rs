@@ -32,8 +32,22 @@ impl<'a, 'py> FromPyObject<'a, 'py> for Other<'a, 'py> {
             || object.is_instance_of::<PyComplex>()
             || nested::is_sequence(&object)
             || numpy::is_scalar(&object)?
-            || numpy::is_array(&object)?;
+            || numpy::is_plain_array(&object)?;
         if is_known { Ok(Other(object)) } else { Err(PyTypeError::new_err(())) }
+    }
+}
+
+/// The operand of an operator in place. That takes the elements of a subclass of NumPy's array too, since giving the
+/// subclass its turn would rebind the name and write nothing.
+struct Term<'a, 'py>(Other<'a, 'py>);
+
+impl<'a, 'py> FromPyObject<'a, 'py> for Term<'a, 'py> {
+    type Error = PyErr;
+
+    #[inline]
+    fn extract(object: Borrowed<'a, 'py, PyAny>) -> PyResult<Self> {
+        let subclass = |refusal| if numpy::is_array(&object)? { Ok(Other(object)) } else { Err(refusal) };
+        Other::extract(object).or_else(subclass).map(Term)
     }
 }
 
@@ -60,8 +74,8 @@ macro_rules! binary_operators {
                 binary(BinaryOp::$op, &other.0, slf)
             }
 
-            fn $in_place(slf: &Bound<'_, Self>, other: Other<'_, '_> $(, $modulus: Modulus<'_, '_>)?) -> PyResult<()> {
-                Ok(slf.get().update(BinaryOp::$op, &other.0)?)
+            fn $in_place(slf: &Bound<'_, Self>, other: Term<'_, '_> $(, $modulus: Modulus<'_, '_>)?) -> PyResult<()> {
+                Ok(slf.get().update(BinaryOp::$op, &other.0.0)?)
             }
         )*}
     };
@@ -117,8 +131,8 @@ impl Array {
         other.beside(|| self.home())?.matmul(py, self)
     }
 
-    fn __imatmul__(&self, py: Python<'_>, other: Other<'_, '_>) -> PyResult<()> {
-        Ok(self.write_back(py, "matmul", self.__matmul__(py, other)?)?)
+    fn __imatmul__(&self, py: Python<'_>, other: Term<'_, '_>) -> PyResult<()> {
+        Ok(self.write_back(py, "matmul", self.__matmul__(py, other.0)?)?)
     }
 
     fn __neg__(&self, py: Python<'_>) -> Result<Py<Array>> {

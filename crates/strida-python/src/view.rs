@@ -139,9 +139,9 @@ impl Array {
         self.reshaped(shape.py(), &Integers::spread(shape)?, copy)
     }
 
-    /// The elements along one axis, in row-major order: a view if strides can express that.
+    /// The elements along one axis, in row-major order: a view if they lie so in memory, and otherwise a copy.
     pub(crate) fn ravel(&self, py: Python<'_>) -> Result<Py<Array>> {
-        self.reshaped(py, &[-1], None)
+        self.reshaped(py, &[-1], Some(!self.layout().is_contiguous()))
     }
 
     /// A copy of the elements along one axis, in row-major order.

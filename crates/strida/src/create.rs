@@ -170,9 +170,12 @@ impl Tensor {
 fn filled_layout(operation: &'static str, dtype: DType, shape: &[usize], order: Order, bytes: usize) -> Result<Layout> {
     let layout = Layout::in_order(operation, shape, order)?;
     if layout.len() * dtype.size() != bytes {
-        let given = bytes as f64 / dtype.size() as f64;
-        return Err(error!(Shape, operation, "expected {} elements, not {given}", layout.len())
-            .with([Spec { dtype, layout: &layout }]));
+        let (len, size) = (layout.len(), dtype.size());
+        let error = match bytes % size {
+            0 => error!(Shape, operation, "expected {len} elements, not {}", bytes / size),
+            _ => error!(Shape, operation, "expected {} bytes, not {bytes}", len * size),
+        };
+        return Err(error.with([Spec { dtype, layout: &layout }]));
     }
     Ok(layout)
 }

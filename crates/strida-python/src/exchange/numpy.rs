@@ -12,10 +12,16 @@ use crate::array::Array;
 use crate::dtype::{name_of, type_string};
 use crate::error::{Result, refuse};
 
+static ARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+
 /// Whether `object` is a NumPy array.
 pub(crate) fn is_array(object: &Bound<'_, PyAny>) -> PyResult<bool> {
-    static CLASS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    is_instance(object, &CLASS, "ndarray")
+    is_instance(object, &ARRAY, "ndarray")
+}
+
+/// Whether `object` is a NumPy array and no more. A subclass, such as a masked array, means more than its elements.
+pub(crate) fn is_plain_array(object: &Bound<'_, PyAny>) -> PyResult<bool> {
+    Ok(is_array(object)? && ARRAY.get(object.py()).is_some_and(|class| object.get_type().is(class)))
 }
 
 /// Whether `object` is a NumPy scalar.

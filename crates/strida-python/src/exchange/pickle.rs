@@ -22,7 +22,8 @@ use crate::runtime::Device;
 /// The first protocol that has out-of-band buffers.
 const OUT_OF_BAND: i32 = 5;
 
-/// A contiguous snapshot on the host, as read-only bytes. While it lives, a write to its array goes to a copy.
+/// A contiguous snapshot on the host, as read-only bytes. While it lives, a write to its array goes to a copy,
+/// unless another library shares the memory.
 #[pyclass(frozen, module = "strida")]
 struct Snapshot(Tensor);
 

@@ -82,7 +82,7 @@ fn swapaxes(py: Python<'_>, x: ArrayLike<'_>, axis1: isize, axis2: isize) -> Res
     x.viewed(py, "swapaxes", |layout| layout.swap_axes(axis1, axis2))
 }
 
-/// The elements along one axis, in row-major order: a view if strides can express that.
+/// The elements along one axis, in row-major order: a view if they lie so in memory, and otherwise a copy.
 #[pyfunction(signature = (x, /))]
 fn ravel(py: Python<'_>, x: ArrayLike<'_>) -> Result<Py<Array>> {
     x.ravel(py)

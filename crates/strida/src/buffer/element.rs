@@ -13,6 +13,8 @@ use strida_core::{Constant, Layout, Scalar, Storage, profile, trace};
 
 use super::Buffer;
 use super::cell::{Cell, Locked};
+use crate::Selector;
+use crate::index::few::{self, Places};
 use crate::tensor::Data;
 
 /// The most cells that a thread keeps. A loop over elements has only a few alive at once.
@@ -60,16 +62,29 @@ impl Buffer {
     /// Writes `value` over the element at `index`, if that can be done at once, and says whether it was.
     #[inline]
     pub fn poke(&self, index: &[isize], value: Scalar) -> bool {
-        let write = || {
-            let value = Constant::new("assign", value, self.dtype).ok().filter(|_| !self.layout.may_overlap())?;
-            let ((mut cell, start), bytes) = (self.locate(index)?, value.bytes());
-            cell.writing_in_place(|writer| {
+        self.poke_from(index, [0], value).is_some()
+    }
+
+    /// Like [`poke`](Self::poke), for the few elements of a vector that `selectors` pick.
+    pub(super) fn poke_few(&self, selectors: &[Selector], value: Scalar) -> Option<()> {
+        let mut places = Places::new();
+        few::find(self.shape(), selectors, &mut places)?;
+        let step = self.layout.strides()[0] * self.dtype.size() as isize;
+        self.poke_from(&[0], places.iter().map(|&place| place as isize * step), value)
+    }
+
+    /// Writes `value` at each of the `distances`, in bytes, from the element at `index`.
+    #[inline(always)]
+    fn poke_from(&self, index: &[isize], distances: impl IntoIterator<Item = isize>, value: Scalar) -> Option<()> {
+        let value = Constant::new("assign", value, self.dtype).ok().filter(|_| !self.layout.may_overlap())?;
+        let ((mut cell, first), bytes) = (self.locate(index)?, value.bytes());
+        cell.writing_in_place(|writer| {
+            for start in distances.into_iter().map(|distance| first.wrapping_add_signed(distance)) {
                 assert!(start + bytes.len() <= writer.storage.size(), "a layout lies within its storage");
                 // SAFETY: the storage is on the host and may be written.
                 unsafe { writer.storage.as_ptr().add(start).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
-            })
-        };
-        write().is_some()
+            }
+        })
     }
 
     /// Drops the buffer. If it is the only holder of one element, this thread keeps that for [`pluck`](Self::pluck), and
@@ -89,7 +104,7 @@ impl Buffer {
         }
         let mut position = self.layout.offset();
         for ((&place, &len), &stride) in index.iter().zip(self.layout.shape()).zip(self.layout.strides()) {
-            position = position.wrapping_add_signed(crate::index::within(place as i64, len)? as isize * stride);
+            position = position.wrapping_add_signed(few::within(place as i64, len)? as isize * stride);
         }
         let mut cell = self.cell.lock("index").ok()?;
         cell.data().settle();

@@ -168,6 +168,9 @@ impl Buffer {
 
     /// Writes `value` over the elements that `selectors` pick, as [`Tensor::index_assign`] does.
     pub fn write_at(&self, selectors: impl AsRef<[Selector]>, value: impl AsArg) -> Result<()> {
+        if matches!(value.as_arg()?, Arg::Scalar(number) if self.poke_few(selectors.as_ref(), number).is_some()) {
+            return Ok(());
+        }
         if let Some((target, mask)) = self.masked(selectors.as_ref(), value.as_arg()?)? {
             let term = Held::for_target(value.as_arg()?, Spec { dtype: self.dtype, layout: &Layout::SCALAR })?;
             return target.write_where(&mask, term);

@@ -1,4 +1,4 @@
-//! A shortcut for picking a few elements of a vector, which takes less time than planning their gather would.
+//! A shortcut for a few elements of a vector, which take less time to move than their gather or scatter would to plan.
 
 use smallvec::SmallVec;
 use strida_core::{Contents, DType, Layout, profile, trace};
@@ -14,15 +14,18 @@ pub(crate) fn within(index: i64, len: usize) -> Option<usize> {
     usize::try_from(if index < 0 { index + len as i64 } else { index }).ok().filter(|&place| place < len)
 }
 
-/// What `selectors` pick from `x`. If there is no shortcut, or anything is wrong, the general way has the answer.
+/// Places along a vector.
+pub(crate) type Places = SmallVec<[usize; FEW]>;
+
+/// Adds those that `selectors` pick from a vector of `shape`. If there is no shortcut, or anything is wrong, the general way
+/// has the answer.
 #[inline]
-pub(super) fn pick(x: &Tensor, selectors: &[Selector]) -> Option<Tensor> {
-    let ([Selector::Tensor(by)], &[len]) = (selectors, x.shape()) else { return None };
+pub(crate) fn find(shape: &[usize], selectors: &[Selector], places: &mut Places) -> Option<()> {
+    let ([Selector::Tensor(by)], &[len]) = (selectors, shape) else { return None };
     if by.rank() != 1 || by.len() > FEW || trace::active().is_some() || profile::is_recording() {
         return None;
     }
-    let is_plain = x.data.is_ready() && by.data.is_ready() && by.layout.is_contiguous();
-    let mut places = SmallVec::<[usize; FEW]>::new();
+    let is_plain = by.data.is_ready() && by.layout.is_contiguous();
     match by.dtype {
         DType::I64 if is_plain => {
             for &index in by.as_slice::<i64>().ok()? {
@@ -35,6 +38,13 @@ pub(super) fn pick(x: &Tensor, selectors: &[Selector]) -> Option<Tensor> {
         }
         _ => return None,
     }
+    Some(())
+}
+
+#[inline]
+pub(super) fn pick(x: &Tensor, selectors: &[Selector]) -> Option<Tensor> {
+    let mut places = Places::new();
+    find(x.shape(), selectors, &mut places)?;
     match x.dtype.size() {
         1 => copy::<1>(x, &places),
         2 => copy::<2>(x, &places),

@@ -1,7 +1,7 @@
 //! Reading and writing by index. Each way to ask for it becomes an [`Indexing`], which gathers or scatters.
 
 mod along;
-mod few;
+pub(crate) mod few;
 mod mask;
 mod selector;
 mod stablehlo;
@@ -11,7 +11,6 @@ use strida_core::layout::broadcast_shapes;
 use strida_core::op::{Addressing, Bounds, Combine, Gather, Op, Scatter};
 use strida_core::{DType, Kind, Operand, PerAxis, Result, Spec, error};
 
-pub(crate) use self::few::within;
 pub(crate) use self::mask::{only_mask, spread_mask};
 pub(crate) use self::selector::Selection;
 pub use self::selector::Selector;
