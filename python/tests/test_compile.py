@@ -351,7 +351,8 @@ def test_arrays_and_settings_that_are_replaced_anywhere_are_read_afresh():
         assert_same(compiled(x), function(x))
         change()
     assert_same(compiled(x), function(x))
-    assert len(runs) == len(changes)
+    # NumPy's arrays are on the CPU, and a function that works on two devices runs at every call.
+    assert len(runs) == len(changes) + (x.device != "cpu")
 
 
 def test_a_count_of_traces_does_not_cause_more():

@@ -250,9 +250,11 @@ def test_a_save_that_runs_out_of_room_leaves_the_old_file_whole(tmp_path, name, 
     sd.save(path := tmp_path / name, {"old": [1, 2]})
     script = f"""
 import resource, strida as sd
+# A software driver keeps its memory in a file, which the limit would cut short.
+new = sd.sin(sd.arange(1e5, device="cpu"))
 resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
 try:
-    sd.save({str(path)!r}, {{"new": sd.sin(sd.arange(1e5))}}, compress={compress})
+    sd.save({str(path)!r}, {{"new": new}}, compress={compress})
 except OSError as error:
     print(error)
 """
