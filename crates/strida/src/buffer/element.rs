@@ -8,7 +8,6 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
 use strida_core::{Constant, Layout, Scalar, Storage, profile, trace};
 
 use super::Buffer;
@@ -22,7 +21,7 @@ const MAX_SPARES: usize = 8;
 
 thread_local! {
     /// Cells of one element that nothing else holds.
-    static SPARES: RefCell<SmallVec<[Arc<Cell>; MAX_SPARES]>> = const { RefCell::new(SmallVec::new_const()) };
+    static SPARES: RefCell<Vec<Arc<Cell>>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Buffer {
