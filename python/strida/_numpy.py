@@ -375,10 +375,10 @@ def in_numpy(
 
     first = args[0] if args else kwargs.get(written or "")
     outs = out if type(out := kwargs.get("out")) is tuple else (out,)
-    for array in (*outs, first) if written else outs:
-        if isinstance(array, sd.Array) and array.device == "cpu" and not np.asarray(array).flags.writeable:
+    for goal in (*outs, first) if written else outs:
+        if isinstance(goal, sd.Array) and goal.device == "cpu" and not np.asarray(goal).flags.writeable:
             # A write gives an array over read-only memory some of its own.
-            array[...] = array.copy()
+            goal[...] = goal.copy()
     seen, options = convert(args, sd.Array, view), convert(kwargs, sd.Array, view)
     # An array in some other container would bring the call back here, if NumPy looked for overrides again.
     result = (func if keeps else getattr(func, "_implementation", func))(*seen, **options)
