@@ -189,6 +189,7 @@ impl Constant {
         match (value, dtype) {
             (Scalar::Float(value), DType::F32) => Ok(Constant::of(value as f32)),
             (Scalar::Float(value), DType::F64) => Ok(Constant::of(value)),
+            (Scalar::Integer(value), DType::I64) if i64::try_from(value).is_ok() => Ok(Constant::of(value as i64)),
             _ => Constant::convert(operation, value, dtype),
         }
     }

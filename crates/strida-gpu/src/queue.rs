@@ -65,8 +65,10 @@ pub(crate) struct Queue {
     faults: Buffer,
 }
 
+/// A buffer that the host is to write starts out mapped.
 pub(crate) fn create_buffer(device: &wgpu::Device, bytes: usize, usage: BufferUsages) -> Buffer {
-    device.create_buffer(&wgpu::BufferDescriptor { label: None, size: bytes as u64, usage, mapped_at_creation: false })
+    let mapped_at_creation = usage.contains(BufferUsages::MAP_WRITE);
+    device.create_buffer(&wgpu::BufferDescriptor { label: None, size: bytes as u64, usage, mapped_at_creation })
 }
 
 fn parameter_buffer(device: &wgpu::Device, bytes: usize) -> Buffer {

@@ -7,18 +7,16 @@ use wgpu::{Buffer, BufferUsages};
 
 use crate::device::Device;
 use crate::memory::Block;
-use crate::queue::Command;
+use crate::queue::{Command, create_buffer};
 
 /// The bytes that pass through the driver's own memory at a time.
 const CHUNK: usize = 32 << 20;
 
-/// Memory that the host can map. One that it will write to is mapped already.
+/// Memory that the host can map.
 ///
 /// `wgpu` would stage an upload by itself, but gives the whole device up if it finds no memory for that.
 fn staging(device: &Device, size: usize, usage: BufferUsages) -> Result<Buffer> {
-    let mapped_at_creation = usage.contains(BufferUsages::MAP_WRITE);
-    let descriptor = wgpu::BufferDescriptor { label: None, size: size as u64, usage, mapped_at_creation };
-    let create = || device.attempt(|| device.raw.create_buffer(&descriptor));
+    let create = || device.attempt(|| create_buffer(&device.raw, size, usage));
     create().or_else(|_| {
         // That frees the staging memory of earlier uploads.
         device.finish()?;

@@ -34,7 +34,7 @@ impl Rows {
         if self.__length_hint__() == 0 {
             return Ok(None);
         }
-        // The GIL orders these, and a locked addition would cost a tenth of the step.
+        // The GIL orders these, so no locked addition is needed.
         let (array, place) = (self.array.get(), self.next.load(Relaxed));
         self.next.store(place + 1, Relaxed);
         if let Some(element) = array.pluck(&[place as isize]) {

@@ -91,11 +91,7 @@ impl Numbers {
         with_dtype!(self.dtype.or_else(inferred).unwrap_or(DType::F64), T => {
             let mut elements = reserve::<[T; 16]>(self.values.len())?;
             for &value in &self.values {
-                // Integers are usually `i64`, whose check is worth having inline.
-                elements.push(match value {
-                    Scalar::Integer(whole) if T::DTYPE == DType::I64 && i64::try_from(whole).is_ok() => T::from_scalar(value),
-                    _ => Element::from_bytes(Constant::new(NAME, value, T::DTYPE)?.bytes()),
-                });
+                elements.push(Element::from_bytes(Constant::new(NAME, value, T::DTYPE)?.bytes()));
             }
             Ok(Tensor::from_slice(&elements, shape).map_err(|error| error.during(NAME))?)
         })

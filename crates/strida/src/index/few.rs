@@ -5,7 +5,7 @@ use strida_core::{Contents, DType, Layout, profile, trace};
 
 use crate::{Selector, Tensor};
 
-/// The longest vector of indices, or mask, for which this beats the vector kernels.
+/// The longest vector of indices, or mask, that takes the shortcut. Its places and elements stay on the stack.
 const FEW: usize = 128;
 
 /// The place that `index` means along an axis of `len`, if it is in range.
