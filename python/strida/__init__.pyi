@@ -12,6 +12,7 @@ from strida import random as random
 from strida._compile import *
 from strida._contract import *
 from strida._files import *
+from strida._grad import *
 from strida._habits import *
 from strida._movement import *
 from strida._order import *

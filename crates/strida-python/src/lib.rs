@@ -19,6 +19,7 @@ mod exchange;
 mod fft;
 mod gather;
 mod gil;
+mod grad;
 mod grid;
 mod habits;
 mod index;
@@ -42,9 +43,11 @@ mod read;
 mod reduce;
 mod runtime;
 mod scan;
+mod tree;
 mod tuple;
 mod view;
 mod window;
+mod wrapper;
 
 use pyo3::prelude::*;
 
@@ -69,6 +72,7 @@ fn _strida(module: &Bound<'_, PyModule>) -> PyResult<()> {
         error::register,
         exchange::pickle::register,
         gather::register,
+        grad::register,
         grid::register,
         inspection::register,
         io::register,

@@ -147,6 +147,11 @@ impl<'a> Term<'a> {
         if let Term::Tensor(tensor) = self { Some(tensor) } else { None }
     }
 
+    #[inline(always)]
+    pub(crate) fn is_tracked(self) -> bool {
+        self.tensor().is_some_and(Tensor::is_tracked)
+    }
+
     /// The term as an input, computed if need be.
     #[inline(always)]
     pub(crate) fn operand(self) -> Result<Operand<'a>> {
@@ -168,6 +173,7 @@ impl HasSpec for Term<'_> {
 }
 
 /// A [`Term`] that owns what it stands for.
+#[derive(Clone)]
 pub(crate) enum Held {
     Tensor(Tensor),
     Constant(Constant),
@@ -179,6 +185,13 @@ impl Held {
         match self {
             Held::Tensor(tensor) => Term::Tensor(tensor),
             Held::Constant(constant) => Term::Constant(constant),
+        }
+    }
+
+    pub(crate) fn arg(&self) -> Arg<'_> {
+        match self {
+            Held::Tensor(tensor) => Arg::Tensor(tensor),
+            Held::Constant(constant) => Arg::Scalar(constant.value()),
         }
     }
 

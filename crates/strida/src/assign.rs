@@ -11,7 +11,7 @@ use strida_core::{Access, Array, Context, Layout, Operand, Output, Pin, Result, 
 use crate::arg::{Held, Term};
 use crate::compile::Recorder;
 use crate::tensor::Data;
-use crate::{Arg, AsArg, Tensor, defer};
+use crate::{Arg, AsArg, Tensor, defer, grad};
 
 const NAME: &str = "assign";
 
@@ -39,6 +39,13 @@ impl Tensor {
     }
 
     fn assign(&mut self, indices: &[Index], mut target: Layout, value: Held) -> Result<()> {
+        if self.is_tracked() || value.term().is_tracked() {
+            if !self.is_whole() {
+                *self = self.copy_for_writing()?;
+                target = self.layout.slice(indices)?;
+            }
+            return grad::overwrite(&mut self.data, Spec { dtype: self.dtype, layout: &target }, value);
+        }
         let value = self.data.prepare_write(Spec { dtype: self.dtype, layout: &target }, value)?;
         if !self.layout.is_packed() || self.data.sole_writer(Some(&value)).is_none() {
             *self = self.copy_for_writing()?;
@@ -65,6 +72,9 @@ impl Tensor {
         value: Term<'_>,
         layout: Layout,
     ) -> Result<Tensor> {
+        if let Some(tracked) = value.tensor().filter(|tensor| tensor.is_tracked()) {
+            return grad::copy(tracked, &|x| Tensor::copy_of(operation, context, Term::Tensor(x), layout.clone()));
+        }
         let trace = value.tensor().and_then(|tensor| tensor.data.recorder());
         let (context, dtype) = (trace.as_ref().unwrap_or(context), value.spec().dtype);
         let spec = Spec { dtype, layout: &layout };
@@ -98,6 +108,16 @@ impl Held {
 }
 
 impl Data {
+    /// Writes `value` over `target`, in storage that nothing else holds and that is arranged as this is.
+    pub(crate) fn write(&mut self, target: Spec<'_>, value: Held) -> Result<()> {
+        value.tensor().into_iter().try_for_each(|value| self.join_trace(value))?;
+        let value = self.prepare_write(target, value)?;
+        if self.sole_writer(Some(&value)).is_none() {
+            *self = self.whole(target.dtype)?.copy()?.data;
+        }
+        self.sole_writer(Some(&value)).expect("a copy has one owner").write(target, value.term())
+    }
+
     /// Makes way for a write of `value` over `target`: runs the deferred work that reads this storage, and gives
     /// `value` back in a form that does not overlap the target.
     pub(crate) fn prepare_write(&mut self, target: Spec<'_>, mut value: Held) -> Result<Held> {

@@ -5,7 +5,7 @@ use strida_core::{Array, Contents, Layout, Result};
 
 use crate::arg::Term;
 use crate::compile::Recorder;
-use crate::{Context, Tensor};
+use crate::{Context, Tensor, grad};
 
 /// # Copies
 ///
@@ -45,6 +45,9 @@ impl Tensor {
     pub fn to_context(&self, context: &Context) -> Result<Tensor> {
         if self.context() == context {
             return Ok(self.clone());
+        }
+        if self.is_tracked() {
+            return grad::transfer(self, context);
         }
         if let Some(trace) = self.data.recorder() {
             [self.context(), context].into_iter().try_for_each(|side| Recorder::of(&trace).check_device(side))?;

@@ -105,7 +105,7 @@ impl Tensor {
     /// [`eval`](Self::eval) only starts the work on a GPU, so this is what a benchmark calls. Nothing is copied.
     pub fn wait(&self) -> Result<Tensor> {
         let stored = self.eval()?;
-        let storage = stored.data.storage()?;
+        let storage = stored.data.untracked().storage()?;
         storage.context().wait(storage)?;
         Ok(stored)
     }

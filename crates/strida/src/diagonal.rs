@@ -4,7 +4,7 @@ use strida_core::layout::resolve_axis;
 use strida_core::op::BinaryOp;
 use strida_core::{DType, Layout, Result, error};
 
-use crate::{Tensor, binary};
+use crate::{AsArg, Tensor, binary};
 
 /// # Diagonals and triangles
 ///
@@ -44,19 +44,25 @@ impl Tensor {
             let (len, spread) = (self.shape()[old], self.unsqueeze(axis_b)?);
             let mut shape = spread.shape().to_vec();
             shape[new] = len;
-            spread.broadcast_to(&shape)?.keep_diagonals([old + usize::from(old >= new), new], BinaryOp::Equal, 0)
+            spread.broadcast_to(&shape)?.keep_diagonals([old + usize::from(old >= new), new], BinaryOp::Equal, 0, false)
         };
         embed().map_err(|error| error.during(NAME).with([self.spec()]))
     }
 
     fn triangle(&self, name: &'static str, keeps: BinaryOp, k: isize) -> Result<Tensor> {
         let rows = self.rank().checked_sub(2).ok_or_else(|| error!(Shape, name, "expected at least two axes"));
-        let kept = rows.and_then(|rows| self.keep_diagonals([rows, rows + 1], keeps, k));
+        let kept = rows.and_then(|rows| self.keep_diagonals([rows, rows + 1], keeps, k, false));
         kept.map_err(|error| error.during(name).with([self.spec()]))
     }
 
-    /// Zeroes each diagonal of two `axes` unless its number compares with `k` as `keeps` asks.
-    fn keep_diagonals(&self, axes: [usize; 2], keeps: BinaryOp, k: isize) -> Result<Tensor> {
+    /// Puts `fill` on each diagonal of two `axes` unless its number compares with `k` as `keeps` asks.
+    pub(crate) fn keep_diagonals(
+        &self,
+        axes: [usize; 2],
+        keeps: BinaryOp,
+        k: isize,
+        fill: impl AsArg,
+    ) -> Result<Tensor> {
         if self.is_empty() {
             return Ok(self.clone());
         }
@@ -65,6 +71,6 @@ impl Tensor {
         // One bool for each diagonal, seen through strides that run along the diagonals, is the whole mask.
         let kept = binary(keeps, &numbers, k)?.eval()?;
         let mask = kept.view(Layout::spanning("mask", &[rows, columns], &[-1, 1])?);
-        mask.broadcast_in_dim(self.shape(), axes.map(|axis| axis as isize))?.select(self, false)
+        mask.broadcast_in_dim(self.shape(), axes.map(|axis| axis as isize))?.select(self, fill)
     }
 }

@@ -164,7 +164,7 @@ fn simple_power(x: &Tensor, exponent: Scalar) -> Option<Result<Tensor>> {
         -1.0 if is_float => x.reciprocal(),
         -2.0 if is_float && may_chain => x.reciprocal().and_then(|inverse| inverse.square()),
         // Unlike the square root, this power is positive at −0 and at −∞.
-        0.5 if is_float => select(x.equal(f64::NEG_INFINITY), f64::INFINITY, x.sqrt().and_then(|root| root.abs())),
+        0.5 if is_float => select(x.equal(f64::NEG_INFINITY), f64::INFINITY, x.sqrt().and_then(|root| root.add(0.0))),
         _ => return None,
     })
 }

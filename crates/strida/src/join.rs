@@ -6,7 +6,7 @@ use strida_core::layout::{MAX_LEN, resolve_axis};
 use strida_core::op::{Concat, Op, Pad, Padding};
 use strida_core::{DType, Kind, Layout, PerAxis, Result, error, s};
 
-use crate::arg::{blame, common_dtype};
+use crate::arg::{Term, blame, common_dtype};
 use crate::{Arg, AsArg, Tensor, TensorResult};
 
 /// Joins `tensors` along `axis`. They promote to one dtype, and have the same lengths on every other axis.
@@ -64,7 +64,7 @@ impl Tensor {
         let pad = || {
             value.check_kind(self.dtype, "pad")?;
             let held = value.to_held(self.dtype, "pad")?;
-            strida_core::apply(self.context(), &Op::Pad(Pad(paddings)), &[self.operand()?, held.term().operand()?])
+            Tensor::apply_terms(&Op::Pad(Pad(paddings)), [Term::Tensor(self), held.term()].into_iter())
         };
         pad().map_err(|error| blame(error, &[Arg::Tensor(self), value]))
     }

@@ -19,6 +19,7 @@
 //!   [`TensorResult`] puts the methods on one too, so a line of mathematics needs a single `?`.
 //! - A [`Buffer`] is shared mutable memory, for programs and bindings that need views to write through.
 //! - [`compile`] and [`prepare`] trace a function once and replay it, and a [`Context`] owns threads and memory.
+//! - [`grad`], [`vjp`] and [`jvp`] differentiate any function of tensors, to any order.
 //! - With the feature `gpu`, [`Tensor::to_gpu`] moves a tensor, and with it the code that uses it.
 
 #![deny(unsafe_code)]
@@ -43,6 +44,7 @@ mod display;
 mod elementwise;
 pub mod fft;
 mod foreign;
+mod grad;
 mod grid;
 mod index;
 pub mod io;
@@ -82,6 +84,7 @@ pub use defer::{eval, only_records};
 pub use device::devices;
 pub use difference::Diff;
 pub use elementwise::{binary, select};
+pub use grad::{Pullback, checkpoint, custom_jvp, custom_vjp, grad, jvp, value_and_grad, vjp, with_pullback};
 pub use grid::{Endpoint, GridOrder, meshgrid};
 pub use index::{GatherConfig, ScatterConfig, Selector, Update};
 pub use join::{concat, stack};

@@ -24,7 +24,7 @@ impl Tensor {
     /// ```
     pub fn matmul(&self, other: &Tensor) -> Result<Tensor> {
         if self.dtype == other.dtype {
-            return strida_core::apply(self.context(), &Op::Matmul, &[self.operand()?, other.operand()?]);
+            return Tensor::apply(&Op::Matmul, &[self, other]);
         }
         let dtype = common_dtype("matmul", &[self, other])?;
         let product = self.converted(dtype, "matmul")?.matmul(&*other.converted(dtype, "matmul")?);

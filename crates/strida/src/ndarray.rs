@@ -118,7 +118,7 @@ impl Tensor {
     fn take_vec<T: Element>(self) -> Result<Vec<T>, Tensor> {
         match self.data {
             Data::Stored(storage) => storage.into_vec().map_err(|kept| Tensor { data: Data::Stored(kept), ..self }),
-            Data::Deferred(_) => Err(self),
+            _ => Err(self),
         }
     }
 

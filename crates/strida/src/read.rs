@@ -59,7 +59,8 @@ impl Tensor {
         let mut values = Vec::new();
         let refused = |_| Error::out_of_memory(self.len() * size_of::<T>()).during("to_vec").with([self.spec()]);
         values.try_reserve_exact(self.len()).map_err(refused)?;
-        let ordered = if order == Order::RowMajor { self.clone() } else { self.transpose() };
+        let values_alone = self.stop_gradient();
+        let ordered = if order == Order::RowMajor { values_alone } else { values_alone.transpose() };
         // Comparing gives every true bool the byte 1, which is the only one that Rust allows.
         let valid = if self.dtype == DType::Bool { ordered.not_equal(false)? } else { ordered };
         values.extend_from_slice(valid.contiguous()?.on_host("to_vec")?.as_slice()?);
@@ -70,7 +71,7 @@ impl Tensor {
     pub fn iter<T: Element>(&self) -> Result<impl ExactSizeIterator<Item = T>> {
         self.expect_dtype("iter", T::DTYPE)?;
         let Tensor { layout, data, .. } = self.on_host("iter")?;
-        let storage = data.storage()?.clone();
+        let storage = data.untracked().storage()?.clone();
         Ok(layout.positions().map(move |position| {
             T::from_bytes(&storage.as_bytes().expect("it is on the host")[position * size_of::<T>()..])
         }))
@@ -114,7 +115,7 @@ impl Tensor {
     #[inline]
     pub(crate) fn readable(&self, operation: &'static str) -> Result<&Storage> {
         match self.data.recorder() {
-            None => self.data.storage(),
+            None => self.data.untracked().storage(),
             Some(trace) => Err(Recorder::of(&trace).refuse_read(operation).with([self.spec()])),
         }
     }

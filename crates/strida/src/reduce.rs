@@ -165,7 +165,9 @@ impl Tensor {
 
     /// The square root of [`var`](Self::var).
     pub fn std(&self, axes: impl Into<Axes>, correction: f64) -> Result<Tensor> {
-        self.variance(self.over("std", &axes.into())?, correction).sqrt()?.into_dtype(self.dtype.inexact().real())
+        self.variance(self.over("std", &axes.into())?, correction)?
+            .root(Tensor::sqrt)?
+            .into_dtype(self.dtype.inexact().real())
     }
 
     #[inline(always)]
@@ -231,7 +233,7 @@ impl Tensor {
         let reduce = Reduce { reduction, axes, keepdims, producer: None };
         // With nothing converted, the operation's own errors describe the operand.
         if reduction.accumulator(self.dtype) == self.dtype && !self.is_empty() && !self.is_pending() {
-            return strida_core::apply(self.context(), &Op::Reduce(reduce), &[self.operand()?]);
+            return Tensor::apply(&Op::Reduce(reduce), &[self]);
         }
         self.convert_and_fold(operation, reduce, identity).map_err(|error| error.during(operation).with([self.spec()]))
     }
@@ -247,9 +249,18 @@ impl Tensor {
                 accumulator,
             );
         }
-        defer::absorb(&*self.converted(accumulator, operation)?, |producer, inputs| {
+        let converted = self.converted(accumulator, operation)?;
+        if converted.is_tracked() {
+            return Tensor::apply(&Op::Reduce(reduce), &[&converted]);
+        }
+        defer::absorb(&converted, |producer, inputs| {
             strida_core::apply(context, &Op::Reduce(Reduce { producer, ..reduce }), inputs)
         })
+    }
+
+    /// A `root` of these sums of powers. Where one is zero the length has a corner, whose derivative is taken to be zero.
+    pub(crate) fn root(&self, root: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
+        root(&if self.is_tracked() { self.equal(0.0).select(0.0, self)? } else { self.clone() })
     }
 
     #[inline]

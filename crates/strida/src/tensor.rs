@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use strida_core::op::Op;
 use strida_core::{Access, Array, DType, Layout, Operand, Result, Spec, Storage, trace};
 
 use crate::Context;
+use crate::arg::Term;
+use crate::compile::gather;
 use crate::defer::Node;
+use crate::grad::{self, Tracked};
 
 /// An array of any dtype and rank: a strided view of shared storage.
 ///
@@ -36,6 +40,9 @@ pub(crate) enum Data {
     Stored(Storage),
     /// The result of a deferred operation, which may have run since.
     Deferred(Arc<Node>),
+    /// Other data, whose derivative is or was being taken. Until that is over it has no storage to give, so a use that
+    /// has no rule is an error.
+    Tracked(Arc<Tracked>),
 }
 
 impl Data {
@@ -45,6 +52,7 @@ impl Data {
         match self {
             Data::Stored(storage) => Some(storage),
             Data::Deferred(node) => node.value(),
+            Data::Tracked(_) => None,
         }
     }
 
@@ -62,17 +70,42 @@ impl Data {
     pub(crate) fn storage(&self) -> Result<&Storage> {
         match self {
             Data::Stored(storage) => Ok(storage),
-            Data::Deferred(node) => node.evaluate(),
+            _ => self.evaluate(),
         }
     }
 
-    /// Lets go of a deferred operation that has run, so that the storage's handles count its holders.
+    #[inline(never)]
+    fn evaluate(&self) -> Result<&Storage> {
+        match self {
+            Data::Deferred(node) => node.evaluate(),
+            _ => self.released()?.storage(),
+        }
+    }
+
+    /// Whether both are one storage, with one derivative.
+    pub(crate) fn is_same(&self, other: &Data) -> bool {
+        match (self, other) {
+            (Data::Tracked(ours), Data::Tracked(theirs)) => Arc::ptr_eq(ours, theirs),
+            _ => self.stored().is_some_and(|storage| other.stored() == Some(storage)),
+        }
+    }
+
+    /// All the storage, as a vector of `dtype`.
+    pub(crate) fn whole(&self, dtype: DType) -> Result<Tensor> {
+        Ok(Tensor { dtype, layout: Layout::contiguous("read", &[self.size() / dtype.size()])?, data: self.clone() })
+    }
+
+    /// Lets go of a deferred operation that has run, and of a derivative that has been taken, so that the storage's
+    /// handles count its holders.
     #[inline]
     pub(crate) fn settle(&mut self) {
-        if let Data::Deferred(node) = self
-            && let Some(storage) = node.value()
-        {
-            *self = Data::Stored(storage.clone());
+        if !matches!(self, Data::Stored(_)) {
+            let data = self.unwrapped();
+            if let Some(settled) = data.stored().cloned().map(Data::Stored) {
+                *self = settled;
+            } else if !std::ptr::eq(data, self) {
+                *self = data.clone();
+            }
         }
     }
 
@@ -81,13 +114,14 @@ impl Data {
         match self {
             Data::Stored(storage) => Context::wrapping(storage.context().home()),
             Data::Deferred(node) => Context::wrapping(node.context()),
+            Data::Tracked(tracked) => tracked.context(),
         }
     }
 
     /// The trace that records the operations on these values, if one does.
     #[inline]
     pub(crate) fn recorder(&self) -> Option<strida_core::Context> {
-        self.stored().and_then(trace::recorder)
+        self.untracked().stored().and_then(trace::recorder)
     }
 
     /// The bytes that the storage has, or will have.
@@ -96,12 +130,13 @@ impl Data {
         match self {
             Data::Stored(storage) => storage.size(),
             Data::Deferred(node) => node.size(),
+            Data::Tracked(tracked) => tracked.size(),
         }
     }
 
     #[inline]
     pub(crate) fn is_ready(&self) -> bool {
-        self.stored().is_some_and(|storage| !storage.as_ptr().is_null())
+        self.untracked().stored().is_some_and(|storage| !storage.as_ptr().is_null())
     }
 
     #[inline]
@@ -175,13 +210,14 @@ impl Tensor {
         let is_sole = match &self.data {
             Data::Stored(storage) => storage.can_mut(),
             Data::Deferred(node) => Arc::strong_count(node) == 1 && node.value().is_none_or(Storage::can_mut),
+            Data::Tracked(_) => false,
         };
         is_sole && !self.layout.may_overlap()
     }
 
     /// Whether the values have yet to be computed. Only the time and memory that a later call takes depend on this.
     pub fn is_pending(&self) -> bool {
-        self.data.pending().is_some()
+        self.data.untracked().pending().is_some()
     }
 
     /// Whether the values have been computed and are on the host, so that reading them waits for nothing.
@@ -201,7 +237,9 @@ impl Tensor {
     /// A GPU is only given the work. [`wait`](Self::wait) also waits for it.
     #[inline]
     pub fn eval(&self) -> Result<Tensor> {
-        Ok(Tensor { dtype: self.dtype, layout: self.layout.clone(), data: Data::Stored(self.data.storage()?.clone()) })
+        let storage = self.data.untracked().storage()?;
+        let data = if self.is_tracked() { self.data.clone() } else { Data::Stored(storage.clone()) };
+        Ok(Tensor { dtype: self.dtype, layout: self.layout.clone(), data })
     }
 
     #[inline]
@@ -218,16 +256,29 @@ impl Tensor {
     /// Runs `op` on `inputs`, of which there is at least one, in the first one's context.
     #[inline]
     pub(crate) fn apply(op: &Op<'_>, inputs: &[&Tensor]) -> Result<Tensor> {
-        let mut operands = smallvec::SmallVec::<[_; 4]>::new();
-        for input in inputs {
+        Tensor::apply_terms(op, inputs.iter().map(|input| Term::Tensor(input)))
+    }
+
+    /// Like [`apply`](Self::apply), for inputs of which all but the first may be constants.
+    #[inline(always)]
+    pub(crate) fn apply_terms<'a>(op: &Op<'_>, inputs: impl Iterator<Item = Term<'a>> + Clone) -> Result<Tensor> {
+        let mut operands = SmallVec::<[_; 4]>::new();
+        for input in inputs.clone() {
+            if input.is_tracked() {
+                return grad::apply_one(op, &inputs.collect::<Vec<_>>());
+            }
             operands.push(input.operand()?);
         }
-        strida_core::apply(inputs[0].context(), op, &operands)
+        let first = inputs.filter_map(Term::tensor).next().expect("there is a tensor");
+        strida_core::apply(first.context(), op, &operands)
     }
 
     /// Like [`apply`](Self::apply), for an operation with `N` results.
     pub(crate) fn apply_all<const N: usize>(op: &Op<'_>, inputs: &[&Tensor]) -> Result<[Tensor; N]> {
-        let operands = inputs.iter().map(|input| input.operand()).collect::<Result<smallvec::SmallVec<[_; 4]>>>()?;
+        if inputs.iter().any(|input| input.is_tracked()) {
+            return gather(grad::apply(op, &inputs.iter().map(|input| Term::Tensor(input)).collect::<Vec<_>>())?);
+        }
+        let operands = inputs.iter().map(|input| input.operand()).collect::<Result<SmallVec<[_; 4]>>>()?;
         strida_core::apply_all(inputs[0].context(), op, &operands)
     }
 }

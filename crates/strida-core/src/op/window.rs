@@ -62,12 +62,19 @@ pub enum Action {
     /// The adjoint of [`Action::Conv`], with weights `[inputs, outputs / groups, kernel...]`. Its result is the image.
     /// The operand has a value for each window, or for the first few.
     ConvTranspose { groups: usize },
+    /// The adjoint of [`Action::Conv`] in its weights, which are its result. The operands are the image, and a value
+    /// for each window or for the first few.
+    ConvWeights { groups: usize },
     /// The maximum of each window. Padding is the [`lowest`] value.
     MaxPool,
     /// The sum of each window, from which averages that leave out padding are made.
     SumPool,
     /// That sum, divided by the elements in the kernel.
     MeanPool,
+    /// The adjoint of [`Action::SumPool`]: each window's value is added to all its elements of an image.
+    Spread,
+    /// Each window's value, in the second operand, is added where the first has its first maximum or NaN in that window.
+    Unpool,
 }
 
 /// A composite that slides a window over the spatial axes of an image.
@@ -94,10 +101,10 @@ impl Action {
         match self {
             Action::Unfold => "unfold",
             Action::Fold => "fold",
-            Action::Conv { .. } => "conv",
+            Action::Conv { .. } | Action::ConvWeights { .. } => "conv",
             Action::ConvTranspose { .. } => "conv_transpose",
-            Action::MaxPool => "max_pool",
-            Action::SumPool | Action::MeanPool => "avg_pool",
+            Action::MaxPool | Action::Unpool => "max_pool",
+            Action::SumPool | Action::MeanPool | Action::Spread => "avg_pool",
         }
     }
 }
@@ -110,8 +117,10 @@ impl Rule for Window {
     fn infer(&self, inputs: &[Spec<'_>], _: usize) -> Result<Inferred> {
         let name = self.name();
         self.slides.iter().try_for_each(|slide| slide.check(name))?;
-        if let Action::Conv { groups } | Action::ConvTranspose { groups } = self.action {
-            return self.convolved(inputs, groups);
+        match self.action {
+            Action::Conv { groups } | Action::ConvTranspose { groups } => return self.convolved(inputs, groups),
+            Action::ConvWeights { .. } | Action::Spread | Action::Unpool => return self.adjoint(inputs),
+            _ => {}
         }
         let [x] = operands(name, inputs)?;
         let layout = match self.action {
@@ -181,6 +190,36 @@ impl Window {
             }
             _ => Err(error!(Shape, name, "expected the shape [batch, channels × {taps}, {windows}]")),
         }
+    }
+
+    /// The result of an action whose last operand has values for the windows, and whose first is the image if it has two.
+    fn adjoint(&self, inputs: &[Spec<'_>]) -> Result<Inferred> {
+        let name = self.name();
+        let (image, values) = match (self.action, inputs) {
+            (Action::Spread, &[values]) => (None, values),
+            (Action::ConvWeights { .. } | Action::Unpool, &[image, values]) => (Some(image), values),
+            _ => return Err(wrong_count(name, inputs.len())),
+        };
+        let dtype = values.dtype;
+        if dtype.kind() < Kind::Float || inputs[0].dtype != dtype {
+            return Err(error!(DType, name, "expected one float dtype"));
+        }
+        let may_be_short = matches!(self.action, Action::ConvWeights { .. });
+        let own =
+            self.leading(values, |slide, len| len == slide.windows() || (may_be_short && len < slide.windows()))?;
+        let layout = match (self.action, image.map_or(Ok(own), |image| self.image(image))?) {
+            (Action::ConvWeights { groups }, [batch, channels])
+                if batch == own[0] && groups > 0 && channels % groups == 0 && own[1] % groups == 0 =>
+            {
+                let kernel = self.slides.iter().map(|slide| slide.kernel);
+                Layout::contiguous(name, &[own[1], channels / groups].into_iter().chain(kernel).collect::<PerAxis<_>>())
+            }
+            (Action::Spread | Action::Unpool, leading) if leading == own => {
+                self.like(inputs[0], own, |slide| slide.len)
+            }
+            _ => Err(error!(Shape, name, "the image and the values of its windows do not agree")),
+        };
+        Ok(Inferred { dtype, layout: layout? })
     }
 
     fn convolved(&self, inputs: &[Spec<'_>], groups: usize) -> Result<Inferred> {

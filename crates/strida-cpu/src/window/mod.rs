@@ -43,7 +43,7 @@ pub(crate) fn overrides(op: &Window, inputs: &[Spec<'_>]) -> bool {
         return false;
     }
     match op.action {
-        Action::Unfold | Action::Fold => false,
+        Action::Unfold | Action::Fold | Action::ConvWeights { .. } | Action::Spread | Action::Unpool => false,
         Action::MaxPool | Action::SumPool | Action::MeanPool if is_reduction(op, inputs[0]) => false,
         Action::MaxPool => sweeper(Combine::Max, dtype).is_some(),
         Action::SumPool | Action::MeanPool => sweeper(Combine::Sum, dtype).is_some(),

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFloat, PyInt, PyString, PyWeakrefReference};
 
-use super::tree::{Tree, is_number};
 use crate::error::{Result, refuse, type_name};
+use crate::tree::{Tree, is_number};
 
 /// The most objects that are remembered. One that is forgotten gets a new number, and so a new trace.
 const MAX_OBJECTS: usize = 1024;

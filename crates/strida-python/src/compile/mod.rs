@@ -2,7 +2,6 @@
 
 mod key;
 mod search;
-mod tree;
 mod undo;
 mod watch;
 
@@ -11,18 +10,20 @@ use std::cell::Cell;
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use pyo3::{PyTraverseError, PyVisit, intern};
+use pyo3::{PyTraverseError, PyVisit};
 use smallvec::SmallVec;
 use strida::{Buffer, BufferTraces, Called, Effects};
 
 use self::search::Search;
-use self::tree::Tree;
 use self::undo::Undo;
 use self::watch::{Part, Watch, stored_len};
 use crate::array::Array;
-use crate::error::{Error, Result, refuse, type_name};
+use crate::error::{Error, Result};
 use crate::gil::Work;
-use crate::{add_functions, object};
+use crate::tree::Tree;
+use crate::{add_functions, object, wrapper};
+
+const NAME: &str = "compile";
 
 /// A function that is traced when it meets new shapes, and otherwise replayed. `compile` makes one.
 #[pyclass(frozen, dict, weakref, module = "strida")]
@@ -48,12 +49,12 @@ struct Notes {
 /// do not happen at each call. Arrays that it captures are read as they are at each call.
 #[pyfunction(signature = (function, /))]
 fn compile<'py>(function: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
-    if !function.is_callable() {
-        refuse!(DType, "compile", "expected a function, not {}", type_name(function));
-    }
     let (py, traces) = (function.py(), BufferTraces::default());
-    let compiled = Compiled { function: function.clone().unbind(), traces, objects: PyDict::new(py).unbind() };
-    Ok(py.import("functools")?.call_method1("update_wrapper", (compiled, function))?)
+    wrapper::of(
+        NAME,
+        function,
+        Compiled { function: function.clone().unbind(), traces, objects: PyDict::new(py).unbind() },
+    )
 }
 
 #[pymethods]
@@ -92,13 +93,7 @@ impl Compiled {
         instance: Bound<'py, PyAny>,
         _owner: Bound<'py, PyAny>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        match instance.is_none() {
-            true => Ok(slf.into_any()),
-            false => slf
-                .py()
-                .import(intern!(slf.py(), "types"))?
-                .call_method1(intern!(slf.py(), "MethodType"), (slf, instance)),
-        }
+        wrapper::method(slf.into_any(), instance)
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
@@ -185,7 +180,7 @@ fn trace<'py>(
     }
 
     let mut returned = Vec::new();
-    let results = Tree::of(&function.call(args, kwargs.as_ref())?, &mut returned, 0)?;
+    let results = Tree::of(NAME, &function.call(args, kwargs.as_ref())?, &mut returned)?;
     results.check_result(py)?;
     let effects = match search.settle(&roots) {
         // It was given copies of the caller's lists and dicts.
@@ -211,8 +206,8 @@ impl Call {
         arrays: &mut Vec<Bound<'py, Array>>,
     ) -> Result<Call> {
         Ok(Call {
-            args: Tree::of(args, arrays, 0)?,
-            kwargs: kwargs.map(|kwargs| Tree::of(kwargs, arrays, 0)).transpose()?,
+            args: Tree::of(NAME, args, arrays)?,
+            kwargs: kwargs.map(|kwargs| Tree::of(NAME, kwargs, arrays)).transpose()?,
         })
     }
 

@@ -9,18 +9,19 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyCFunction, PyCode, PyDict, PyFunction, PyList, PyModule, PyString, PyTuple, PyType};
 
-use super::tree::{is_foreign_array, is_number, is_plain};
 use super::undo::Undo;
 use super::watch::{Part, Watch, stored_len};
 use crate::array::Array;
+use crate::tree::{is_foreign_array, is_number, is_plain};
 
 /// The most objects that one search looks at, and the longest path to one.
 const MAX_OBJECTS: usize = 20_000;
 const MAX_DEPTH: usize = 48;
 /// A container with more items is taken for data. Only those that the code names are watched, since each costs at each call.
 const MAX_ITEMS: usize = 256;
-/// The attributes that Python itself may use.
-const IMPLICIT: [&str; 12] = [
+/// The attributes that Python itself may use, or Strida.
+const IMPLICIT: [&str; 13] = [
+    crate::grad::RULES,
     "__call__",
     "__getattr__",
     "__getitem__",

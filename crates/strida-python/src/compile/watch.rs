@@ -8,8 +8,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyMappingProxy, PyString, PyTuple};
 use strida::Layout;
 
-use super::tree::is_plain;
 use crate::array::Array;
+use crate::tree::is_plain;
 
 /// What one object must be like.
 pub(super) enum Watch {

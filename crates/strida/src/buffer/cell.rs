@@ -5,7 +5,7 @@
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
 
-use strida_core::{DType, Layout, Result, Storage, error};
+use strida_core::{DType, Result, Storage, error};
 
 use crate::Tensor;
 use crate::arg::Held;
@@ -105,9 +105,8 @@ impl Locked<'_> {
 
     /// A snapshot of all the storage, as a vector of `dtype`.
     pub(crate) fn whole(&mut self, dtype: DType) -> Result<Tensor> {
-        let data = self.data();
-        data.settle();
-        Ok(Tensor { dtype, layout: Layout::contiguous("read", &[data.size() / dtype.size()])?, data: data.clone() })
+        self.data().settle();
+        self.data().whole(dtype)
     }
 
     pub(crate) fn replace(&mut self, data: Data) {
@@ -130,6 +129,12 @@ impl Locked<'_> {
             unreachable!("a locked cell holds its data")
         };
         data
+    }
+
+    /// Calls `change` with the data, which it leaves with the same size and arrangement.
+    pub(super) fn changing<T>(&mut self, change: impl FnOnce(&mut Data) -> T) -> T {
+        self.0.version += 1;
+        change(self.data())
     }
 
     /// Calls `change` with the right to write, unless that would take a copy.

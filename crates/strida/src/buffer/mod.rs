@@ -12,13 +12,13 @@ use strida_core::op::{ElementOp, Op};
 use strida_core::{DType, Error, ErrorKind, Kind, Layout, Result, Spec, Storage, error, trace};
 
 pub use self::bytes::{Export, Guard, Lease};
-use self::cell::Cell;
+use self::cell::{Cell, Locked};
 use crate::arg::{Held, Term};
 use crate::assign::Writer;
 use crate::compile::Recorder;
 use crate::index::{Selection, only_mask, spread_mask};
 use crate::view::signed;
-use crate::{Arg, AsArg, BinaryOp, Context, Length, Selector, Tensor, binary};
+use crate::{Arg, AsArg, BinaryOp, Context, Length, Selector, Tensor, Update, binary, grad};
 
 /// A view of shared mutable memory. A write through one buffer is seen through its clones and its views.
 ///
@@ -103,7 +103,7 @@ impl Buffer {
     /// Whether the values have yet to be computed. See [`Tensor::is_pending`].
     #[inline]
     pub fn is_pending(&self) -> bool {
-        self.cell.lock("is_pending").is_ok_and(|mut cell| cell.data().pending().is_some())
+        self.cell.lock("is_pending").is_ok_and(|mut cell| cell.data().untracked().pending().is_some())
     }
 
     /// Whether the values have been computed and are on the host. See [`Tensor::is_ready`].
@@ -181,6 +181,9 @@ impl Buffer {
             (self.view(|_| Ok(selection.layout.clone()))?, selection.value(self.dtype, value.as_arg()?)?);
         drop(value);
         let indexing = &selection.indexing;
+        if self.tracks_with(term.term())? {
+            return target.write(indexing.scatter(&target.read()?, term.arg(), Update::default()));
+        }
         let written =
             target.modify(term, &indexing.indices, |writer, value| indexing.assign(writer, target.spec(), value));
         written.map_err(|error| error.with([self.spec()]))
@@ -188,6 +191,9 @@ impl Buffer {
 
     /// Writes `value` wherever `mask`, which is computed, is true, in one pass over every element. Both broadcast.
     pub(crate) fn write_where(&self, mask: &Tensor, value: Held) -> Result<()> {
+        if self.tracks_with(value.term())? {
+            return self.write(mask.select(value.arg(), self.read()));
+        }
         self.modify(value, std::slice::from_ref(mask), |writer, value| {
             let inputs = [mask.operand()?, value.operand()?, writer.operand(self.spec())];
             writer.update(self.spec(), &Op::Element(ElementOp::Select), &inputs)
@@ -255,6 +261,7 @@ impl Buffer {
     fn updates_in_place(&self, op: BinaryOp, value: Arg<'_>) -> Result<bool> {
         use BinaryOp::{Add, BitwiseAnd, BitwiseOr, BitwiseXor, Divide, Multiply, Subtract};
         let keeps_shape_and_dtype = match value {
+            Arg::Tensor(tensor) if tensor.is_tracked() => false,
             Arg::Tensor(tensor) => tensor.dtype == self.dtype && tensor.layout.broadcasts_to(self.layout.shape()),
             Arg::Scalar(scalar) => scalar.promote(self.dtype) == self.dtype,
         };
@@ -267,7 +274,8 @@ impl Buffer {
         Ok(matches!(op, Add | Subtract | Multiply | Divide | BitwiseAnd | BitwiseOr | BitwiseXor)
             && op.domain().admit(self.dtype) == Some(self.dtype)
             && keeps_shape_and_dtype
-            && !defers)
+            && !defers
+            && !data.is_tracked())
     }
 
     pub(crate) fn assign(&self, value: Held) -> Result<()> {
@@ -278,7 +286,7 @@ impl Buffer {
             let mut cell = cell.lock("assign")?;
             let data = cell.data();
             // Python ends `x[i] += y` by assigning the view to itself.
-            if data.stored().is_some_and(|storage| tensor.data.stored() == Some(storage)) {
+            if data.is_same(&tensor.data) {
                 return Ok(());
             }
             // A value that replaces everything, such as `x + 1` for `x`, is taken as it is, and may stay pending.
@@ -292,7 +300,17 @@ impl Buffer {
                 return Ok(());
             }
         }
-        self.modify(value, &[], |writer, value| writer.write(self.spec(), value))
+        let cell = self.cell_to_write()?;
+        let mut cell = cell.lock("assign")?;
+        if cell.data().is_tracked() || value.term().is_tracked() {
+            return cell.changing(|data| grad::overwrite(data, self.spec(), value));
+        }
+        self.modify_locked(cell, value, &[], |writer, value| writer.write(self.spec(), value))
+    }
+
+    /// Whether a write of `value` would have a derivative, and so cannot be a step that runs in place.
+    fn tracks_with(&self, value: Term<'_>) -> Result<bool> {
+        Ok(value.is_tracked() || self.cell()?.lock("assign")?.data().is_tracked())
     }
 
     /// Calls `change` with the right to write the elements, and with a `value` that does not overlap them. It also reads
@@ -303,12 +321,24 @@ impl Buffer {
         others: &[Tensor],
         change: impl FnOnce(Writer<'_>, Term<'_>) -> Result<()>,
     ) -> Result<()> {
+        self.modify_locked(self.cell_to_write()?.lock("assign")?, value, others, change)
+    }
+
+    fn cell_to_write(&self) -> Result<Cow<'_, Arc<Cell>>> {
         if self.layout.may_overlap() {
             return Err(error!(Value, "assign", "the view repeats elements, so it cannot be written; copy it first")
                 .with([self.spec()]));
         }
-        let cell = self.cell()?;
-        let mut cell = cell.lock("assign")?;
+        self.cell()
+    }
+
+    fn modify_locked(
+        &self,
+        mut cell: Locked<'_>,
+        value: Held,
+        others: &[Tensor],
+        change: impl FnOnce(Writer<'_>, Term<'_>) -> Result<()>,
+    ) -> Result<()> {
         for operand in value.tensor().into_iter().chain(others) {
             operand.check_trace()?;
             cell.data().join_trace(operand)?;

@@ -13,6 +13,8 @@ use super::trace::{Effects, Reuse, Trace, Traced};
 use super::types::{Tensors, gather};
 use crate::Tensor;
 use crate::buffer::cell::Cell;
+use crate::grad::is_differentiating;
+use crate::tensor::Data;
 
 /// The most traces that are kept of one function.
 const MAX_TRACES: usize = 1024;
@@ -105,6 +107,9 @@ impl<N> Cache<N> {
         if trace::active().is_some() {
             return Ok(None);
         }
+        let is_unfit = |tensor: &&Tensor| {
+            tensor.is_traced() || matches!(tensor.data, Data::Tracked(_)) || tensor.context() != arguments[0].context()
+        };
         match self.find(key, arguments) {
             Ok(trace) if trace.captures.hold() && hold(&trace.notes) => {
                 let pending: usize =
@@ -112,9 +117,8 @@ impl<N> Cache<N> {
                 Ok((pending <= trace.executable.work / PENDING_SHARE).then_some(trace))
             }
             Err(Reuse::Never) => Ok(None),
-            _ if arguments.iter().any(|tensor| tensor.is_traced() || tensor.context() != arguments[0].context()) => {
-                Ok(None)
-            }
+            // A function that is being differentiated may have tracked values among its captures too.
+            _ if is_differentiating() || arguments.iter().any(is_unfit) => Ok(None),
             _ if !self.pay() => Ok(None),
             _ => self
                 .trace(key, arguments.iter().copied().map(Input::like).collect(), function)

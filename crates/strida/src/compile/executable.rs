@@ -34,12 +34,13 @@ impl Input {
         Input { dtype: tensor.dtype, layout: tensor.layout.starting_at(0), context: (**tensor.context()).clone() }
     }
 
-    /// Whether `tensor` is like this. A traced one is not.
+    /// Whether `tensor` is like this. A traced or tracked one is not.
     #[inline(always)]
     pub(super) fn suits(&self, tensor: &Tensor) -> bool {
         let context = match &tensor.data {
             Data::Stored(storage) => storage.context(),
             Data::Deferred(node) => node.context(),
+            Data::Tracked(_) => return false,
         };
         tensor.dtype == self.dtype && tensor.layout.same_arrangement(&self.layout) && *context == self.context
     }

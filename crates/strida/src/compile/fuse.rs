@@ -3,13 +3,13 @@
 //! So compiled code is fused by the same rules as plain code, and reuses memory by them. They do better here, because
 //! each value is dropped right after its last use, and small tensors are worth fusing too.
 
-use strida_core::op::{ElementOp, HasSpec, Op, Reduce};
-use strida_core::{Array, Context, DType, Operand, Result, apply, apply_each};
+use strida_core::op::{ElementOp, HasSpec, Op};
+use strida_core::{Context, DType, Operand, Result};
 
 use super::recorder::{Recorder, Recording};
 use super::tape::{Action, Id, Origin, Read, Step, Tape, Value, View, Write};
 use super::values::record_call;
-use crate::arg::{Held, Term};
+use crate::arg::Held;
 use crate::tensor::Data;
 use crate::{Buffer, Tensor, defer};
 
@@ -90,31 +90,18 @@ impl Player<'_> {
 
     /// The results of `step`, as new tensors.
     fn compute(&self, step: &Step, operands: &[Held]) -> Result<Vec<Tensor>> {
-        let (context, terms) = (self.context, operands.iter().map(Held::term).collect::<Vec<_>>());
-        let result = match (step.op(), &terms[..]) {
-            // With no tensor among its operands, a step would run in the current context.
-            (Some(op), _) if terms.iter().all(|term| term.tensor().is_none()) => {
-                apply(context, &op, &inputs(operands)?)
-            }
-            (Some(Op::Element(op)), &[x]) => defer::step(op, &[x]),
-            (Some(Op::Element(op)), &[x, y]) => defer::step(op, &[x, y]),
-            (Some(Op::Element(op)), &[x, y, z]) => defer::step(op, &[x, y, z]),
-            (Some(Op::Reduce(reduce @ Reduce { producer: None, .. })), &[Term::Tensor(x)]) => {
-                defer::absorb(x, |producer, inputs| apply(context, &Op::Reduce(Reduce { producer, ..reduce }), inputs))
-            }
-            (Some(op), _) => {
-                return Ok(apply_each(context, &op, &inputs(operands)?)?.into_iter().map(Array::into).collect());
-            }
-            (None, _) if matches!(step.action, Action::Assume) => {
+        let context = self.context;
+        match step.op() {
+            Some(op) => defer::run(context, &op, &operands.iter().map(Held::term).collect::<Vec<_>>()),
+            None if matches!(step.action, Action::Assume) => {
                 Recorder::of(context).record(context, step.action.clone(), &inputs(operands)?, &[])?;
-                return Ok(Vec::new());
+                Ok(Vec::new())
             }
-            (None, _) => {
+            None => {
                 let tensors: Vec<_> = operands.iter().filter_map(Held::tensor).collect();
-                record_call(context, step.action.clone(), &tensors, step.writes[0].view.spec())
+                Ok(vec![record_call(context, step.action.clone(), &tensors, step.writes[0].view.spec())?])
             }
-        };
-        Ok(vec![result?])
+        }
     }
 
     /// Makes `write` with the elements of `value`.

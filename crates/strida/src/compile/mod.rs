@@ -37,6 +37,7 @@ pub use self::shared::{BufferTraces, Buffers, Called, Replay};
 pub use self::size::{Bindings, Size};
 pub use self::trace::Effects;
 use self::trace::Traced;
+pub(crate) use self::types::gather;
 pub use self::types::{Operands, TensorType, Tensors};
 use crate::Tensor;
 
@@ -58,10 +59,7 @@ use crate::Tensor;
 /// # Ok::<(), strida::Error>(())
 /// ```
 pub fn compile<'f, A: Tensors, R: Tensors>(function: impl Fn(A) -> Result<R> + Send + Sync + 'f) -> Compiled<'f, R> {
-    Compiled {
-        function: Box::new(move |arguments| function(types::gather(arguments)?)),
-        cache: Cache::new(Budget::COMPILED),
-    }
+    Compiled { function: Box::new(move |arguments| function(gather(arguments)?)), cache: Cache::new(Budget::COMPILED) }
 }
 
 /// A function of tensors that is traced when it meets new shapes. See [`compile`]. Threads may call it at once.

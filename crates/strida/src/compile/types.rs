@@ -117,7 +117,7 @@ impl Tensors for Vec<Tensor> {
 
 /// `tensors` as a group.
 #[inline(always)]
-pub(super) fn gather<T: Tensors>(tensors: impl IntoIterator<Item = Tensor, IntoIter: ExactSizeIterator>) -> Result<T> {
+pub(crate) fn gather<T: Tensors>(tensors: impl IntoIterator<Item = Tensor, IntoIter: ExactSizeIterator>) -> Result<T> {
     let tensors = tensors.into_iter();
     match T::COUNT.filter(|&count| count != tensors.len()) {
         None => Ok(T::from_list(tensors)),

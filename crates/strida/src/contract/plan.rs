@@ -164,7 +164,7 @@ impl Plan {
                 Method::Multiply([first, second]) => arranged(left, first)?.multiply(&*arranged(right, second)?)?,
                 Method::Contract([first, second, result]) => {
                     let op = Op::Contract(Contract { operands: [first, second], result });
-                    strida_core::apply(context, &op, &[left.operand()?, right.operand()?])?
+                    Tensor::apply(&op, &[&left, &right])?
                 }
             })));
         }

@@ -15,13 +15,13 @@ pub use forecast::only_records;
 pub(crate) use graph::absorb;
 pub(crate) use node::Node;
 use smallvec::SmallVec;
-use strida_core::op::{ElementOp, Inferred, Op};
-use strida_core::{DType, Kind, Layout, Result};
+use strida_core::op::{ElementOp, Inferred, Op, Reduce};
+use strida_core::{DType, Kind, Layout, Result, apply, apply_each};
 
 use self::node::Footprint;
 use crate::arg::{Held, Term};
 use crate::tensor::Data;
-use crate::{Context, Tensor};
+use crate::{Context, Tensor, grad};
 
 /// The most operations in an expression, a shared one counted at each use. This bounds recursion and recomputation.
 const MAX_OPERATIONS: usize = 64;
@@ -35,10 +35,31 @@ const MAX_HELD_RATIO_OFF_HOST: usize = 12;
 ///
 /// No result ever depends on this: see [`Tensor::eval`].
 pub fn eval(tensors: &[impl Borrow<Tensor>]) -> Result<()> {
-    let mut nodes: SmallVec<[_; 4]> = tensors.iter().filter_map(|tensor| tensor.borrow().data.pending()).collect();
+    let mut nodes: SmallVec<[_; 4]> =
+        tensors.iter().filter_map(|tensor| tensor.borrow().data.untracked().pending()).collect();
     // A larger expression may contain a smaller one, and never the reverse.
     nodes.sort_by_key(|node| std::cmp::Reverse(node.footprint.operations));
     nodes.iter().try_for_each(|node| graph::evaluate(node, &nodes))
+}
+
+/// The results of any `op` in `context`, as an eager call would give them: it is deferred if it is elementwise, and a
+/// reduction absorbs its operand.
+pub(crate) fn run(context: &strida_core::Context, op: &Op<'_>, terms: &[Term<'_>]) -> Result<Vec<Tensor>> {
+    // With no tensor among its operands, a step would run in the current context.
+    let has_tensor = terms.iter().any(|term| term.tensor().is_some());
+    let result = match (*op, terms) {
+        (Op::Element(op), &[x]) if has_tensor => step(op, &[x]),
+        (Op::Element(op), &[x, y]) if has_tensor => step(op, &[x, y]),
+        (Op::Element(op), &[x, y, z]) if has_tensor => step(op, &[x, y, z]),
+        (Op::Reduce(reduce @ Reduce { producer: None, .. }), &[Term::Tensor(x)]) => {
+            absorb(x, |producer, inputs| apply(context, &Op::Reduce(Reduce { producer, ..reduce }), inputs))
+        }
+        _ => {
+            let inputs = terms.iter().map(|term| term.operand()).collect::<Result<SmallVec<[_; 4]>>>()?;
+            return Ok(apply_each(context, op, &inputs)?.into_iter().map(Tensor::from).collect());
+        }
+    };
+    Ok(vec![result?])
 }
 
 /// Runs or defers `op`.
@@ -48,6 +69,9 @@ pub(crate) fn step<const N: usize>(op: ElementOp, terms: &[Term<'_>; N]) -> Resu
     let (mut first, mut most_elements) = (None::<&Tensor>, 1usize);
     for term in terms {
         if let Term::Tensor(tensor) = *term {
+            if tensor.is_tracked() {
+                return grad::apply_one(&Op::Element(op), terms);
+            }
             if first.is_none_or(|first| !tensor.layout.same_shape(&first.layout)) {
                 most_elements = most_elements.saturating_mul(tensor.len());
             }

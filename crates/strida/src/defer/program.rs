@@ -63,6 +63,7 @@ impl<'a> Fusion<'a> {
                     match &tensor.data {
                         Data::Stored(storage) => self.leaf(Leaf::Stored(storage, tensor.dtype, layout), tensor.dtype),
                         Data::Deferred(child) => self.visit(graph, graph.place(child), layout)?,
+                        Data::Tracked(_) => unreachable!("an expression holds the values beneath"),
                     }
                 }
             };

@@ -35,9 +35,10 @@ impl From<Combine> for Update {
 }
 
 /// An [`Addressing`] with its indices, on behalf of a named operation.
+#[derive(Clone)]
 pub(crate) struct Indexing {
-    name: &'static str,
-    addressing: Addressing,
+    pub(crate) name: &'static str,
+    pub(crate) addressing: Addressing,
     /// Of `i64`, and computed.
     pub(crate) indices: SmallVec<[Tensor; 2]>,
 }
@@ -79,26 +80,30 @@ impl Indexing {
         &self.addressing.shape
     }
 
-    fn gather(&self, data: &Tensor) -> Result<Tensor> {
+    pub(crate) fn gather(&self, data: &Tensor) -> Result<Tensor> {
         self.check_if_never_run(data.spec())?;
-        let inputs = self.inputs(&[data.operand()?])?;
-        strida_core::apply(data.context(), &Op::Gather(Gather(&self.addressing)), &inputs)
-            .map_err(|error| error.during(self.name))
+        self.apply(&Op::Gather(Gather(&self.addressing)), &[Term::Tensor(data)])
+    }
+
+    /// Runs `op` on `first`, and then the indices.
+    fn apply(&self, op: &Op<'_>, first: &[Term<'_>]) -> Result<Tensor> {
+        let inputs = first.iter().copied().chain(self.indices.iter().map(Term::Tensor));
+        Tensor::apply_terms(op, inputs).map_err(|error| error.during(self.name))
     }
 
     /// Half precision is combined in `f32`, and rounded once.
-    fn scatter(&self, data: &Tensor, updates: Arg<'_>, Update { combine, unique_indices }: Update) -> Result<Tensor> {
+    pub(crate) fn scatter(
+        &self,
+        data: &Tensor,
+        updates: Arg<'_>,
+        Update { combine, unique_indices }: Update,
+    ) -> Result<Tensor> {
         updates.check_kind(data.dtype, self.name)?;
         self.check_if_never_run(data.spec())?;
         let dtype = if combine == Combine::Set { data.dtype } else { data.dtype.compute() };
         let (widened, updates) = (data.converted(dtype, self.name)?, updates.to_held(dtype, self.name)?);
         let op = Op::Scatter(Scatter { addressing: &self.addressing, combine, unique: unique_indices });
-        let result = strida_core::apply::<Tensor>(
-            data.context(),
-            &op,
-            &self.inputs(&[widened.operand()?, updates.term().operand()?])?,
-        );
-        result.map_err(|error| error.during(self.name))?.into_dtype(data.dtype)
+        self.apply(&op, &[Term::Tensor(&widened), updates.term()])?.into_dtype(data.dtype)
     }
 
     /// Sets the elements of `target` in place.
@@ -125,8 +130,8 @@ impl Indexing {
             let stand_in = Tensor::zeroed(self.name, indices.context(), &[], DType::U8)?.broadcast_to(lengths)?;
             let mut alone = Indexing::new(self.name, indices.shape().iter().map(|&len| (len, None)), *bounds);
             alone.by(axis, indices, 0)?;
-            let inputs = alone.inputs(&[stand_in.operand()?])?;
-            strida_core::apply::<Tensor>(indices.context(), &Op::Gather(Gather(&alone.addressing)), &inputs)
+            alone
+                .apply(&Op::Gather(Gather(&alone.addressing)), &[Term::Tensor(&stand_in)])
                 // No result depends on it, so a GPU would never report it later.
                 .and_then(|tried| tried.wait())
                 .map_err(|error| error.during(self.name))?;

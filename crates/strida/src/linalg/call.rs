@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 
 use strida_core::op::Op;
-use strida_core::op::linalg::Linalg;
+use strida_core::op::linalg::{Linalg, Vectors};
 use strida_core::{DType, Error, Kind, Result};
 
 use crate::Tensor;
@@ -75,10 +75,18 @@ pub(super) fn blame(error: Error, name: &'static str, operands: &[&Tensor]) -> E
 }
 
 impl Tensor {
-    /// The one result of `op` on this tensor.
+    /// The one result of `op` on this tensor. Its derivative needs the vectors that `op` may leave out.
     #[inline]
     pub(super) fn linalg(&self, op: Linalg) -> Result<Tensor> {
-        Tensor::apply(&Op::Linalg(op), &[self])
+        match (self.is_tracked(), op) {
+            (true, Linalg::Qr(_)) => self.factors(Linalg::Qr(Vectors::Thin)).map(|[_, r]| r),
+            (true, Linalg::Svd(_)) => self.factors(Linalg::Svd(Vectors::Thin)).map(|[_, s, _]| s),
+            (true, Linalg::Eigh { triangle, .. }) => {
+                self.factors(Linalg::Eigh { triangle, vectors: true }).map(|[w, _]| w)
+            }
+            (true, Linalg::Eig { .. }) => self.factors(Linalg::Eig { vectors: true }).map(|[w, _]| w),
+            _ => Tensor::apply(&Op::Linalg(op), &[self]),
+        }
     }
 
     /// The `N` results of `op` on this tensor.

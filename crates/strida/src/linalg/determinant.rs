@@ -24,7 +24,7 @@ pub struct LogDet {
 /// The determinant. It overflows or underflows only if its own value is out of range.
 pub fn det(a: &Tensor) -> Result<Tensor> {
     call("det", [a], |[a]| {
-        if a.context().overrides(&Op::Linalg(Linalg::Determinant), &[a.spec()]) {
+        if a.is_tracked() || a.context().overrides(&Op::Linalg(Linalg::Determinant), &[a.spec()]) {
             return a.linalg(Linalg::Determinant);
         }
         let (pivots, parity) = pivots(a)?;

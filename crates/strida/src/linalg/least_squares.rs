@@ -8,7 +8,7 @@ use super::call::call;
 use super::range::Scaled;
 use super::solve::substitute;
 use super::{Extent, Qr, Svd, adjoint, diagonal, peek, qr, qr_r, svd, svdvals};
-use crate::{Precision, Tensor, TensorResult, concat};
+use crate::{Precision, Tensor, TensorResult, concat, with_pullback};
 
 /// The fraction of the largest singular value up to which the others count as zero.
 #[derive(Clone, Copy, Debug, Default)]
@@ -68,10 +68,29 @@ pub fn matrix_rank(a: &Tensor, tolerance: Tolerance<'_>) -> Result<Tensor> {
 
 /// The Moore–Penrose pseudo-inverse.
 pub fn pinv(a: &Tensor, tolerance: Tolerance<'_>) -> Result<Tensor> {
-    call("pinv", [a], |[a]| {
-        let scaled = Scaled::matrices(a)?;
+    call("pinv", [a], |[a]| pseudo_inverse(a.clone(), tolerance))
+}
+
+/// It has a derivative wherever its rank is constant, even if the singular vectors have none (Golub and Pereyra, 1973).
+fn pseudo_inverse(a: Tensor, tolerance: Tolerance<'_>) -> Result<Tensor> {
+    let by_svd = |a: Tensor| {
+        let scaled = Scaled::matrices(&a)?;
         let factors = svd(&scaled.unit, Extent::Thin)?;
-        scaled.restore(solve_by_svd(&factors, &tolerance.keeps(a, &factors.s)?, &adjoint(&factors.u)?)?, -1.0)
+        scaled.restore(solve_by_svd(&factors, &tolerance.keeps(&a, &factors.s)?, &adjoint(&factors.u)?)?, -1.0)
+    };
+    with_pullback(a, by_svd, |a| {
+        let p = pseudo_inverse(a.clone(), tolerance)?;
+        let pull = move |p: &Tensor, g: Tensor| {
+            // Every product has a side of the shorter length.
+            let flip =
+                |x: &Tensor| if a.shape()[a.rank() - 2] < a.shape()[a.rank() - 1] { adjoint(x) } else { Ok(x.clone()) };
+            let [a, p, g] = [flip(&a)?, flip(p)?, flip(&g)?];
+            let (ph, gh) = (adjoint(&p)?, adjoint(&g)?);
+            let (left, right) = (gh.matmul(&p.matmul(&ph)?)?, ph.matmul(&p.matmul(&gh)?)?);
+            let outside = (&left - a.matmul(&p.matmul(&left)?)).add(&right - right.matmul(&p.matmul(&a)?));
+            flip(&(outside - ph.matmul(&g.matmul(&ph)?)?)?)
+        };
+        Ok((p.clone(), move |g| pull(&p, g)))
     })
 }
 
@@ -99,6 +118,11 @@ fn solve_columns(a: &Tensor, b: &Tensor, tolerance: Tolerance<'_>) -> Result<[Te
     }
     let whole_batch = broadcast_shapes([batch, b_batch].into_iter())
         .ok_or_else(|| error!(Shape, "lstsq", "the batch axes do not broadcast together"))?;
+    // A QR factorisation has no derivative where it loses rank, as that of `a` beside `b` does when the fit is exact.
+    if a.is_tracked() || b.is_tracked() {
+        let s = svdvals(a)?;
+        return Ok([pinv(a, tolerance).matmul(b)?, tolerance.keeps(a, &s).sum(-1)?, s]);
+    }
     if m < n {
         let Qr { q, r } = qr(&adjoint(a)?, Extent::Thin)?;
         let [x, rank, s] = solve_triangle(a, &adjoint(&r)?, Triangle::Lower, b, tolerance)?;

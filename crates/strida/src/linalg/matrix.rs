@@ -25,7 +25,7 @@ pub fn trace(a: &Tensor, offset: isize) -> Result<Tensor> {
 
 impl Tensor {
     /// The shape of the batch, and the rows and columns of each matrix.
-    pub(super) fn matrices(&self) -> Result<(&[usize], usize, usize)> {
+    pub(crate) fn matrices(&self) -> Result<(&[usize], usize, usize)> {
         match *self.shape() {
             [ref batch @ .., rows, columns] => Ok((batch, rows, columns)),
             _ => Err(error!(Shape, "linalg", "expected at least two axes")),
@@ -33,23 +33,23 @@ impl Tensor {
     }
 
     /// The rows of each matrix, which must be square.
-    pub(super) fn side(&self) -> Result<usize> {
+    pub(crate) fn side(&self) -> Result<usize> {
         let (_, rows, columns) = self.matrices()?;
         if rows == columns { Ok(rows) } else { Err(error!(Shape, "linalg", "expected a square matrix")) }
     }
 
     /// The view of `len` places from `start` on `axis`, which counts from the end.
-    pub(super) fn narrow(&self, axis: isize, start: usize, len: usize) -> Tensor {
+    pub(crate) fn narrow(&self, axis: isize, start: usize, len: usize) -> Tensor {
         self.view(self.layout.narrow(self.rank() - axis.unsigned_abs(), start, len))
     }
 
     /// One number for each matrix of a batch, with the axes that make it broadcast over the matrix.
-    pub(super) fn per_matrix(&self) -> Result<Tensor> {
+    pub(crate) fn per_matrix(&self) -> Result<Tensor> {
         self.unsqueeze(-1).unsqueeze(-1)
     }
 
     /// Ones on the diagonal of a matrix with this tensor's dtype and context.
-    pub(super) fn identity(&self, rows: usize, columns: usize) -> Result<Tensor> {
+    pub(crate) fn identity(&self, rows: usize, columns: usize) -> Result<Tensor> {
         // An empty batch reads none of it, however large its matrices are.
         let shape = if self.matrices()?.0.contains(&0) { [1, 1] } else { [rows, columns] };
         self.context().enter(|| Tensor::shifted_eye(shape, 0, self.dtype)).broadcast_to([rows, columns])

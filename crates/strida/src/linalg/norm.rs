@@ -4,7 +4,7 @@ use strida_core::{DType, Kind, Layout, PerAxis, Result, error};
 
 use super::call::call;
 use super::peek;
-use crate::{Axes, Precision, Tensor, TensorResult, keepdims};
+use crate::{Axes, Precision, Tensor, TensorResult, keepdims, stack};
 
 /// The Euclidean length of all the elements, which for a matrix is its Frobenius norm.
 pub fn norm(x: &Tensor) -> Result<Tensor> {
@@ -52,18 +52,25 @@ pub(super) fn euclidean(x: &Tensor, axes: &Axes) -> Result<Tensor> {
     let scale = sums.less(low).select(factor, sums.greater(huge).select(1.0 / factor, 1.0)).cast(sums.dtype)?;
     let over = x.over("norm", axes)?;
     let kept = x.shape().iter().enumerate().map(|(axis, &len)| if over.axes.contains(axis) { 1 } else { len });
-    (x * scale.reshape(kept.collect::<PerAxis<_>>())).square().sum(axes.clone()).sqrt() / scale
+    (x * scale.reshape(kept.collect::<PerAxis<_>>())).square().sum(axes.clone())?.root(Tensor::sqrt) / scale
 }
 
 /// The 2-norm of complex numbers, which is that of their parts. Those are read where they lie, as one more axis.
 fn euclidean_of_parts(x: &Tensor, axes: &Axes) -> Result<Tensor> {
     let (over, x) = (x.over("norm", axes)?, x.eval()?);
-    let (shape, strides): (PerAxis<_>, PerAxis<_>) =
-        x.layout.axes().map(|(len, stride)| (len, stride.wrapping_mul(2))).chain([(2, 1)]).unzip();
-    let layout = Layout::new("norm", &shape, &strides, 2 * x.layout.offset())?;
     let axes: PerAxis<_> =
         (0..x.rank() as isize).filter(|&axis| over.axes.contains(axis as usize)).chain([-1]).collect();
-    let parts = Tensor { dtype: x.dtype.real(), layout, data: x.data };
+    let parts = if x.is_tracked() {
+        stack(&[x.real()?, x.imag()?], -1)?
+    } else {
+        let (shape, strides): (PerAxis<_>, PerAxis<_>) =
+            x.layout.axes().map(|(len, stride)| (len, stride.wrapping_mul(2))).chain([(2, 1)]).unzip();
+        Tensor {
+            dtype: x.dtype.real(),
+            layout: Layout::new("norm", &shape, &strides, 2 * x.layout.offset())?,
+            data: x.data,
+        }
+    };
     match over.keepdims {
         true => euclidean(&parts, &keepdims(&axes[..])).squeeze([-1]),
         false => euclidean(&parts, &Axes::from(&axes[..])),
@@ -72,13 +79,13 @@ fn euclidean_of_parts(x: &Tensor, axes: &Axes) -> Result<Tensor> {
 
 /// The norm of any other order, in units of the element that counts most, so that the sum is from 1 to its count.
 fn by_powers(x: &Tensor, order: f64, axes: &Axes) -> Result<Tensor> {
-    let from_ratios = |ratios: Result<Tensor>| ratios.pow(order).sum(axes.clone()).pow(1.0 / order);
+    let from_ratios = |ratios: Result<Tensor>| ratios.pow(order).sum(axes.clone())?.root(|sums| sums.pow(1.0 / order));
     // So small an order takes no element out of range, and leaves none too small to count.
     if x.is_empty() || order.abs() <= 0.5 {
         return from_ratios(x.abs());
     }
     let peak = if order > 0.0 { x.abs().max(keepdims(axes.clone())) } else { x.abs().min(keepdims(axes.clone())) }?;
-    let unit = peak.isfinite().logical_and(peak.greater(0.0)).select(&peak, 1.0)?;
+    let unit = peak.isfinite().logical_and(peak.greater(0.0)).select(peak.stop_gradient(), 1.0)?;
     let norms = from_ratios(x.abs() / &unit)?;
     &norms * unit.reshape(norms.shape())
 }

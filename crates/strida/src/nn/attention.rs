@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use strida_core::op::{self, Op, Real};
 use strida_core::{DType, PerAxis, Result, error};
 
-use super::{blame, definition, float_dtype, kernel_or};
+use super::{blame, composite, float_dtype};
 use crate::{Tensor, TensorResult};
 
 const NAME: &str = "attention";
@@ -60,10 +60,7 @@ fn heads(x: &Tensor) -> usize {
 }
 
 fn attend(inputs: &[&Tensor], config: op::Attention) -> Result<Tensor> {
-    kernel_or(&Op::Attention(config), inputs, || {
-        let (q, mask) = (inputs[0], inputs.get(3).copied());
-        definition::attention(q, inputs[1], inputs[2], mask, config)?.into_dtype(q.dtype)
-    })
+    composite(&Op::Attention(config), inputs)
 }
 
 /// Splits each axis of heads into groups and their members, along which the keys and the values then broadcast.

@@ -2,13 +2,28 @@
 //!
 //! Each takes operands that have passed the operation's rule.
 
+use strida_core::op::Op;
 use strida_core::op::rows::Rows;
 use strida_core::{DType, Result, op, s};
 
-use crate::{Tensor, TensorResult, concat, keepdims, select};
+use crate::{BinaryOp, Tensor, TensorResult, concat, keepdims, select};
+
+/// The result of any composite that has one.
+pub(super) fn of(op: &Op<'_>, inputs: &[&Tensor]) -> Result<Tensor> {
+    match *op {
+        Op::Rows(op) => rows(op, inputs[0], &inputs[1..]),
+        Op::Attention(config) => attention(inputs[0], inputs[1], inputs[2], inputs.get(3).copied(), config),
+        Op::Window(window) => {
+            let specs: Vec<_> = inputs.iter().map(|tensor| tensor.spec()).collect();
+            super::window::definition::of(window, inputs, op.infer(&specs, 0)?.layout.shape())
+        }
+        _ => unreachable!("the operation is a composite"),
+    }?
+    .into_dtype(inputs[0].dtype)
+}
 
 /// The result of any operation on rows that has one, in the dtype of its computation.
-pub(super) fn rows(op: Rows, x: &Tensor, tables: &[&Tensor]) -> Result<Tensor> {
+pub(crate) fn rows(op: Rows, x: &Tensor, tables: &[&Tensor]) -> Result<Tensor> {
     let (x, axis) = (x.eval()?, op.axis() as isize);
     let along_axis = |vector: &Tensor| vector.broadcast_in_dim(x.shape(), [axis]);
     let affine = |normal: Result<Tensor>| {
@@ -56,7 +71,7 @@ pub(super) fn log_sum_exp(x: &Tensor, axis: isize) -> Result<[Tensor; 2]> {
 }
 
 /// `x` in the dtype of its computation. A cast that is used once is never stored, so each pass takes a new one.
-pub(super) fn widened(x: &Tensor) -> Result<Tensor> {
+pub(crate) fn widened(x: &Tensor) -> Result<Tensor> {
     x.cast(x.dtype.compute())
 }
 
@@ -73,19 +88,22 @@ fn rotate(x: &Tensor, cos: &Tensor, sin: &Tensor, interleaved: bool) -> Result<T
     concat(&[turned.reshape(x.slice(s![Ellipsis, ..width])?.shape())?, x.slice(s![Ellipsis, width..])?], -1)
 }
 
-pub(super) fn attention(
+fn attention(q: &Tensor, k: &Tensor, v: &Tensor, mask: Option<&Tensor>, config: op::Attention) -> Result<Tensor> {
+    attention_weights(&widened(q)?, &widened(k)?, mask, config).matmul(&widened(v)?)
+}
+
+/// How much each query attends to each key. Both have the dtype of the computation.
+pub(crate) fn attention_weights(
     q: &Tensor,
     k: &Tensor,
-    v: &Tensor,
     mask: Option<&Tensor>,
     config: op::Attention,
 ) -> Result<Tensor> {
     const HIDDEN: f64 = f64::NEG_INFINITY;
     let (queries, keys) = (q.shape()[q.rank() - 2], k.shape()[k.rank() - 2]);
-    let (q, k, v) = (widened(q)?, widened(k)?, &widened(v)?);
     let mut scores = q.matmul(&k.swap_axes(-1, -2)?).multiply(config.scale.0)?;
     if keys == 0 {
-        return scores.matmul(v);
+        return Ok(scores);
     }
     if let Some(mask) = mask {
         scores = if mask.dtype == DType::Bool {
@@ -95,11 +113,18 @@ pub(super) fn attention(
         }?;
     }
     if config.causal {
-        let places = |count: usize| q.range_beside(-(count as isize), 0, DType::I64);
-        scores = places(keys).less_equal(places(queries).unsqueeze(-1)).select(&scores, HIDDEN)?;
+        scores = scores.keep_diagonals(
+            [scores.rank() - 2, scores.rank() - 1],
+            BinaryOp::LessEqual,
+            keys as isize - queries as isize,
+            HIDDEN,
+        )?;
+    }
+    if mask.is_none() && !(config.causal && queries > keys) {
+        return super::softmax(&scores, -1);
     }
     let sees_nothing = scores.eval().max(keepdims(-1)).equal(HIDDEN)?;
-    select(sees_nothing, 0.0, rows(Rows::Softmax { axis: scores.rank() - 1 }, &scores, &[])).matmul(v)
+    select(&sees_nothing, 0.0, super::softmax(&select(&sees_nothing, 0.0, scores)?, -1))
 }
 
 #[cfg(test)]

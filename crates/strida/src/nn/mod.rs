@@ -17,13 +17,13 @@
 //! ```
 
 mod attention;
-mod definition;
+pub(crate) mod definition;
 mod dropout;
 mod loss;
 mod norm;
 mod rope;
 mod softmax;
-mod window;
+pub(crate) mod window;
 
 use std::borrow::Cow;
 
@@ -59,21 +59,32 @@ fn weighted_rows(op: Rows, x: &Tensor, weights: [Option<&Tensor>; 2]) -> Result<
 }
 
 /// The same, for operands with the dtypes that the rule takes.
-fn rows<'a>(op: Rows, x: &'a Tensor, tables: impl IntoIterator<Item = &'a Tensor>) -> Result<Tensor> {
+pub(crate) fn rows<'a>(op: Rows, x: &'a Tensor, tables: impl IntoIterator<Item = &'a Tensor>) -> Result<Tensor> {
     let inputs: SmallVec<[&Tensor; 3]> = std::iter::once(x).chain(tables).collect();
-    kernel_or(&Op::Rows(op), &inputs, || definition::rows(op, x, &inputs[1..])?.into_dtype(x.dtype))
+    composite(&Op::Rows(op), &inputs)
 }
 
-/// Runs `op` by the backend's kernel if it has one for `inputs`, and otherwise checks them and calls `definition`.
+/// Runs `op` by the backend's kernel if it has one for `inputs`, and otherwise checks them and calls its definition.
 #[inline]
-fn kernel_or(op: &Op<'_>, inputs: &[&Tensor], definition: impl FnOnce() -> Result<Tensor>) -> Result<Tensor> {
-    if has_kernel(op, inputs)? { Tensor::apply(op, inputs) } else { definition() }
+fn composite(op: &Op<'_>, inputs: &[&Tensor]) -> Result<Tensor> {
+    if can_apply(op, inputs)? { Tensor::apply(op, inputs) } else { definition::of(op, inputs) }
 }
 
-/// Whether `op` can be applied to `inputs`. If not, they have passed its rule.
-fn has_kernel(op: &Op<'_>, inputs: &[&Tensor]) -> Result<bool> {
+/// The same, for a composite with any number of results.
+pub(crate) fn composite_results(op: &Op<'_>, inputs: &[&Tensor]) -> Result<Vec<Tensor>> {
+    match *op {
+        Op::Rows(Rows::LogSumExp { axis }) => softmax::log_sum_exp(inputs[0], axis).map(Vec::from),
+        _ => composite(op, inputs).map(|result| vec![result]),
+    }
+}
+
+/// Whether `op` can be applied to `inputs`. If not, they have passed its rule. A derivative is always that of the whole
+/// composite, and the choice is then made for the values beneath.
+fn can_apply(op: &Op<'_>, inputs: &[&Tensor]) -> Result<bool> {
     let specs: SmallVec<[_; 4]> = inputs.iter().map(|tensor| tensor.spec()).collect();
-    Ok(inputs[0].context().overrides(op, &specs) || op.infer(&specs, 0)?.layout.is_empty())
+    Ok(inputs[0].context().overrides(op, &specs)
+        || inputs.iter().any(|input| input.is_tracked())
+        || op.infer(&specs, 0)?.layout.is_empty())
 }
 
 /// The real float dtype that `operands` promote to. Integers and bools give `f64`.

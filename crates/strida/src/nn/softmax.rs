@@ -4,7 +4,7 @@ use strida_core::op::Op;
 use strida_core::op::rows::Rows;
 use strida_core::{PerAxis, Result};
 
-use super::{axis_of, blame, definition, float_dtype, has_kernel, weighted_rows};
+use super::{axis_of, blame, can_apply, definition, float_dtype, weighted_rows};
 use crate::{Axes, Tensor};
 
 /// `exp(x)` over its sum along `axis`, without overflow. A row that is all −∞, or has a NaN, gives NaN.
@@ -51,7 +51,7 @@ pub(super) fn log_sum_exp(x: &Tensor, axis: usize) -> Result<[Tensor; 2]> {
     if x.is_empty() {
         let zeros = definition::widened(x)?.sum(crate::keepdims(axis as isize))?;
         Ok([zeros.clone(), zeros.log()?])
-    } else if has_kernel(&op, &[x])? {
+    } else if can_apply(&op, &[x])? {
         Tensor::apply_all(&op, &[x])
     } else {
         definition::log_sum_exp(x, axis as isize)

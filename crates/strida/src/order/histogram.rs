@@ -61,6 +61,9 @@ impl Tensor {
             }
             let x = self.reshape([self.len()]).eval()?;
             let edges = match bins {
+                Bins::Count(_) if x.is_tracked() => {
+                    return Err(error!(Trace, NAME, "bounds that come from the data have no derivative; give them"));
+                }
                 Bins::Count(count) => x.even_edges(count, x.bounds()?)?,
                 Bins::Between(count, bounds) => x.even_edges(count, bounds)?,
                 Bins::Edges(edges) => checked(edges)?,

@@ -103,6 +103,12 @@ impl Tensor {
             let rows = self.permute(order.iter().map(|&axis| axis as isize).collect::<PerAxis<_>>()).reshape(rows)?;
 
             let (quantiles, mut shape) = match q {
+                Arg::Tensor(q) if q.is_tracked() => {
+                    return Err(error!(
+                        Trace,
+                        name, "there is no derivative with respect to q; call `stop_gradient` on it"
+                    ));
+                }
                 Arg::Tensor(q) if q.dtype.kind() != Kind::Complex => {
                     let dtype = if method.blends() { self.dtype.inexact() } else { self.dtype };
                     let shape = [&[q.len()], &rows.shape()[..rows.rank() - 1]].concat();

@@ -5,7 +5,7 @@ use strida_core::op::quantized::Quantized;
 use strida_core::{DType, Error, PerAxis, Result};
 
 use super::{QuantizedTensor, dense_rows};
-use crate::{Tensor, TensorResult};
+use crate::{Tensor, TensorResult, with_pullback};
 
 impl Tensor {
     /// `self.matmul(&weights.dequantize()?)`, up to rounding.
@@ -43,12 +43,17 @@ impl QuantizedTensor {
 
     /// The product of `x` with the matrix as it is stored, or with the transpose of that.
     fn multiply(&self, x: &Tensor, transposed: bool) -> Result<Tensor> {
+        let pull = |weights: QuantizedTensor| move |g: Tensor| weights.multiply(&g, !transposed);
+        let x = x.converted(DType::F32, "matmul")?.into_owned();
+        with_pullback(x, |x| self.kernel(&x, transposed), |x| Ok((self.multiply(&x, transposed)?, pull(self.clone()))))
+    }
+
+    fn kernel(&self, x: &Tensor, transposed: bool) -> Result<Tensor> {
         let op = Quantized::Matmul { packing: self.packing.clone(), transposed };
         let product =
             |rows: &Tensor| Tensor::apply(&Op::Quantized(&op), &[&*dense_rows(rows)?, &self.codes, &self.grid]);
-        let x = x.converted(DType::F32, "matmul")?;
         if x.rank() == 2 {
-            return product(&x);
+            return product(x);
         }
         let (&inner, batch) = x.shape().split_last().expect("there is an axis");
         let rows = product(&x.reshape([batch.iter().product(), inner])?)?;

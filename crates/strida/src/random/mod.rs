@@ -80,7 +80,7 @@ fn flip(key: &Key, p: Arg<'_>, shape: &[usize]) -> Result<Tensor> {
         Arg::Scalar(p) => Err(error!(Value, NAME, "expected a chance from 0 to 1, not {p}")),
         Arg::Tensor(p) if p.dtype.kind() == Kind::Float => {
             let spread = || {
-                let chances = p.converted(p.dtype.compute(), NAME)?.broadcast_to(shape)?;
+                let chances = p.stop_gradient().converted(p.dtype.compute(), NAME)?.broadcast_to(shape)?;
                 let distinct = chances.unbroadcast();
                 if distinct.len() == 1 { Ok(distinct) } else { chances.contiguous() }
             };

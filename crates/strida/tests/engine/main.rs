@@ -18,6 +18,7 @@ mod fft;
 mod files;
 #[cfg(feature = "gpu")]
 mod gpu;
+mod gradients;
 mod grid;
 mod indexing;
 mod linalg;

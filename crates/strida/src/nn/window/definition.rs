@@ -3,28 +3,43 @@
 use strida_core::layout::Index;
 use strida_core::op::window::{Action, Slide, Window, lowest};
 use strida_core::op::{Contract, Op};
-use strida_core::{PerAxis, Result, Scalar};
+use strida_core::{DType, PerAxis, Result, Scalar};
 
 use crate::{BinaryOp, Buffer, Context, Padding, Tensor};
 
 /// The result of `window` on `inputs`, which has `shape`.
-pub(super) fn of(window: &Window, inputs: &[&Tensor], shape: &[usize]) -> Result<Tensor> {
+pub(crate) fn of(window: &Window, inputs: &[&Tensor], shape: &[usize]) -> Result<Tensor> {
     let (x, slides, taps) = (inputs[0], &window.slides[..], window.taps());
     let kernel_axes: PerAxis<isize> = (2..2 + slides.len() as isize).collect();
     let result = match window.action {
         Action::Unfold => windows(x, slides, false.into())?.contiguous()?.reshape(shape)?,
+        Action::Spread => overlap(&over_taps(x, slides)?, slides, slides.iter().map(Slide::windows), shape)?,
+        Action::Unpool => {
+            let winners = over_taps(&windows(x, slides, lowest(x.dtype))?.argmax(&kernel_axes[..])?, slides)?;
+            let kernel = slides.iter().map(|slide| slide.kernel).chain(slides.iter().map(|_| 1));
+            let numbers = x.range_beside(0, taps, DType::I64)?.reshape(kernel.collect::<PerAxis<_>>())?;
+            let columns = winners.equal(numbers)?.select(over_taps(inputs[1], slides)?, 0.0)?;
+            overlap(&columns, slides, slides.iter().map(Slide::windows), shape)?
+        }
         Action::Fold => overlap(x, slides, slides.iter().map(Slide::windows), shape)?,
         Action::MaxPool => windows(x, slides, lowest(x.dtype))?.max(&kernel_axes[..])?,
         Action::SumPool => windows(x, slides, false.into())?.sum(&kernel_axes[..])?,
         Action::MeanPool => (windows(x, slides, false.into())?.sum(&kernel_axes[..])? / taps as f64)?,
-        Action::Conv { groups } => {
+        Action::Conv { groups } | Action::ConvWeights { groups } => {
             // The labels are those of the view: batch, group, input, kernel..., windows...; and then the output's.
-            let (view, count) = (windows(x, slides, false.into())?, slides.len());
+            let (view, count) = (in_groups(&windows(x, slides, false.into())?, 1, groups)?, slides.len());
             let labels: PerAxis<u8> = (0..3 + 2 * count as u8).collect();
-            let [weights, result] = [[&[1, u8::MAX], &labels[2..3 + count]], [&[0, 1, u8::MAX], &labels[3 + count..]]]
+            let [weights, values] = [[&[1, u8::MAX], &labels[2..3 + count]], [&[0, 1, u8::MAX], &labels[3 + count..]]]
                 .map(|parts: [&[u8]; 2]| parts.concat());
-            let op = Op::Contract(Contract { operands: [&weights, &labels], result: &result });
-            Tensor::apply(&op, &[&in_groups(inputs[1], 0, groups)?, &in_groups(&view, 1, groups)?])?.reshape(shape)?
+            let (own, result, factor, view) = if window.action == (Action::Conv { groups }) {
+                (weights, values, in_groups(inputs[1], 0, groups)?, view)
+            } else {
+                let first = inputs[1].shape()[2..].iter().map(|&len| Index::from(..len));
+                let view = view.slice([Index::Ellipsis].into_iter().chain(first).collect::<PerAxis<_>>())?;
+                (values, weights, in_groups(inputs[1], 1, groups)?, view)
+            };
+            let op = Op::Contract(Contract { operands: [&own, &labels], result: &result });
+            Tensor::apply(&op, &[&factor, &view])?.reshape(shape)?
         }
         Action::ConvTranspose { groups } => {
             // With the batch among its rows, one product reads the weights once.
@@ -46,6 +61,12 @@ pub(super) fn of(window: &Window, inputs: &[&Tensor], shape: &[usize]) -> Result
 /// `x` with `axis` split into `groups` and their members.
 fn in_groups(x: &Tensor, axis: usize, groups: usize) -> Result<Tensor> {
     x.reshape([&x.shape()[..axis], &[groups, x.shape()[axis] / groups], &x.shape()[axis + 1..]].concat())
+}
+
+/// The `values` of the windows, repeated as `[batch, channels, kernel..., windows...]`.
+fn over_taps(values: &Tensor, slides: &[Slide]) -> Result<Tensor> {
+    let shape = window_shape(values.shape(), slides, slides.iter().map(Slide::windows));
+    values.expand_dims((2..2 + slides.len() as isize).collect::<PerAxis<_>>())?.broadcast_to(shape)
 }
 
 /// What pads each axis of an image, or with a `sign` of −1 crops it.

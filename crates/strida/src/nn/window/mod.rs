@@ -1,6 +1,6 @@
 //! Operations that slide a window over an image, whose shape is `[batch, channels, spatial axes...]`.
 
-mod definition;
+pub(crate) mod definition;
 mod options;
 
 use smallvec::SmallVec;
@@ -9,7 +9,7 @@ use strida_core::op::window::{Action, Slide, Window};
 use strida_core::{DType, Kind, PerAxis, Result, error};
 
 pub use self::options::{Conv, Pad, Pool, Sliding};
-use super::{blame, kernel_or};
+use super::{blame, composite};
 use crate::Tensor;
 use crate::arg::common_dtype;
 
@@ -113,14 +113,11 @@ fn blamed(action: Action, operands: &[&Tensor], work: impl FnOnce(&'static str) 
 }
 
 /// Runs `action` in `dtype`, by the backend's kernel or by its definition.
-fn run(action: Action, slides: PerAxis<Slide>, operands: &[&Tensor], dtype: DType) -> Result<Tensor> {
+pub(crate) fn run(action: Action, slides: PerAxis<Slide>, operands: &[&Tensor], dtype: DType) -> Result<Tensor> {
     let window = Window { action, slides };
     let op = Op::Window(&window);
     let converted =
         operands.iter().map(|tensor| tensor.converted(dtype, op.name())).collect::<Result<SmallVec<[_; 3]>>>()?;
     let inputs: SmallVec<[&Tensor; 3]> = converted.iter().map(|tensor| &**tensor).collect();
-    kernel_or(&op, &inputs, || {
-        let specs: SmallVec<[_; 3]> = inputs.iter().map(|tensor| tensor.spec()).collect();
-        definition::of(&window, &inputs, op.infer(&specs, 0)?.layout.shape())
-    })
+    composite(&op, &inputs)
 }

@@ -16,9 +16,9 @@ use crate::error::{Result, refuse, type_name};
 const MAX_DEPTH: usize = 64;
 
 /// How arrays nest, and what is beside them.
-pub(super) enum Tree {
+pub(crate) enum Tree {
     Array,
-    /// Another library's array.
+    /// Another library's array, or a number.
     Converted,
     Other(Py<PyAny>),
     /// With its class, if that is a named tuple's.
@@ -28,11 +28,31 @@ pub(super) enum Tree {
 }
 
 impl Tree {
-    /// The tree of `object`, whose arrays are added to `arrays`. Other libraries' are converted.
+    /// The tree of `object`, whose arrays are added to `arrays` on behalf of `operation`. Other libraries' are converted.
     #[inline]
-    pub(super) fn of<'py>(
+    pub(crate) fn of<'py>(
+        operation: &'static str,
         object: &Bound<'py, PyAny>,
         arrays: &mut Vec<Bound<'py, Array>>,
+    ) -> Result<Tree> {
+        Tree::at_depth(operation, object, arrays, false, 0)
+    }
+
+    /// The same, with numbers converted too.
+    pub(crate) fn of_numbers<'py>(
+        operation: &'static str,
+        object: &Bound<'py, PyAny>,
+        arrays: &mut Vec<Bound<'py, Array>>,
+    ) -> Result<Tree> {
+        Tree::at_depth(operation, object, arrays, true, 0)
+    }
+
+    #[inline]
+    fn at_depth<'py>(
+        operation: &'static str,
+        object: &Bound<'py, PyAny>,
+        arrays: &mut Vec<Bound<'py, Array>>,
+        converts_numbers: bool,
         depth: usize,
     ) -> Result<Tree> {
         if let Ok(array) = object.cast_exact::<Array>() {
@@ -40,9 +60,11 @@ impl Tree {
             return Ok(Tree::Array);
         }
         if depth > MAX_DEPTH {
-            refuse!(Value, "compile", "tuples, lists and dicts are nested more than {MAX_DEPTH} deep");
+            refuse!(Value, operation, "tuples, lists and dicts are nested more than {MAX_DEPTH} deep");
         }
-        let (py, mut branch) = (object.py(), |item: &Bound<'py, PyAny>| Tree::of(item, arrays, depth + 1));
+        let (py, mut branch) = (object.py(), |item: &Bound<'py, PyAny>| {
+            Tree::at_depth(operation, item, arrays, converts_numbers, depth + 1)
+        });
         Ok(if let Ok(tuple) = object.cast_exact::<PyTuple>() {
             Tree::Tuple(None, tuple.as_slice().iter().map(branch).collect::<Result<_>>()?)
         } else if let Ok(list) = object.cast_exact::<PyList>() {
@@ -51,14 +73,14 @@ impl Tree {
             Tree::Dict(
                 dict.copy()?.iter().map(|(key, item)| Ok((key.unbind(), branch(&item)?))).collect::<Result<_>>()?,
             )
-        } else if is_plain(object) {
+        } else if is_plain(object) && !(converts_numbers && is_number(object)?) {
             Tree::Other(object.clone().unbind())
         } else if let Ok(tuple) = object.cast::<PyTuple>()
             && object.get_type().hasattr(intern!(py, "_fields"))?
         {
             let items = tuple.as_slice().iter().map(branch).collect::<Result<_>>()?;
             Tree::Tuple(Some(object.get_type().into_any().unbind()), items)
-        } else if is_foreign_array(object)? {
+        } else if is_foreign_array(object)? || (converts_numbers && is_number(object)?) {
             arrays.push(convert::asarray(object, None, None, None)?);
             Tree::Converted
         } else {
@@ -67,7 +89,7 @@ impl Tree {
     }
 
     /// An object like the one that this is the tree of, around the next of `arrays`.
-    pub(super) fn build<'py>(
+    pub(crate) fn build<'py>(
         &self,
         py: Python<'py>,
         arrays: &mut impl Iterator<Item = Py<Array>>,
@@ -92,7 +114,7 @@ impl Tree {
     }
 
     /// Calls `visit` on this tree and on each within it, parents first.
-    pub(super) fn walk<E>(&self, visit: &mut impl FnMut(&Tree) -> Result<(), E>) -> Result<(), E> {
+    pub(crate) fn walk<E>(&self, visit: &mut impl FnMut(&Tree) -> Result<(), E>) -> Result<(), E> {
         visit(self)?;
         match self {
             Tree::Array | Tree::Converted | Tree::Other(_) => Ok(()),
@@ -101,8 +123,58 @@ impl Tree {
         }
     }
 
+    /// Calls `visit` on each leaf, with the indices and keys that lead to it written after `path`.
+    pub(crate) fn leaves(
+        &self,
+        py: Python<'_>,
+        path: &str,
+        visit: &mut impl FnMut(&str, &Tree) -> Result<()>,
+    ) -> Result<()> {
+        match self {
+            Tree::Array | Tree::Converted | Tree::Other(_) => visit(path, self),
+            Tree::Tuple(_, items) | Tree::List(items) => items
+                .iter()
+                .enumerate()
+                .try_for_each(|(place, tree)| tree.leaves(py, &format!("{path}[{place}]"), visit)),
+            Tree::Dict(items) => items
+                .iter()
+                .try_for_each(|(key, tree)| tree.leaves(py, &format!("{path}[{}]", key.bind(py).repr()?), visit)),
+        }
+    }
+
+    /// Adds to `found` what `object`, which should nest as this tree does, has in place of each array. A `None` stands
+    /// for everything below it. Gives whether it does nest so.
+    pub(crate) fn find<'py>(&self, object: &Bound<'py, PyAny>, found: &mut Vec<Bound<'py, PyAny>>) -> Result<bool> {
+        let py = object.py();
+        let (is_kind, branches): (_, Vec<_>) = match self {
+            Tree::Array | Tree::Converted => {
+                found.push(object.clone());
+                return Ok(true);
+            }
+            Tree::Other(_) => return Ok(true),
+            Tree::Tuple(_, items) | Tree::List(items) => (
+                object.is_instance_of::<PyTuple>() || object.is_instance_of::<PyList>(),
+                items.iter().enumerate().map(|(place, tree)| (PyInt::new(py, place).into_any(), tree)).collect(),
+            ),
+            Tree::Dict(items) => (
+                object.is_instance_of::<PyDict>(),
+                items.iter().map(|(key, tree)| (key.bind(py).clone(), tree)).collect(),
+            ),
+        };
+        if !(object.is_none() || (is_kind && object.len()? == branches.len())) {
+            return Ok(false);
+        }
+        for (key, tree) in branches {
+            match if object.is_none() { Ok(object.clone()) } else { object.get_item(key) } {
+                Ok(item) if tree.find(&item, found)? => {}
+                _ => return Ok(false),
+            }
+        }
+        Ok(true)
+    }
+
     /// Adds the objects beside the arrays to `others`.
-    pub(super) fn others<'py>(&self, py: Python<'py>, others: &mut Vec<Bound<'py, PyAny>>) {
+    pub(crate) fn others<'py>(&self, py: Python<'py>, others: &mut Vec<Bound<'py, PyAny>>) {
         let Ok(()) = self.walk(&mut |tree| {
             others.extend(if let Tree::Other(object) = tree { Some(object.bind(py).clone()) } else { None });
             Ok::<_, Infallible>(())
@@ -110,7 +182,7 @@ impl Tree {
     }
 
     /// Refuses a result that holds an object in which traced arrays could hide.
-    pub(super) fn check_result(&self, py: Python<'_>) -> Result<()> {
+    pub(crate) fn check_result(&self, py: Python<'_>) -> Result<()> {
         self.walk(&mut |tree| match tree {
             Tree::Other(object) if !is_plain(object.bind(py)) && !is_number(object.bind(py))? => {
                 let name = type_name(object.bind(py));
@@ -126,7 +198,7 @@ impl Tree {
 }
 
 /// Whether `object` is an immutable value that holds no other.
-pub(super) fn is_plain(object: &Bound<'_, PyAny>) -> bool {
+pub(crate) fn is_plain(object: &Bound<'_, PyAny>) -> bool {
     object.is_none()
         || object.is_exact_instance_of::<PyFloat>()
         || object.is_exact_instance_of::<PyInt>()
@@ -138,12 +210,12 @@ pub(super) fn is_plain(object: &Bound<'_, PyAny>) -> bool {
 }
 
 /// Whether `object` is any library's scalar.
-pub(super) fn is_number(object: &Bound<'_, PyAny>) -> PyResult<bool> {
+pub(crate) fn is_number(object: &Bound<'_, PyAny>) -> PyResult<bool> {
     static NUMBER: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     object.get_type().is_subclass(NUMBER.import(object.py(), "numbers", "Number")?)
 }
 
 /// Whether `object` is another library's array.
-pub(super) fn is_foreign_array(object: &Bound<'_, PyAny>) -> PyResult<bool> {
+pub(crate) fn is_foreign_array(object: &Bound<'_, PyAny>) -> PyResult<bool> {
     object.get_type().hasattr(intern!(object.py(), "__dlpack__"))
 }

@@ -1,0 +1,174 @@
+//! Reverse mode: the pullbacks of a function's operations, and the pass back through them.
+//!
+//! While the function runs, a step is owned by the tensors that depend on it, so what the function drops is freed. When
+//! it returns, the steps that are left move to a [`Tape`].
+
+use std::borrow::Borrow;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use strida_core::{Layout, Result};
+
+use super::level::{Derivative, Level, Link, Mode};
+use super::views::accumulate;
+use super::{Deltas, Like, Pull};
+use crate::Tensor;
+
+/// The steps of an open level.
+#[derive(Default)]
+pub(super) struct Nodes(Mutex<(usize, Vec<Weak<Node>>)>);
+
+/// An operation, or the function's arguments.
+struct Node {
+    /// Higher than those of its operands.
+    number: usize,
+    results: usize,
+    step: Mutex<Option<Step>>,
+}
+
+pub(super) struct Step {
+    number: usize,
+    operands: Vec<Option<Edge>>,
+    pull: Pull,
+}
+
+/// One result of a node.
+#[derive(Clone)]
+pub(super) struct Source(Arc<Node>, usize);
+
+/// A use of a result, which is laid out as `whole`, through a `view`.
+pub(super) struct Edge {
+    source: Source,
+    whole: Layout,
+    view: Layout,
+}
+
+impl Edge {
+    pub(super) fn new(source: &Source, whole: &Layout, view: &Layout) -> Edge {
+        Edge { source: source.clone(), whole: whole.clone(), view: view.clone() }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Nodes {
+    /// Adds a step with a number of `results`, and gives the source of each by its place.
+    pub(super) fn add(
+        &self,
+        operands: Vec<Option<Edge>>,
+        results: usize,
+        pull: Pull,
+    ) -> impl Fn(usize) -> Source + use<> {
+        let (count, nodes) = &mut *lock(&self.0);
+        let number = std::mem::replace(count, *count + 1);
+        let node = Arc::new(Node { number, results, step: Mutex::new(Some(Step { number, operands, pull })) });
+        if nodes.len() == nodes.capacity() {
+            nodes.retain(|node| node.strong_count() > 0);
+            nodes.reserve(nodes.len());
+        }
+        nodes.push(Arc::downgrade(&node));
+        move |result| Source(Arc::clone(&node), result)
+    }
+
+    /// Empties the nodes that are alive, in order.
+    pub(super) fn take_steps(&self) -> Vec<Step> {
+        let nodes = std::mem::take(&mut lock(&self.0).1);
+        nodes.iter().filter_map(|node| lock(&node.upgrade()?.step).take()).collect()
+    }
+}
+
+/// A chain of any length is dropped without recursion.
+impl Drop for Node {
+    fn drop(&mut self) {
+        let mut steps = Vec::from_iter(lock(&self.step).take());
+        while let Some(step) = steps.pop() {
+            let orphans = step.operands.into_iter().flatten().filter_map(|edge| Arc::into_inner(edge.source.0));
+            steps.extend(orphans.filter_map(|node| lock(&node.step).take()));
+        }
+    }
+}
+
+/// One call of a function, ready to be pulled back through.
+pub(super) struct Tape {
+    /// The first is that of the arguments, and pulls nothing.
+    steps: Vec<Step>,
+    arguments: Vec<Like>,
+    results: Vec<Option<Edge>>,
+}
+
+impl Tape {
+    /// Calls `function`, and gives its results with its tape.
+    pub(super) fn record(
+        arguments: Vec<Tensor>,
+        function: impl FnOnce(Vec<Tensor>) -> Result<Vec<Tensor>>,
+    ) -> Result<(Vec<Tensor>, Tape)> {
+        let (level, kinds) = (Level::open(Mode::Reverse(Nodes::default())), arguments.iter().map(Like::of).collect());
+        let Mode::Reverse(nodes) = &level.mode else { unreachable!("the level was just opened") };
+        let source = nodes.add(Vec::new(), arguments.len(), Box::new(Ok));
+        let track = |(place, argument)| level.track(argument, |_| Ok(Derivative::Source(source(place))));
+        let (mut results, mut edges) = (Vec::new(), Vec::new());
+        for result in function(arguments.into_iter().enumerate().map(track).collect::<Result<_>>()?)? {
+            let (value, link) = level.peel(&result)?;
+            results.push(value);
+            edges.push(link.and_then(Link::edge));
+        }
+        Ok((results, Tape { steps: nodes.take_steps(), arguments: kinds, results: edges }))
+    }
+
+    /// The cotangents of the arguments, given those of the results.
+    pub(super) fn pull(&self, cotangents: Deltas) -> Result<Deltas> {
+        pull(self.steps.iter(), &self.results, cotangents, self.arguments.len())
+    }
+
+    /// Like [`pull`](Self::pull), but what each step keeps is freed as soon as it is passed.
+    pub(super) fn into_pull(self, cotangents: Deltas) -> Result<Deltas> {
+        pull(self.steps.into_iter(), &self.results, cotangents, self.arguments.len())
+    }
+
+    /// Like [`pull`](Self::pull), with zeros filled in.
+    pub(super) fn gradients(&self, cotangents: Deltas) -> Result<Vec<Tensor>> {
+        Like::fill(&self.arguments, self.pull(cotangents)?)
+    }
+
+    /// Like [`into_pull`](Self::into_pull), with zeros filled in.
+    pub(super) fn into_gradients(self, cotangents: Deltas) -> Result<Vec<Tensor>> {
+        Like::fill(&self.arguments, pull(self.steps.into_iter(), &self.results, cotangents, self.arguments.len())?)
+    }
+}
+
+/// The cotangents so far of each node's results, by its number.
+#[derive(Default)]
+struct Sums(HashMap<usize, Deltas>);
+
+impl Sums {
+    fn add(&mut self, edges: &[Option<Edge>], cotangents: Deltas) -> Result<()> {
+        for pair in edges.iter().zip(cotangents) {
+            if let (Some(Edge { source: Source(node, result), whole, view }), Some(cotangent)) = pair {
+                let sums = self.0.entry(node.number).or_insert_with(|| vec![None; node.results]);
+                accumulate(&mut sums[*result], whole, view, cotangent)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn pull(
+    steps: impl DoubleEndedIterator<Item: Borrow<Step>>,
+    results: &[Option<Edge>],
+    cotangents: Deltas,
+    arguments: usize,
+) -> Result<Deltas> {
+    let mut sums = Sums::default();
+    sums.add(results, cotangents)?;
+    for step in steps.rev() {
+        let Step { number, operands, pull } = step.borrow();
+        match sums.0.remove(number) {
+            Some(cotangents) if *number == 0 => return Ok(cotangents),
+            Some(cotangents) => sums.add(operands, pull(cotangents)?)?,
+            None => {}
+        }
+    }
+    Ok(vec![None; arguments])
+}
