@@ -140,7 +140,7 @@ def test_the_tables_here_leave_no_function_out():
         functions = {name: getattr(sd, name) for name in sd.__all__ if inspect.isbuiltin(getattr(sd, name))}
         return {function.__name__ for function in functions.values() if function.__text_signature__ == signature}
 
-    others = {"contiguous", "dequantize", "eval", "matrix_transpose", "nonzero", "scheme"}
+    others = {"contiguous", "dequantize", "eval", "matrix_transpose", "nonzero", "scheme", "stop_gradient"}
     others |= {f"unique_{part}" for part in ("all", "counts", "inverse", "values")}
     others |= {"argwhere", "copy", "deg2rad", "flatnonzero", "fliplr", "flipud", "ndim", "rad2deg", "ravel", "shape"}
     assert taking("(x, /)") - others | taking("(x, /, decimals=0)") == UNARY.keys()

@@ -86,7 +86,7 @@ pub(crate) fn no_kernel(operation: &'static str, operand: Spec<'_>) -> Error {
 #[derive(Clone, Copy)]
 pub(crate) struct Split {
     pub(crate) threads: usize,
-    units: usize,
+    pub(crate) units: usize,
     units_per_chunk: usize,
 }
 

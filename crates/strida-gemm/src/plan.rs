@@ -38,7 +38,7 @@ const SKINNY: usize = 36;
 /// Up to this many uses, converting a narrow element in a register each time costs less than packing it once.
 const NARROW_USES: usize = 4;
 /// Up to this many rows, transposing `a` and the result can cost less than transposing `b`.
-const THIN: usize = 192;
+const THIN: usize = 48;
 /// Rows of `a` that are packed at once for a single use. More read longer runs of it; fewer leave the cache to `b`.
 const PACKED_ROWS: usize = 96;
 /// The part of the result that a streamed `b` is added to. More reads longer runs of `b`, until it no longer fits.

@@ -68,6 +68,11 @@ fn like(x: &Array, device: Option<Device>) -> Context {
 }
 
 fn filled(shape: &[usize], fill_value: &Bound<'_, PyAny>, dtype: Option<DType>) -> Result<Py<Array>> {
+    if let Some(array) = fill_value.cast_exact::<Array>().ok().filter(|array| array.get().read().is_tracked()) {
+        let value = array.get().read().reshape([0usize; 0])?.to_context(&Context::current())?;
+        let fill = || value.cast(dtype.unwrap_or(value.dtype()))?.broadcast_to(shape)?.copy();
+        return Array::compute(fill_value.py(), Work::filling(shape), fill);
+    }
     let value = number::required("full", fill_value, dtype.is_some_and(|dtype| dtype.kind() >= Kind::Float))?;
     let dtype = dtype.unwrap_or(value.default_dtype());
     Array::compute(fill_value.py(), Work::filling(shape), || Tensor::full(shape, value, dtype))

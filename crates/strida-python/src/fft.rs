@@ -153,7 +153,7 @@ macro_rules! frequencies {
         fn $name(
             py: Python<'_>,
             n: isize,
-            d: f64,
+            #[pyo3(from_py_with = crate::number::setting)] d: f64,
             dtype: Option<DTypeLike>,
             device: Option<Device>,
         ) -> Result<Py<Array>> {

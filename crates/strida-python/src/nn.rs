@@ -41,7 +41,7 @@ fn layer_norm(
     x: ArrayLike<'_>,
     weight: Option<ArrayLike<'_>>,
     bias: Option<ArrayLike<'_>>,
-    eps: f64,
+    #[pyo3(from_py_with = crate::number::setting)] eps: f64,
     axis: isize,
 ) -> Result<Py<Array>> {
     let (weight, bias) = (weight.map(|weight| weight.read()), bias.map(|bias| bias.read()));
@@ -55,7 +55,7 @@ fn rms_norm(
     py: Python<'_>,
     x: ArrayLike<'_>,
     weight: Option<ArrayLike<'_>>,
-    eps: f64,
+    #[pyo3(from_py_with = crate::number::setting)] eps: f64,
     axis: isize,
 ) -> Result<Py<Array>> {
     let weight = weight.map(|weight| weight.read());
@@ -74,7 +74,7 @@ fn batch_norm(
     var: Option<ArrayLike<'_>>,
     weight: Option<ArrayLike<'_>>,
     bias: Option<ArrayLike<'_>>,
-    eps: f64,
+    #[pyo3(from_py_with = crate::number::setting)] eps: f64,
     axis: isize,
 ) -> Result<Py<Array>> {
     let statistics = match (mean, var) {
@@ -99,7 +99,12 @@ fn batch_statistics(py: Python<'_>, x: ArrayLike<'_>, axis: isize) -> Result<(Py
 
 /// Replaces each element with zero with the chance `p`, as `key` decides, and multiplies the others by `1 / (1 - p)`.
 #[pyfunction(signature = (x, /, p, key))]
-fn dropout(py: Python<'_>, x: ArrayLike<'_>, p: f64, key: ArrayLike<'_>) -> Result<Py<Array>> {
+fn dropout(
+    py: Python<'_>,
+    x: ArrayLike<'_>,
+    #[pyo3(from_py_with = crate::number::setting)] p: f64,
+    key: ArrayLike<'_>,
+) -> Result<Py<Array>> {
     let words = key.read();
     x.map(py, |x| nn::dropout(x, p, &Key::try_from(words).map_err(|error| error.during("dropout"))?))
 }
@@ -115,7 +120,7 @@ fn rope(
     x: ArrayLike<'_>,
     positions: Option<&Bound<'_, PyAny>>,
     offset: i64,
-    base: f64,
+    #[pyo3(from_py_with = crate::number::setting)] base: f64,
     interleaved: bool,
     width: Option<usize>,
 ) -> Result<Py<Array>> {
@@ -172,7 +177,7 @@ fn attention(
     v: ArrayLike<'_>,
     mask: Option<ArrayLike<'_>>,
     causal: bool,
-    scale: Option<f64>,
+    #[pyo3(from_py_with = crate::number::setting)] scale: Option<f64>,
 ) -> Result<Py<Array>> {
     let (q, k, v, mask) = (q.read(), k.read(), v.read(), mask.map(|mask| mask.read()));
     let work = product_work(&q, &k).max(Work::reading(&v));

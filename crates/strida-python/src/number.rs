@@ -64,10 +64,27 @@ pub(crate) fn integer_dtype(object: &Bound<'_, PyAny>, value: Scalar) -> Result<
 /// Like [`plain`], for an argument of `operation` that must be a number. An array with no axes will do.
 pub(crate) fn required(operation: &'static str, object: &Bound<'_, PyAny>, becomes_float: bool) -> Result<Scalar> {
     match (object.cast_exact::<Array>(), plain(object, || becomes_float)?) {
-        (Ok(array), _) if array.get().ndim() == 0 => array.get().scalar(object.py()),
+        (Ok(array), _) if array.get().ndim() == 0 => {
+            refuse_tracked(operation, object)?;
+            array.get().scalar(object.py())
+        }
         (_, Some(number)) => Ok(number),
         _ => refuse!(DType, operation, "expected a number, not {}", type_name(object)),
     }
+}
+
+/// A real number that configures an operation, for `from_py_with`.
+pub(crate) fn setting<'py, T: FromPyObjectOwned<'py>>(object: &Bound<'py, PyAny>) -> PyResult<T> {
+    refuse_tracked("grad", object)?;
+    object.extract().map_err(Into::into)
+}
+
+/// Refuses to take `object` for a plain number if that would lose its derivative.
+fn refuse_tracked(operation: &'static str, object: &Bound<'_, PyAny>) -> Result<()> {
+    if object.cast_exact::<Array>().is_ok_and(|array| array.get().read().is_tracked()) {
+        refuse!(Trace, operation, "this argument is a plain number, but its value is being differentiated");
+    }
+    Ok(())
 }
 
 /// The Python number with `scalar`'s value.

@@ -88,8 +88,8 @@ fn uniform(
     key: ArrayLike<'_>,
     shape: Option<Shape>,
     dtype: Option<DTypeLike>,
-    minval: f64,
-    maxval: f64,
+    #[pyo3(from_py_with = crate::number::setting)] minval: f64,
+    #[pyo3(from_py_with = crate::number::setting)] maxval: f64,
 ) -> Result<Py<Array>> {
     let (shape, dtype) = (lengths(&shape), DTypeLike::or(dtype, DType::F64));
     draw("uniform", &key, Work::filling(shape), |key| random::uniform(key, shape, minval..maxval, dtype))

@@ -6,9 +6,11 @@
 #![expect(clippy::needless_range_loop, reason = "indices name registers")]
 
 mod fold;
+mod spread;
 mod sweep;
 pub mod winograd;
 
+pub use spread::{Spread, Spreader, spreader};
 use strida_simd::{Simd, SimdBase, dispatch};
 pub use sweep::{Combine, SLOTS, Slot, Sweep, Sweeper, sweeper};
 

@@ -32,7 +32,7 @@ const PACKING_WINDOWS: usize = 128;
 /// Rows of weights that lie a multiple of this apart compete for a few sets of the cache.
 const ALIAS_BYTES: isize = 2048;
 /// The picoseconds that a multiply-add takes for each byte of its type.
-const TERM_COST: usize = 5;
+pub(super) const TERM_COST: usize = 5;
 
 pub(super) struct Direct {
     /// With the steps of the packed weights, if there are any.

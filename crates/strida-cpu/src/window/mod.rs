@@ -4,8 +4,10 @@
 //! element of a window is at a fixed offset. What has no method here runs by its definition.
 
 mod channelwise;
+mod correlation;
 mod direct;
 mod parts;
+mod planes;
 mod problem;
 mod slots;
 mod stage;
@@ -18,8 +20,10 @@ use strida_gemm::Multiplier;
 use strida_window::{Combine, sweeper, vector_bytes};
 
 use self::channelwise::Channelwise;
+use self::correlation::Correlation;
 use self::direct::Direct;
 use self::parts::Parts;
+use self::planes::Planes;
 use self::problem::Problem;
 use self::winograd::Winograd;
 use crate::task::{Task, no_kernel};
@@ -36,6 +40,8 @@ const PAIRED_VECTORS: usize = 4;
 const FEW_WINDOWS: usize = 12;
 /// The weights from which a matrix product is faster for so few windows, although it takes several operations.
 const MANY_WEIGHTS: usize = 1 << 14;
+/// The fewest output channels in a group for which the cotangent of the weights has lanes across them.
+const FEW_OUTPUTS: usize = 4;
 
 pub(crate) fn overrides(op: &Window, inputs: &[Spec<'_>]) -> bool {
     let (dtype, taps) = (inputs[0].dtype, op.taps());
@@ -43,11 +49,17 @@ pub(crate) fn overrides(op: &Window, inputs: &[Spec<'_>]) -> bool {
         return false;
     }
     match op.action {
-        Action::Unfold | Action::Fold | Action::ConvWeights { .. } | Action::Spread | Action::Unpool => false,
+        Action::Unfold | Action::Fold => false,
+        Action::Spread | Action::Unpool => Planes::suits(op, inputs),
         Action::MaxPool | Action::SumPool | Action::MeanPool if is_reduction(op, inputs[0]) => false,
         Action::MaxPool => sweeper(Combine::Max, dtype).is_some(),
         Action::SumPool | Action::MeanPool => sweeper(Combine::Sum, dtype).is_some(),
         _ if taps > MAX_TAPS || Multiplier::of(dtype).is_none() => false,
+        // A window of one element needs no stage, and few output channels would leave most lanes idle.
+        Action::ConvWeights { groups } => {
+            let outputs = inputs[1].layout.shape().get(1).map_or(0, |channels| channels / groups.max(1));
+            taps > 1 && outputs >= FEW_OUTPUTS
+        }
         Action::ConvTranspose { .. } => {
             // Each part makes a pass over all the weights. That costs too much if they outnumber the definition's
             // products.
@@ -81,12 +93,17 @@ pub(crate) fn plan(op: &Window, inputs: &[Spec<'_>], outputs: &[Spec<'_>], threa
     if !overrides(op, inputs) {
         return Err(no_kernel(op.action.name(), inputs[0]));
     }
-    let problem = Problem::new(op, inputs, outputs[0]);
+    let problem = || Problem::new(op, inputs, outputs[0]);
     Ok(match op.action {
-        Action::MaxPool => Channelwise::plan(problem, Some(Combine::Max), threads),
-        Action::SumPool | Action::MeanPool => Channelwise::plan(problem, Some(Combine::Sum), threads),
-        Action::ConvTranspose { .. } => Box::new(Parts::by_remainder(&problem, |part| convolution(part, threads))),
-        _ => convolution(problem, threads),
+        Action::MaxPool => Channelwise::plan(problem(), Some(Combine::Max), threads),
+        Action::SumPool | Action::MeanPool => Channelwise::plan(problem(), Some(Combine::Sum), threads),
+        Action::Spread | Action::Unpool => Box::new(Planes::new(op, inputs, outputs[0], threads)),
+        Action::ConvTranspose { .. } => Box::new(Parts::by_remainder(&problem(), |part| convolution(part, threads))),
+        Action::ConvWeights { groups } => {
+            let forward = Window { action: Action::Conv { groups }, slides: op.slides.clone() };
+            Box::new(Correlation::new(Problem::new(&forward, &[inputs[0], outputs[0]], inputs[1]), threads))
+        }
+        _ => convolution(problem(), threads),
     })
 }
 

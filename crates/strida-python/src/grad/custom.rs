@@ -217,7 +217,7 @@ impl Call {
 
     /// Notes how `result` nests, and gives its tensors.
     fn returned(&self, result: &Object<'_>) -> Result<Vec<Tensor>> {
-        let (nest, tensors) = Nest::of(self.name, "the result", result)?;
+        let (nest, tensors) = Nest::of_numbers(self.name, "the result", result)?;
         self.result.get_or_init(|| nest);
         Ok(tensors)
     }

@@ -26,6 +26,17 @@ impl Nest {
         Nest::checked(operation, what, object.py(), tree, &arrays, |leaf| Ok(is_plain(leaf) || is_number(leaf)?))
     }
 
+    /// The same, with its numbers made arrays.
+    pub(super) fn of_numbers(
+        operation: &'static str,
+        what: &str,
+        object: &Bound<'_, PyAny>,
+    ) -> Result<(Nest, Vec<Tensor>)> {
+        let mut arrays = Vec::new();
+        let tree = Tree::of_numbers(operation, object, &mut arrays)?;
+        Nest::checked(operation, what, object.py(), tree, &arrays, |leaf| Ok(is_plain(leaf)))
+    }
+
     /// An argument that is differentiated, whose numbers become arrays. Beside those it may hold only `None`.
     pub(super) fn of_argument(
         operation: &'static str,

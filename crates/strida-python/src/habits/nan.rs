@@ -101,9 +101,9 @@ fn nancumprod(py: Python<'_>, x: ArrayLike<'_>, axis: Option<isize>, dtype: Opti
 fn nan_to_num(
     py: Python<'_>,
     x: ArrayLike<'_>,
-    nan: f64,
-    posinf: Option<f64>,
-    neginf: Option<f64>,
+    #[pyo3(from_py_with = crate::number::setting)] nan: f64,
+    #[pyo3(from_py_with = crate::number::setting)] posinf: Option<f64>,
+    #[pyo3(from_py_with = crate::number::setting)] neginf: Option<f64>,
 ) -> Result<Py<Array>> {
     x.map(py, |x| x.nan_to_num(nan, posinf, neginf))
 }

@@ -25,7 +25,7 @@ fn vector_norm(
     x: ArrayLike<'_>,
     axis: Option<Integers>,
     keepdims: bool,
-    ord: f64,
+    #[pyo3(from_py_with = crate::number::setting)] ord: f64,
 ) -> Result<Py<Array>> {
     x.map(py, |x| linalg::vector_norm(x, ord, reduce::axes(axis, keepdims)))
 }

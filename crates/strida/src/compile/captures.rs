@@ -134,8 +134,10 @@ impl Capture {
         self.cell.upgrade().ok_or_else(|| error!(Trace, "compile", "a captured buffer was dropped during the call"))
     }
 
+    /// Its bytes, unless they are being differentiated, which only the function itself would pass on.
     fn read(&self) -> Result<Tensor> {
-        self.cell()?.lock("read")?.whole(DType::U8)
+        let bytes = self.cell()?.lock("read")?.whole(DType::U8)?;
+        Ok(Tensor { data: bytes.data.released()?.clone(), ..bytes })
     }
 }
 

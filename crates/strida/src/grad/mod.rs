@@ -26,6 +26,7 @@ use self::level::{Level, Link, Mode};
 pub(crate) use self::level::{Tracked, is_differentiating};
 use self::like::Like;
 pub(crate) use self::operation::{apply, apply_one, copy, transfer};
+pub(crate) use self::rules::no_derivative;
 use self::tape::Tape;
 pub(crate) use self::write::overwrite;
 use crate::compile::gather;

@@ -28,6 +28,7 @@ use strida_core::{DType, PerAxis, Result, error};
 
 pub use self::parts::Parts;
 pub use self::scheme::{ScaleType, Scheme};
+use crate::grad::no_derivative;
 use crate::{Context, Tensor, TensorResult};
 
 /// A quantised tensor. It acts as a tensor of `f32`, in which each element is its code times its block's scale.
@@ -79,6 +80,9 @@ impl Tensor {
         find_scales: impl FnOnce(&Tensor, &Packing, &[usize]) -> Result<Tensor>,
     ) -> Result<QuantizedTensor> {
         scales::require_floats("quantize", self)?;
+        if self.is_tracked() {
+            return Err(no_derivative("quantize").with([self.spec()]));
+        }
         let packed_axis = self.rank().saturating_sub(1);
         let packing =
             packing("quantize", self.shape(), scheme, packed_axis).map_err(|error| error.with([self.spec()]))?;

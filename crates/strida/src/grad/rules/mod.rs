@@ -18,7 +18,7 @@ mod window;
 use std::sync::Arc;
 
 use strida_core::op::{Concat, HasSpec, Op, Pad};
-use strida_core::{Kind, Result, error};
+use strida_core::{DType, Error, Kind, Result, error};
 
 use super::custom::Shared;
 use super::split::Split;
@@ -104,14 +104,15 @@ impl Call<'_> {
         self.results[place].clone()
     }
 
-    fn refusal(&self, operation: &'static str) -> crate::Error {
+    fn refusal(&self, operation: &'static str) -> Error {
         let terms: Vec<_> = self.split.values.iter().map(Held::term).collect();
-        error!(
-            Trace,
-            operation, "the operation has no derivative; give it a custom rule, or call `stop_gradient` first"
-        )
-        .with(terms.iter().map(HasSpec::spec))
+        no_derivative(operation).with(terms.iter().map(HasSpec::spec))
     }
+}
+
+#[cold]
+pub(crate) fn no_derivative(operation: &'static str) -> Error {
+    error!(Trace, operation, "the operation has no derivative; give it a custom rule, or call `stop_gradient` first")
 }
 
 /// The values that `tensor` has now, which nothing outside can change.
@@ -170,7 +171,7 @@ fn conj(x: &Tensor) -> Result<Tensor> {
 }
 
 /// `g` as a cotangent of something of `dtype`, whose imaginary part may not exist.
-fn project(g: Tensor, dtype: crate::DType) -> Result<Tensor> {
+fn project(g: Tensor, dtype: DType) -> Result<Tensor> {
     if g.dtype.kind() > dtype.kind() { g.real()? } else { g }.into_dtype(dtype)
 }
 

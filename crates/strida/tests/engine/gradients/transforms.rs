@@ -12,7 +12,7 @@ use strida::{
 
 use super::differences::{first_order, parts, random};
 use crate::catalogue;
-use crate::draw::{fusing_from, on_gpu};
+use crate::draw::{fusing_from, on_gpu, pick};
 
 fn number(value: f64) -> Tensor {
     Tensor::new(value).unwrap()
@@ -295,6 +295,64 @@ fn a_product_with_quantised_weights_has_the_derivative_of_their_values() -> Resu
     let ours = grad(|x: Tensor| x.matmul_quantized(&weights).square().sum(..))(x.clone());
     let plain = grad(|x: Tensor| x.matmul(&weights.dequantize()?).square().sum(..))(x)?;
     assert!((ours - plain).abs().max(..).item::<f32>()? < 1e-5);
+    Ok(())
+}
+
+#[test]
+fn the_cotangents_of_windows_are_their_adjoints_at_every_size() -> Result<()> {
+    let rng = &mut fastrand::Rng::with_seed(6);
+    for _ in 0..if on_gpu() { 10 } else { 300 } {
+        let (rank, groups, dtype) = (rng.usize(1..4), rng.usize(1..3), pick(rng, &[DType::F32, DType::F64]));
+        let mut each = |most: usize| (0..rank).map(|_| rng.usize(1..=most)).collect::<Vec<_>>();
+        let (kernel, stride, dilation, slack) = (each(3), each(3), each(2), each([900, 30, 6][rank - 1]));
+        let lens: Vec<_> = (0..rank).map(|axis| (kernel[axis] - 1) * dilation[axis] + slack[axis]).collect();
+        let [inputs, outputs] = [(); 2].map(|()| pick(rng, &[1, 3, 5, 16, 19, 70]));
+        let (padding, batch): (Vec<_>, _) = (kernel.iter().map(|len| len / 2).collect(), rng.usize(1..6));
+        let (stride, dilation, padding) = (&stride[..], &dilation[..], nn::Pad::Even(&padding));
+        // Small integers keep every sum exact, and make ties.
+        let mut whole = |shape: &[usize]| random(rng, shape, dtype).multiply(2.4).round().unwrap();
+        let (x, w) = (
+            whole(&[&[batch, groups * inputs], &lens[..]].concat()),
+            whole(&[&[groups * outputs, inputs], &kernel[..]].concat()),
+        );
+        let x = if batch % 2 == 0 { x.move_axes([1], [-1]).contiguous().move_axes([-1], [1])? } else { x };
+        let name = format!("{x:.0?} {kernel:?} {stride:?} {dilation:?}", x = (x.dtype(), x.layout(), w.shape()));
+
+        let sliding = nn::Sliding { stride, padding, dilation };
+        let convolve = |w: Tensor| nn::conv(&x, &w, nn::Conv { bias: None, stride, padding, dilation, groups });
+        let (y, pullback) = vjp(convolve, w.clone())?;
+        let (g, taps) = (whole(y.shape()), kernel.iter().product::<usize>());
+        let columns = nn::unfold(&x, &kernel, sliding).reshape([
+            batch as isize,
+            groups as isize,
+            (inputs * taps) as isize,
+            -1,
+        ])?;
+        let expected = strida::einsum(
+            "ngow,ngiw->goi",
+            &[&g.reshape([batch as isize, groups as isize, outputs as isize, -1])?, &columns],
+        )?;
+        assert_eq!(parts(&[pullback.call(g)?]), parts(&[expected]), "{name}");
+
+        let pool = nn::Pool { stride, padding, dilation, ..Default::default() };
+        let raised = (&x + 3.0)?;
+        let (y, pullback) =
+            vjp(|x: Tensor| Ok([nn::max_pool(&x, &kernel, pool)?, nn::avg_pool(&x, &kernel, pool)?]), raised.clone())?;
+        let [peaks, means] = [(); 2].map(|()| whole(y[0].shape()));
+        let by_tap =
+            |x: &Tensor, taps: usize| x.reshape([batch as isize, (groups * inputs) as isize, taps as isize, -1]);
+        let winners = by_tap(&nn::unfold(&raised, &kernel, sliding)?, taps).argmax(keepdims(2));
+        let shares = winners.equal(Tensor::arange(0, taps, 1, DType::I64).unsqueeze(1)).select(by_tap(&peaks, 1), 0.0)
+            + by_tap(&means, 1)?;
+        let expected = nn::fold(
+            &shares.reshape([batch as isize, (groups * inputs * taps) as isize, -1])?,
+            &lens,
+            &kernel,
+            sliding,
+        )?;
+        let ours = pullback.call([peaks, (means * taps as f64)?])?;
+        assert!((ours - expected).abs().max(..).cast(DType::F64).item::<f64>()? < 1e-4, "{name}");
+    }
     Ok(())
 }
 
