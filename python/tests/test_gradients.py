@@ -4,8 +4,9 @@ import gc
 import json
 import runpy
 import weakref
-from collections import OrderedDict, namedtuple
+from collections import OrderedDict
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -34,7 +35,10 @@ def test_gradients_are_pytorchs(name):
 
 
 def test_a_gradient_nests_as_its_argument_does():
-    Layer = namedtuple("Layer", "w b")
+    class Layer(NamedTuple):
+        w: sd.Array
+        b: float
+
     weights = {"layers": [Layer(sd.asarray([1.0, 2.0]), 0.5), None], "unused": np.ones(2, np.float32)}
 
     def loss(x, weights, *, scale):

@@ -116,6 +116,7 @@ pub mod prelude {
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/rust.md")]
 #[doc = include_str!("../../../docs/compile.md")]
+#[doc = include_str!("../../../docs/gradients.md")]
 #[doc = include_str!("../../../docs/contexts.md")]
 #[doc = include_str!("../../../docs/gpu.md")]
 #[doc = include_str!("../../../docs/indexing.md")]

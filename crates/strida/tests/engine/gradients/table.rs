@@ -6,11 +6,11 @@ use strida::linalg::{Extent, MatrixNorm, Side, Tolerance, Transpose, Triangle, T
 use strida::nn::{Attention, Conv, Pad, Pool, Sliding};
 use strida::prelude::*;
 use strida::{
-    BinaryOp, Buffer, Combine, GatherConfig, Interpolation, Kind, Padding, Result, Scan, ScatterConfig, Sort, Top,
-    UnaryOp, binary, checkpoint, concat, einsum, stack,
+    BinaryOp, Buffer, Combine, GatherConfig, Interpolation, Padding, Result, Scan, ScatterConfig, Sort, Top, UnaryOp,
+    binary, checkpoint, concat, einsum, stack,
 };
 
-use super::differences::{disguised, random, to_second_order};
+use super::differences::{disguised, first_order, random, to_second_order};
 use crate::draw::on_gpu;
 
 const REAL: &[DType] = &[DType::F64];
@@ -347,8 +347,9 @@ fn every_rule_agrees_with_finite_differences_to_second_order() {
     families.iter().for_each(|add| add(&mut table));
     for (number, Case { name, dtypes, shapes, function }) in table.iter().enumerate() {
         for &dtype in *dtypes {
-            // Each view compiles shaders of its own, so a GPU gets one, and real numbers alone.
-            let views = if on_gpu() { number..number + usize::from(dtype.kind() == Kind::Float) } else { 0..4 };
+            // A GPU would spend minutes compiling shaders for the same rules, so it gets a share.
+            let views = if on_gpu() { number..number + usize::from(dtype == dtypes[0]) } else { 0..4 };
+            let check = if on_gpu() && number % 16 != 0 { first_order } else { to_second_order };
             for view in views {
                 let rng = &mut Rng::with_seed((4 * number + view) as u64);
                 let at: Vec<_> = shapes.iter().map(|shape| random(rng, shape, dtype)).collect();
@@ -356,7 +357,7 @@ fn every_rule_agrees_with_finite_differences_to_second_order() {
                     let views = arguments.iter().enumerate().map(|(place, x)| disguised(x, view * (place + 1) + place));
                     function(&views.collect::<Result<Vec<_>>>()?)
                 };
-                let problem = to_second_order(rng, &through_views, &at).unwrap_or_else(|error| Some(error.to_string()));
+                let problem = check(rng, &through_views, &at).unwrap_or_else(|error| Some(error.to_string()));
                 if let Some(problem) = problem {
                     problems.push(format!("{name} in {dtype}, view {view}: {problem:.400}"));
                     break;
