@@ -370,14 +370,18 @@ def in_numpy(
 
     def view(array: sd.Array) -> Any:
         if id(array) not in views:
-            views[id(array)] = array, np.asarray(array)
+            try:
+                views[id(array)] = array, np.asarray(array)
+            except TypeError as error:
+                raise type(error)(f"{func.__name__} is left to NumPy, which cannot have the array: {error}") from None
         return views[id(array)][1]
 
     first = args[0] if args else kwargs.get(written or "")
     outs = out if type(out := kwargs.get("out")) is tuple else (out,)
     for goal in (*outs, first) if written else outs:
-        if isinstance(goal, sd.Array) and goal.device == "cpu" and not np.asarray(goal).flags.writeable:
+        if isinstance(goal, sd.Array) and goal.device == "cpu" and not view(goal).flags.writeable:
             # A write gives an array over read-only memory some of its own.
+            del views[id(goal)]
             goal[...] = goal.copy()
     seen, options = convert(args, sd.Array, view), convert(kwargs, sd.Array, view)
     # An array in some other container would bring the call back here, if NumPy looked for overrides again.

@@ -4,7 +4,7 @@ import gc
 import json
 import runpy
 import weakref
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from pathlib import Path
 from typing import NamedTuple
 
@@ -89,6 +89,7 @@ def test_writes_inside_the_function_are_differentiated_and_stay_there(shape):
         view = out[1:]
         view += x[:-1] ** 2
         out[0] = x[-1]
+        out[:0].fill(x.sum())
         out[out > 100] = 0
         x *= 3
         return sd.sum(out + x)
@@ -196,6 +197,61 @@ def test_a_checkpoint_runs_again():
     assert calls == [3, 3]
 
 
+def test_a_checkpoint_takes_any_object_and_gives_plain_values_back():
+    class Layer:
+        @sd.checkpoint
+        def forward(self, x, activation):
+            return activation(x), 3
+
+    def loss(x):
+        y, count = Layer().forward(x, sd.square)
+        assert type(count) is int
+        return y
+
+    assert sd.grad(loss)(4.0) == 8
+
+
+@pytest.mark.parametrize("cache", [lambda: sd.zeros(1), lambda: [sd.zeros(())]])
+def test_a_write_to_an_argument_that_would_be_lost_is_refused(cache):
+    def store(x, cache):
+        cache[0] = x
+        return x
+
+    custom = sd.custom_vjp(store)
+    custom.defvjp(lambda *args: (store(*args), None), lambda _, cotangent: (cotangent, None))
+    for function in (sd.checkpoint(store), custom):
+        with pytest.raises(TypeError, match="writes to an argument"):
+            sd.grad(function)(1.0, cache())
+
+
+def test_a_compiled_function_follows_the_pullback_or_the_quantised_array_that_it_names():
+    pull, look_up = sd.compile(lambda v: pullback(v)[0]), sd.compile(lambda v: v * table.dequantize())
+    for value in (1.0, 2.0, 4.0):
+        pullback, table = sd.vjp(sd.square, value)[1], sd.quantize(sd.full(1, 127 * value, sd.float32), "int8")
+        assert listed([pull(sd.ones(())), look_up(sd.ones(1))]) == [2 * value, [127 * value]]
+
+
+def test_a_warm_compiled_function_is_differentiated_through_any_capture():
+    queue = deque([sd.ones(())])
+    compiled = sd.compile(lambda y: y * queue[0])
+    assert compiled(sd.ones(())) == 1
+    assert sd.grad(lambda x: queue.appendleft(x) or compiled(sd.ones(())))(2.0) == 1
+
+
+def test_a_cycle_through_a_pullback_is_collected():
+    class Layer:
+        def forward(self, x):
+            return x * x
+
+    layer = Layer()
+    layer.pullback, alive = sd.vjp(sd.checkpoint(layer.forward), 3.0)[1], weakref.ref(layer)
+    gc.collect()
+    assert layer.pullback(1.0) == (6,)
+    del layer
+    gc.collect()
+    assert alive() is None
+
+
 def test_exceptions_pass_through_whole():
     def fail(*_):
         raise LookupError("mine")
@@ -248,6 +304,10 @@ def test_nothing_outlives_the_call():
         (lambda: sd.grad(lambda x: np.asarray(x.to_cpu()))(1.0), TypeError, "being differentiated"),
         (lambda: sd.grad(lambda x: sd.arange(0, 5, x).sum())(1.0), TypeError, "being differentiated"),
         (lambda: sd.grad(lambda x: sd.nn.attention(*[sd.eye(2)] * 3, scale=x).sum())(1.0), TypeError, "being diff"),
+        (lambda: sd.grad(lambda x: sd.var(sd.ones(3), ddof=x))(1.0), TypeError, "being differentiated"),
+        (lambda: sd.grad(lambda x: sd.linalg.norm(sd.ones(3), x))(1.0), TypeError, "being differentiated"),
+        (lambda: sd.grad(lambda x: sd.histogram(sd.ones(3), range=(0, x)))(1.0), TypeError, "being differentiated"),
+        (lambda: sd.grad(np.sinc)(1.0), TypeError, "sinc is left to NumPy.* no derivative"),
         (lambda: sd.grad(lambda x: sd.quantize(x, "int8"))(sd.ones(2)), TypeError, "quantize: .* no derivative"),
     ],
 )

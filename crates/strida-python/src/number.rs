@@ -73,9 +73,12 @@ pub(crate) fn required(operation: &'static str, object: &Bound<'_, PyAny>, becom
     }
 }
 
-/// A real number that configures an operation, for `from_py_with`.
+/// A real number that configures an operation, or several, for `from_py_with`.
 pub(crate) fn setting<'py, T: FromPyObjectOwned<'py>>(object: &Bound<'py, PyAny>) -> PyResult<T> {
-    refuse_tracked("grad", object)?;
+    match crate::nested::is_sequence(object) {
+        true => object.try_iter()?.try_for_each(|item| refuse_tracked("grad", &item?))?,
+        false => refuse_tracked("grad", object)?,
+    }
     object.extract().map_err(Into::into)
 }
 

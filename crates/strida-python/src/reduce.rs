@@ -14,7 +14,7 @@ use crate::operand::ArrayLike;
 macro_rules! reductions {
     ($(
         $(#[$doc:meta])*
-        $name:ident($($option:ident: $type:ty = $default:tt),*) |$x:ident, $axes:ident| $reduce:expr;
+        $name:ident($($(#[$how:meta])* $option:ident: $type:ty = $default:tt),*) |$x:ident, $axes:ident| $reduce:expr;
     )*) => {
         $(
             $(#[$doc])*
@@ -23,7 +23,7 @@ macro_rules! reductions {
                 py: Python<'_>,
                 x: ArrayLike<'_>,
                 axis: Option<Integers>,
-                $($option: $type,)*
+                $($(#[$how])* $option: $type,)*
                 keepdims: bool,
             ) -> Result<Py<Array>> {
                 x.$name(py, axis, $($option,)* keepdims)
@@ -38,7 +38,7 @@ macro_rules! reductions {
                 &self,
                 py: Python<'_>,
                 axis: Option<Integers>,
-                $($option: $type,)*
+                $($(#[$how])* $option: $type,)*
                 keepdims: bool,
             ) -> Result<Py<Array>> {
                 let $axes = axes(axis, keepdims);
@@ -81,13 +81,21 @@ reductions! {
     /// The sum of squared distances from the mean, over the count less `correction`: 0 for a population, 1 for a sample.
     ///
     /// `ddof` is NumPy's name for `correction`.
-    var(dtype: Option<DTypeLike> = None, correction: f64 = 0.0, ddof: f64 = 0.0) |x, axes| {
+    var(
+        dtype: Option<DTypeLike> = None,
+        #[pyo3(from_py_with = crate::number::setting)] correction: f64 = 0.0,
+        #[pyo3(from_py_with = crate::number::setting)] ddof: f64 = 0.0
+    ) |x, axes| {
         in_dtype("var", x, dtype, |x| x.var(axes, correction_of("var", correction, ddof)?))
     };
     /// The square root of the variance. `correction` is 0 for a population and 1 for a sample.
     ///
     /// `ddof` is NumPy's name for `correction`.
-    std(dtype: Option<DTypeLike> = None, correction: f64 = 0.0, ddof: f64 = 0.0) |x, axes| {
+    std(
+        dtype: Option<DTypeLike> = None,
+        #[pyo3(from_py_with = crate::number::setting)] correction: f64 = 0.0,
+        #[pyo3(from_py_with = crate::number::setting)] ddof: f64 = 0.0
+    ) |x, axes| {
         in_dtype("std", x, dtype, |x| x.std(axes, correction_of("std", correction, ddof)?))
     };
 }

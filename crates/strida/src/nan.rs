@@ -80,7 +80,10 @@ impl Tensor {
     /// The square root of [`nanvar`](Self::nanvar).
     pub fn nanstd(&self, axes: impl Into<Axes>, correction: f64) -> Result<Tensor> {
         let variance = self.nan_variance(axes.into(), correction);
-        variance.sqrt().cast(self.dtype.inexact().real()).map_err(|error| error.during("nanstd"))
+        variance
+            .and_then(|variance| variance.root(Tensor::sqrt))
+            .cast(self.dtype.inexact().real())
+            .map_err(|error| error.during("nanstd"))
     }
 
     /// The smaller of each pair, or the one that is not NaN.

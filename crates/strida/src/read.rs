@@ -59,6 +59,7 @@ impl Tensor {
         let mut values = Vec::new();
         let refused = |_| Error::out_of_memory(self.len() * size_of::<T>()).during("to_vec").with([self.spec()]);
         values.try_reserve_exact(self.len()).map_err(refused)?;
+        self.data.check_real("to_vec")?;
         let values_alone = self.stop_gradient();
         let ordered = if order == Order::RowMajor { values_alone } else { values_alone.transpose() };
         // Comparing gives every true bool the byte 1, which is the only one that Rust allows.
@@ -115,7 +116,7 @@ impl Tensor {
     #[inline]
     pub(crate) fn readable(&self, operation: &'static str) -> Result<&Storage> {
         match self.data.recorder() {
-            None => self.data.untracked().storage(),
+            None => self.data.check_real(operation).and_then(|()| self.data.untracked().storage()),
             Some(trace) => Err(Recorder::of(&trace).refuse_read(operation).with([self.spec()])),
         }
     }

@@ -258,9 +258,13 @@ impl Tensor {
         })
     }
 
-    /// A `root` of these sums of powers. Where one is zero the length has a corner, whose derivative is taken to be zero.
+    /// A `root` of the elements. Its slope at zero is infinite, and makes a corner in a length, so it is taken to be zero.
     pub(crate) fn root(&self, root: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
-        root(&if self.is_tracked() { self.equal(0.0).select(0.0, self)? } else { self.clone() })
+        if !self.is_tracked() {
+            return root(self);
+        }
+        let is_zero = self.equal(0.0)?;
+        is_zero.select(root(&self.stop_gradient()), root(&is_zero.select(1.0, self)?))
     }
 
     #[inline]

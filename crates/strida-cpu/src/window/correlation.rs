@@ -118,6 +118,9 @@ impl Correlation {
     }
 
     /// Sums the windows of one part of one tile into `sums`.
+    ///
+    /// # Safety
+    /// `sums` and `values` are this unit's own scratch, and the job's inputs are those that were planned for.
     unsafe fn multiply(&self, job: Job<'_>, unit: usize, sums: *mut u8, values: *mut u8, stage: &mut Buffer) {
         let (Correlation { problem, blocks, pitch, .. }, parts) = (self, self.parts());
         let ((group, [inputs, outputs]), part) = (self.channels(unit / parts), unit % parts);
@@ -160,6 +163,9 @@ impl Correlation {
     }
 
     /// Adds the parts of tile number `number`, whose sums start at `sums`, and puts that among the weights.
+    ///
+    /// # Safety
+    /// Every part of the tile has been summed, and no other thread writes its weights.
     unsafe fn add(&self, job: Job<'_>, number: usize, sums: *mut u8) {
         let (Correlation { problem, pitch, .. }, (group, [inputs, outputs])) = (self, self.channels(number));
         let [w_group, w_output, w_input] = problem.w_channels;

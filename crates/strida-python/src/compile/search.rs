@@ -12,6 +12,8 @@ use pyo3::types::{PyCFunction, PyCode, PyDict, PyFunction, PyList, PyModule, PyS
 use super::undo::Undo;
 use super::watch::{Part, Watch, stored_len};
 use crate::array::Array;
+use crate::grad::Pullback;
+use crate::quantized::QuantizedArray;
 use crate::tree::{is_foreign_array, is_number, is_plain};
 
 /// The most objects that one search looks at, and the longest path to one.
@@ -93,6 +95,9 @@ impl<'py> Search<'py> {
         };
         if is_plain(object)
             || is_builtin()
+            // These hold tensors out of sight, and never change.
+            || object.is_exact_instance_of::<QuantizedArray>()
+            || object.is_exact_instance_of::<Pullback>()
             || is_number(object)?
             || object.get_type().is_subclass(ENUM.import(object.py(), "enum", "Enum")?)?
         {

@@ -5,12 +5,14 @@ use std::sync::{Arc, OnceLock};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit};
-use strida::Tensor;
+use strida::{Tensor, TensorResult};
 
 use super::Object;
 use super::callback::{engine, python};
+use super::held::Held;
 use super::nest::{Nest, Nests, pair, places};
 use crate::error::{Result, refuse};
+use crate::tree::Tree;
 use crate::{add_functions, wrapper};
 
 type List = Vec<Tensor>;
@@ -61,6 +63,8 @@ fn custom_jvp<'py>(function: &Object<'py>, nondiff_argnums: Vec<isize>) -> Resul
 }
 
 /// `function`, with only its arguments kept for `grad` and `vjp`, which run it again. That trades time for memory.
+///
+/// It must give the same results each time, and pass out what is differentiated only by returning it.
 #[pyfunction(signature = (function, /))]
 fn checkpoint<'py>(function: &Object<'py>) -> Result<Object<'py>> {
     custom(Kind::Checkpoint, function, Vec::new())
@@ -89,7 +93,10 @@ impl Custom {
     ) -> Result<Object<'py>> {
         let (py, Custom { kind, function, nondiff_argnums }) = (slf.py(), slf.get());
         let (name, args) = (kind.name(), by_position(kind.name(), function.bind(py), args, kwargs)?);
-        let fixed = places(name, nondiff_argnums, args.len())?;
+        let fixed = match kind {
+            Kind::Checkpoint => without_arrays(&args)?,
+            _ => places(name, nondiff_argnums, args.len())?,
+        };
         let varying: Vec<_> = (0..args.len()).filter(|place| !fixed.contains(place)).collect();
         let (arguments, tensors) = Nests::of(name, &args, varying.iter().copied(), Nest::of)?;
         if !tensors.iter().any(Tensor::is_tracked) {
@@ -97,13 +104,14 @@ impl Custom {
         }
         let rules = match slf.getattr(RULES) {
             Err(_) if *kind != Kind::Checkpoint => refuse!(Trace, name, "the function has not been given its rule"),
-            rules => rules.and_then(|rules| rules.extract()).unwrap_or_default(),
+            rules => Held::new(rules.unwrap_or_else(|_| py.None().into_bound(py))),
         };
         // The arrays are not kept among the arguments, where they would outlive their use.
         let args =
             args.iter().enumerate().map(|(place, arg)| if fixed.contains(&place) { arg.unbind() } else { py.None() });
-        let (function, args) = (function.clone_ref(py), PyTuple::new(py, args)?.unbind());
-        let call = Arc::new(Call { name, function, rules, args, fixed, varying, arguments, result: OnceLock::new() });
+        let (function, args) = (Held::new(function.bind(py).clone()), Held::new(PyTuple::new(py, args)?.into_any()));
+        let call =
+            Arc::new(Call { kind: *kind, function, rules, args, fixed, varying, arguments, result: OnceLock::new() });
         let results = engine(py, || match kind {
             Kind::Vjp => strida::with_pullback(tensors, |tensors| call.plain(tensors), |tensors| call.forward(tensors)),
             Kind::Jvp => strida::custom_jvp(
@@ -140,6 +148,17 @@ impl Custom {
     }
 }
 
+/// The places of the `args` that are neither arrays nor nests of any.
+fn without_arrays(args: &Bound<'_, PyTuple>) -> Result<Vec<usize>> {
+    let mut places = Vec::new();
+    for (place, arg) in args.iter().enumerate() {
+        let mut arrays = Vec::new();
+        Tree::of(Kind::Checkpoint.name(), &arg, &mut arrays)?;
+        places.extend(arrays.is_empty().then_some(place));
+    }
+    Ok(places)
+}
+
 /// All the arguments of a call by position, which is how rules take them.
 fn by_position<'py>(
     operation: &'static str,
@@ -159,11 +178,11 @@ fn by_position<'py>(
 
 /// One call with arguments that are being differentiated.
 struct Call {
-    name: &'static str,
-    function: Py<PyAny>,
-    rules: Vec<Py<PyAny>>,
-    /// With those at the `fixed` places alone.
-    args: Py<PyTuple>,
+    kind: Kind,
+    function: Held,
+    rules: Held,
+    /// A tuple, with those at the `fixed` places alone.
+    args: Held,
     fixed: Vec<usize>,
     varying: Vec<usize>,
     arguments: Nests,
@@ -172,7 +191,7 @@ struct Call {
 
 impl Call {
     fn plain(&self, tensors: Vec<Tensor>) -> strida::Result<Vec<Tensor>> {
-        python(|py| self.returned(&self.function.bind(py).call1(self.all(py, tensors)?)?))
+        python(|py| self.returned(&self.call(self.function.bind(py), self.all(py, tensors)?)?))
     }
 
     fn forward(
@@ -180,14 +199,14 @@ impl Call {
         tensors: Vec<Tensor>,
     ) -> strida::Result<(List, impl Fn(List) -> strida::Result<List> + use<>)> {
         python(|py| {
-            let returned = self.rules[0].bind(py).call1(self.all(py, tensors)?)?;
-            let [result, residuals] = pair(self.name, "the forward rule", returned)?;
-            let (call, residuals) = (Arc::clone(self), residuals.unbind());
+            let returned = self.call(&self.rules.bind(py).get_item(0)?, self.all(py, tensors)?)?;
+            let [result, residuals] = pair(self.kind.name(), "the forward rule", returned)?;
+            let (call, residuals) = (Arc::clone(self), Held::new(residuals));
             let backward = move |cotangents: Vec<Tensor>| {
                 python(|py| {
                     let cotangent = call.result().build(py, &mut cotangents.into_iter())?;
                     let returned = call.rule(1, [residuals.bind(py).clone(), cotangent])?;
-                    call.arguments.deltas(call.name, "cotangent", &returned)
+                    call.arguments.deltas(call.kind.name(), "cotangent", &returned)
                 })
             };
             Ok((self.returned(&result)?, backward))
@@ -197,7 +216,9 @@ impl Call {
     fn push(&self, tensors: Vec<Tensor>, tangents: Vec<Tensor>) -> strida::Result<(Vec<Tensor>, Vec<Tensor>)> {
         python(|py| {
             let given = [self.arguments.build(py, tensors)?, self.arguments.build(py, tangents)?].map(Bound::into_any);
-            let [result, tangent] = pair(self.name, "the rule", self.rule(0, given)?)?;
+            let primals = given[0].clone();
+            let [result, tangent] =
+                pair(self.kind.name(), "the rule", self.unchanged(&primals, || self.rule(0, given))?)?;
             Ok((self.returned(&result)?, self.result().deltas("the tangent", &tangent)?))
         })
     }
@@ -206,18 +227,48 @@ impl Call {
     fn rule<'py>(&self, place: usize, last: [Object<'py>; 2]) -> Result<Object<'py>> {
         let py = last[0].py();
         let fixed = self.fixed.iter().map(|&place| self.args.bind(py).get_item(place));
-        Ok(self.rules[place]
+        Ok(self
+            .rules
             .bind(py)
+            .get_item(place)?
             .call1(PyTuple::new(py, fixed.chain(last.map(Ok)).collect::<PyResult<Vec<_>>>()?)?)?)
     }
 
     fn all<'py>(&self, py: Python<'py>, tensors: Vec<Tensor>) -> Result<Bound<'py, PyTuple>> {
-        self.arguments.among(self.args.bind(py), &self.varying, tensors)
+        self.arguments.among(self.args.bind(py).cast().map_err(PyErr::from)?, &self.varying, tensors)
+    }
+
+    fn call<'py>(&self, function: &Object<'py>, args: Bound<'py, PyTuple>) -> Result<Object<'py>> {
+        let copies = self.varying.iter().map(|&place| args.get_item(place)).collect::<PyResult<Vec<_>>>()?;
+        self.unchanged(PyTuple::new(args.py(), copies)?.as_any(), || Ok(function.call1(args)?))
+    }
+
+    /// Runs `job`, and refuses any change that it makes to `copies` of arguments, since the caller would never see it.
+    fn unchanged<T>(&self, copies: &Object<'_>, job: impl FnOnce() -> Result<T>) -> Result<T> {
+        let (name, mut before, mut after) = (self.kind.name(), Vec::new(), Vec::new());
+        Tree::of(name, copies, &mut before)?;
+        let states: Vec<_> = before.iter().map(|array| (array.get().0.version(), array.get().read())).collect();
+        let result = job()?;
+        Tree::of(name, copies, &mut after)?;
+        let mut is_same = before.len() == after.len() && before.iter().zip(&after).all(|(old, new)| old.is(new));
+        for (array, (version, old)) in before.iter().zip(states) {
+            // Lending the memory to another library raises the version too.
+            if is_same && array.get().0.version() != version {
+                let new = array.get().read();
+                let is_equal = new.equal(&old).logical_or(new.isnan().logical_and(old.isnan())).all(..);
+                is_same = !new.is_tracked() && is_equal.item()?;
+            }
+        }
+        if !is_same {
+            refuse!(Trace, name, "the function writes to an argument; copy that first, and return the new value");
+        }
+        Ok(result)
     }
 
     /// Notes how `result` nests, and gives its tensors.
     fn returned(&self, result: &Object<'_>) -> Result<Vec<Tensor>> {
-        let (nest, tensors) = Nest::of_numbers(self.name, "the result", result)?;
+        let nest = if self.kind == Kind::Checkpoint { Nest::of } else { Nest::of_numbers };
+        let (nest, tensors) = nest(self.kind.name(), "the result", result)?;
         self.result.get_or_init(|| nest);
         Ok(tensors)
     }

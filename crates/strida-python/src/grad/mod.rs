@@ -2,6 +2,7 @@
 
 mod callback;
 mod custom;
+mod held;
 mod nest;
 
 use std::sync::OnceLock;
@@ -13,6 +14,7 @@ use strida::{Buffer, Tensor};
 
 use self::callback::{engine, python};
 pub(crate) use self::custom::RULES;
+use self::held::Holdings;
 use self::nest::{Nest, Nests, pair, places};
 use crate::error::{Result, refuse, type_name};
 use crate::tree::Tree;
@@ -77,7 +79,7 @@ impl Gradient {
         let (value, gradients) = engine(py, || strida::value_and_grad(loss)(tensors))?;
         let gradients = call.arguments.build(py, gradients)?;
         let gradient = if let Argnums::One(_) = self.argnums { gradients.get_item(0)? } else { gradients.into_any() };
-        let (value, aux) = (object::new(py, Buffer::new(value)?)?, call.returned().1.as_ref());
+        let (value, aux) = (object::new(py, Buffer::new(value)?)?, call.returned().aux.as_ref());
         Ok(match (self.has_value, aux) {
             (false, None) => Ok(gradient),
             (false, Some(aux)) => (gradient, aux).into_bound_py_any(py),
@@ -105,8 +107,14 @@ struct Call {
     /// Of the arguments that are differentiated.
     places: Vec<usize>,
     arguments: Nests,
-    /// How its result nested, and what it returned beside that.
-    returned: OnceLock<(Nest, Option<Py<PyAny>>)>,
+    returned: OnceLock<Returned>,
+}
+
+struct Returned {
+    result: Nest,
+    /// What the function returned beside its result.
+    aux: Option<Py<PyAny>>,
+    holdings: Holdings,
 }
 
 impl Call {
@@ -133,20 +141,21 @@ impl Call {
     ) -> strida::Result<Vec<Tensor>> {
         python(|py| {
             let args = self.arguments.among(self.args.bind(py), &self.places, tensors)?;
-            let returned = self.function.bind(py).call(args, self.kwargs.as_ref().map(|kwargs| kwargs.bind(py)))?;
+            let kwargs = self.kwargs.as_ref().map(|kwargs| kwargs.bind(py));
+            let (returned, holdings) = Holdings::during(|| self.function.bind(py).call(args, kwargs));
             let (result, aux) = match has_aux {
-                true => pair(self.operation, "a function with `has_aux`", returned)
+                true => pair(self.operation, "a function with `has_aux`", returned?)
                     .map(|[result, aux]| (result, Some(aux)))?,
-                false => (returned, None),
+                false => (returned?, None),
             };
             check(&result)?;
             let (nest, tensors) = Nest::of_result(self.operation, &result)?;
-            self.returned.get_or_init(|| (nest, aux.map(Bound::unbind)));
+            self.returned.get_or_init(|| Returned { result: nest, aux: aux.map(Bound::unbind), holdings });
             Ok(tensors)
         })
     }
 
-    fn returned(&self) -> &(Nest, Option<Py<PyAny>>) {
+    fn returned(&self) -> &Returned {
         self.returned.get().expect("the function has returned")
     }
 
@@ -162,10 +171,11 @@ impl Call {
 
 /// Maps a cotangent of a function's result to a tuple with that of each argument. `vjp` makes one.
 #[pyclass(frozen, module = "strida")]
-struct Pullback {
+pub(crate) struct Pullback {
     pullback: strida::Pullback<Vec<Tensor>, Vec<Tensor>>,
     arguments: Nests,
     result: Nest,
+    holdings: Holdings,
 }
 
 #[pymethods]
@@ -174,6 +184,10 @@ impl Pullback {
     fn __call__<'py>(&self, cotangent: &Object<'py>) -> Result<Bound<'py, PyTuple>> {
         let cotangents = self.result.deltas("the cotangent", cotangent)?;
         self.arguments.build(cotangent.py(), engine(cotangent.py(), || self.pullback.call(cotangents))?)
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.holdings.traverse(&visit)
     }
 }
 
@@ -186,9 +200,10 @@ fn vjp<'py>(function: &Object<'py>, primals: &Bound<'py, PyTuple>, has_aux: bool
         (function.py(), Call::new("vjp", function, primals, None, (0..primals.len()).collect())?);
     let (results, pullback): (Vec<_>, _) =
         engine(py, || strida::vjp(|tensors| call.run(tensors, has_aux, |_| Ok(())), tensors))?;
-    let (result, aux) = call.returned.into_inner().expect("the function has returned");
+    let Returned { result, aux, holdings } = call.returned.into_inner().expect("the function has returned");
     let built = result.build(py, &mut results.into_iter())?;
-    Call::outcome(built, Pullback { pullback, arguments: call.arguments, result }.into_bound_py_any(py)?, aux.as_ref())
+    let pullback = Pullback { pullback, arguments: call.arguments, result, holdings };
+    Call::outcome(built, pullback.into_bound_py_any(py)?, aux.as_ref())
 }
 
 /// `function(*primals)`, and its derivative along `tangents`, which are like `primals`.
@@ -210,7 +225,7 @@ fn jvp<'py>(
     let tangents = call.arguments.deltas(NAME, "tangent", tangents)?;
     let (results, tangents) =
         engine(py, || strida::jvp(|tensors| call.run(tensors, has_aux, |_| Ok(())), tensors, tangents))?;
-    let (nest, aux) = call.returned();
+    let Returned { result: nest, aux, .. } = call.returned();
     Call::outcome(nest.build(py, &mut results.into_iter())?, nest.build(py, &mut tangents.into_iter())?, aux.as_ref())
 }
 

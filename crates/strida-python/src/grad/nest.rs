@@ -26,7 +26,7 @@ impl Nest {
         Nest::checked(operation, what, object.py(), tree, &arrays, |leaf| Ok(is_plain(leaf) || is_number(leaf)?))
     }
 
-    /// The same, with its numbers made arrays.
+    /// Like [`of`](Self::of), with its numbers made arrays.
     pub(super) fn of_numbers(
         operation: &'static str,
         what: &str,

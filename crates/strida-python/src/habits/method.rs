@@ -18,7 +18,9 @@ impl Array {
     /// Writes the number `value` over every element.
     #[pyo3(signature = (value, /))]
     fn fill(&self, value: Object<'_, '_>) -> Result<()> {
-        number::required("fill", value, true)?;
+        if !value.cast_exact::<Array>().is_ok_and(|array| array.get().ndim() == 0) {
+            number::required("fill", value, true)?;
+        }
         self.assign(None, value)
     }
 

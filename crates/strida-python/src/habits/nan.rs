@@ -16,7 +16,7 @@ use crate::{add_functions, convert};
 macro_rules! reductions {
     ($(
         $(#[$doc:meta])*
-        $name:ident($($option:ident: $type:ty = $default:tt),*) |$x:ident, $axes:ident| $reduce:expr;
+        $name:ident($($(#[$how:meta])* $option:ident: $type:ty = $default:tt),*) |$x:ident, $axes:ident| $reduce:expr;
     )*) => {
         $(
             $(#[$doc])*
@@ -25,7 +25,7 @@ macro_rules! reductions {
                 py: Python<'_>,
                 x: ArrayLike<'_>,
                 axis: Option<Integers>,
-                $($option: $type,)*
+                $($(#[$how])* $option: $type,)*
                 keepdims: bool,
             ) -> Result<Py<Array>> {
                 let $axes = axes(axis, keepdims);
@@ -58,11 +58,19 @@ reductions! {
     /// The median of the elements that are not NaN, or NaN if there are none.
     nanmedian() |x, axes| x.nanmedian(axes);
     /// The variance of the elements that are not NaN. See `var`.
-    nanvar(dtype: Option<DTypeLike> = None, correction: f64 = 0.0, ddof: f64 = 0.0) |x, axes| {
+    nanvar(
+        dtype: Option<DTypeLike> = None,
+        #[pyo3(from_py_with = crate::number::setting)] correction: f64 = 0.0,
+        #[pyo3(from_py_with = crate::number::setting)] ddof: f64 = 0.0
+    ) |x, axes| {
         keeping_nan("nanvar", x, dtype, |x| x.nanvar(axes, correction_of("nanvar", correction, ddof)?))
     };
     /// The standard deviation of the elements that are not NaN. See `std`.
-    nanstd(dtype: Option<DTypeLike> = None, correction: f64 = 0.0, ddof: f64 = 0.0) |x, axes| {
+    nanstd(
+        dtype: Option<DTypeLike> = None,
+        #[pyo3(from_py_with = crate::number::setting)] correction: f64 = 0.0,
+        #[pyo3(from_py_with = crate::number::setting)] ddof: f64 = 0.0
+    ) |x, axes| {
         keeping_nan("nanstd", x, dtype, |x| x.nanstd(axes, correction_of("nanstd", correction, ddof)?))
     };
 }

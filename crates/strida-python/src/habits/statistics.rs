@@ -32,7 +32,7 @@ fn beside(x: &Array, given: Optional<'_, '_>) -> Result<Option<Tensor>> {
 fn histogram(
     x: ArrayLike<'_>,
     bins: Optional<'_, '_>,
-    range: Option<[f64; 2]>,
+    #[pyo3(from_py_with = crate::number::setting)] range: Option<[f64; 2]>,
     density: bool,
     weights: Optional<'_, '_>,
 ) -> Result<(Py<Array>, Py<Array>)> {
@@ -123,7 +123,13 @@ fn average<'py>(
 ///
 /// The divisor is the number of observations less `ddof`, which by default is 1, or with `bias` 0.
 #[pyfunction(signature = (m, /, y=None, rowvar=true, bias=false, ddof=None))]
-fn cov(m: ArrayLike<'_>, y: Optional<'_, '_>, rowvar: bool, bias: bool, ddof: Option<f64>) -> Result<Py<Array>> {
+fn cov(
+    m: ArrayLike<'_>,
+    y: Optional<'_, '_>,
+    rowvar: bool,
+    bias: bool,
+    #[pyo3(from_py_with = crate::number::setting)] ddof: Option<f64>,
+) -> Result<Py<Array>> {
     of_variables("cov", &m, y, rowvar, |rows| rows.cov(ddof.unwrap_or(f64::from(!bias))))
 }
 

@@ -65,7 +65,7 @@ fn norm(
         ([_], Some(ord)) if ord.is_instance_of::<PyString>() => {
             refuse!(Value, NAME, "expected the order of a vector's norm to be a number, not {ord:?}")
         }
-        ([_], _) => of_vectors(ord.map_or(Ok(2.0), |ord| ord.extract())?, Some(axes)),
+        ([_], _) => of_vectors(ord.map_or(Ok(2.0), crate::number::setting)?, Some(axes)),
         _ => refuse!(Shape, NAME, "expected one axis or two, not {}", axes.len()),
     }
 }

@@ -184,8 +184,9 @@ impl Buffer {
         if self.tracks_with(term.term())? {
             return target.write(indexing.scatter(&target.read()?, term.arg(), Update::default()));
         }
-        let written =
-            target.modify(term, &indexing.indices, |writer, value| indexing.assign(writer, target.spec(), value));
+        let written = target.modify(term, &indexing.indices, |writer, value| {
+            indexing.update(writer, target.spec(), value, crate::Combine::Set)
+        });
         written.map_err(|error| error.with([self.spec()]))
     }
 

@@ -103,8 +103,8 @@ impl<N> Cache<N> {
         hold: impl Fn(&N) -> bool,
         function: impl FnMut(Vec<Tensor>) -> Result<Traced<N>, E>,
     ) -> Result<Option<Arc<Trace<N>>>, E> {
-        // Another trace records the function as part of its own.
-        if trace::active().is_some() {
+        // Another trace records the function as part of its own. A derivative may flow through anything that it captures.
+        if trace::active().is_some() || is_differentiating() {
             return Ok(None);
         }
         let is_unfit = |tensor: &&Tensor| {
@@ -117,8 +117,7 @@ impl<N> Cache<N> {
                 Ok((pending <= trace.executable.work / PENDING_SHARE).then_some(trace))
             }
             Err(Reuse::Never) => Ok(None),
-            // A function that is being differentiated may have tracked values among its captures too.
-            _ if is_differentiating() || arguments.iter().any(is_unfit) => Ok(None),
+            _ if arguments.iter().any(is_unfit) => Ok(None),
             _ if !self.pay() => Ok(None),
             _ => self
                 .trace(key, arguments.iter().copied().map(Input::like).collect(), function)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use strida_core::{Result, error};
 
-use super::level::Level;
+use super::level::{Level, Role};
 use super::rules::kept;
 use super::split::Split;
 use super::tape::Tape;
@@ -59,12 +59,13 @@ pub fn with_pullback<A: Tensors, R: Tensors, P: Fn(R) -> Result<A> + Send + Sync
     }
     let arguments = arguments.into_list();
     let Some((split, values)) = split(&arguments)? else { return function(gather(arguments)?) };
-    let kinds: Vec<_> = values.iter().map(Like::of).collect();
+    let (kinds, is_forward) = (Like::all(&values), split.is_forward());
     let (results, pullback) = forward(gather(values)?)?;
     let results = uncaptured(NAME, &split, results.into_list())?;
-    let own: Vec<_> = results.iter().map(Like::of).collect();
+    let own = Like::all(&results);
     let pull = move |cotangents: Deltas| {
-        let cotangents = on_lists(&pullback, Like::fill(&own, cotangents)?)?;
+        let cotangents = Like::fill(&own, cotangents)?;
+        let cotangents = on_lists(&pullback, if is_forward { off_zero(cotangents)? } else { cotangents })?;
         Like::check(NAME, "cotangent", &kinds, present(cotangents))
     };
     gather(split.join(results, Box::new(pull))?)
@@ -92,12 +93,11 @@ pub fn custom_jvp<A: Tensors, R: Tensors>(
         let arguments = arguments.into_list();
         let Some((split, values)) = split(&arguments)? else { return function(gather(arguments)?) };
         let given = (0..values.len()).map(|place| split.tangent(place).cloned()).collect();
-        let (tangents, mut results) =
-            (Like::fill(&values.iter().map(Like::of).collect::<Vec<_>>(), given)?, Vec::new());
+        let (tangents, mut results) = (Like::fill(&Like::all(&values), given)?, Vec::new());
         let push = |tangents| {
             let (own, tangents) = rule(gather(values)?, gather(tangents)?)?;
             results = own.into_list();
-            let kinds: Vec<_> = results.iter().map(Like::of).collect();
+            let kinds = Like::all(&results);
             Like::fill(&kinds, Like::check(NAME, "tangent", &kinds, present(tangents.into_list()))?)
         };
         if split.is_forward() {
@@ -105,37 +105,16 @@ pub fn custom_jvp<A: Tensors, R: Tensors>(
             let results = uncaptured(NAME, &split, results)?;
             return gather(split.along(results, present(tangents))?);
         }
-        // The rule is linear in the tangents, so its pullback at zero is the function's.
-        let (tangents, tape) = Tape::record(tangents, push)?;
+        // The rule is linear in the tangents, so its pullback anywhere is the function's.
+        let (tangents, tape) = Tape::record(Role::Transposition, off_zero(tangents)?, push)?;
         uncaptured(NAME, &split, tangents)?;
         let results = uncaptured(NAME, &split, results)?;
         gather(split.join(results, Box::new(move |cotangents| tape.pull(cotangents)))?)
     }
 }
 
-/// `function`, with only its arguments kept for reverse mode, which runs it again. That trades time for memory.
-///
-/// It must give the same results each time. Anything that is differentiated must be an argument, and not captured.
-pub fn checkpoint<A: Tensors, R: Tensors>(
-    function: impl Fn(A) -> Result<R> + Send + Sync + 'static,
-) -> impl Fn(A) -> Result<R> {
-    let function: Arc<Shared> = Arc::new(move |arguments| on_lists(&function, arguments));
-    move |arguments| gather(recomputed(&function, arguments.into_list())?)
-}
-
-pub(super) type Shared = dyn Fn(Vec<Tensor>) -> Result<Vec<Tensor>> + Send + Sync;
-
-fn recomputed(function: &Arc<Shared>, arguments: Vec<Tensor>) -> Result<Vec<Tensor>> {
-    let Some((split, values)) = split(&arguments)?.filter(|(split, _)| !split.is_forward()) else {
-        return function(arguments);
-    };
-    let pull = super::rules::by_definition(&split, Arc::clone(function))?;
-    let results = uncaptured("checkpoint", &split, recomputed(function, values)?)?;
-    split.join(results, pull)
-}
-
 /// The split of `arguments`, and their values beneath it.
-fn split(arguments: &[Tensor]) -> Result<Option<(Split, Vec<Tensor>)>> {
+pub(super) fn split(arguments: &[Tensor]) -> Result<Option<(Split, Vec<Tensor>)>> {
     let split = Split::of(&arguments.iter().map(Term::Tensor).collect::<Vec<_>>())?;
     Ok(split.map(|split| {
         let values = split.values.iter().filter_map(Held::tensor).cloned().collect();
@@ -143,12 +122,17 @@ fn split(arguments: &[Tensor]) -> Result<Option<(Split, Vec<Tensor>)>> {
     }))
 }
 
+/// Placeholders for a rule that is being transposed, which may well take a shortcut for `zeros`.
+fn off_zero(zeros: Vec<Tensor>) -> Result<Vec<Tensor>> {
+    zeros.into_iter().map(|zero| if zero.can_vary() { zero + 1.0 / 1024.0 } else { Ok(zero) }).collect()
+}
+
 fn all_kept(tensors: &[Tensor]) -> Result<Vec<Tensor>> {
     tensors.iter().map(kept).collect()
 }
 
 /// Refuses `results` with a derivative that did not come through the arguments, and so would bypass the rule.
-fn uncaptured(operation: &'static str, split: &Split, results: Vec<Tensor>) -> Result<Vec<Tensor>> {
+pub(super) fn uncaptured(operation: &'static str, split: &Split, results: Vec<Tensor>) -> Result<Vec<Tensor>> {
     if Level::innermost(&results).is_some_and(|level| level.depth >= split.level.depth) {
         return Err(error!(
             Trace,

@@ -31,10 +31,21 @@ pub(super) enum Mode {
     Reverse(Nodes),
 }
 
+/// What a level is opened for.
+pub(super) enum Role {
+    Transform,
+    /// Finding the transpose of a linear rule. The values are only placeholders.
+    Transposition,
+    /// The first run of a checkpoint, whose steps are thrown away. A tensor that escapes from it has lost its derivative
+    /// at this other level, so it stays tracked, and refuses every operation, for as long as that is open.
+    Rehearsal(Arc<Level>),
+}
+
 pub(super) struct Level {
     /// Higher for an inner level.
     pub(super) depth: u64,
     pub(super) mode: Mode,
+    role: Role,
     is_open: AtomicBool,
 }
 
@@ -74,9 +85,13 @@ impl Link {
 }
 
 impl Level {
-    pub(super) fn open(mode: Mode) -> Open {
+    pub(super) fn open(mode: Mode, role: Role) -> Open {
         OPEN_HERE.set(OPEN_HERE.get() + 1);
-        Open(Arc::new(Level { depth: OPENED.fetch_add(1, Relaxed), mode, is_open: AtomicBool::new(true) }))
+        Open(Arc::new(Level { depth: OPENED.fetch_add(1, Relaxed), mode, role, is_open: AtomicBool::new(true) }))
+    }
+
+    fn still_tracks(&self) -> bool {
+        self.is_open.load(Relaxed) || matches!(&self.role, Role::Rehearsal(level) if level.still_tracks())
     }
 
     /// The innermost level that tracks any of `tensors`.
@@ -101,7 +116,17 @@ impl Level {
     /// What this level tracks of `data`, which is being read as `dtype`.
     pub(super) fn own<'a>(self: &Arc<Self>, data: &'a Data, dtype: DType) -> Result<Option<&'a Tracked>> {
         match data.tracked() {
-            Some(tracked) if tracked.level.depth > self.depth || tracked.value.dtype != dtype => Err(refuse_bytes()),
+            Some(tracked) if !tracked.level.is_open.load(Relaxed) => Err(error!(
+                Trace,
+                "checkpoint",
+                "a value left the function other than as a result; return it, or call `stop_gradient` on it"
+            )),
+            Some(tracked) if tracked.level.depth > self.depth => {
+                Err(error!(Trace, "grad", "the value belongs to a derivative that another thread is still taking"))
+            }
+            Some(tracked) if tracked.value.dtype != dtype => {
+                Err(error!(Trace, "grad", "{} that is being differentiated is read as {dtype}", tracked.value.dtype))
+            }
             tracked => Ok(tracked.filter(|tracked| Arc::ptr_eq(&tracked.level, self))),
         }
     }
@@ -180,7 +205,7 @@ impl Data {
     /// The data without the levels around it that have closed.
     pub(crate) fn unwrapped(&self) -> &Data {
         match self {
-            Data::Tracked(tracked) if !tracked.level.is_open.load(Relaxed) => tracked.beneath().unwrapped(),
+            Data::Tracked(tracked) if !tracked.level.still_tracks() => tracked.beneath().unwrapped(),
             _ => self,
         }
     }
@@ -198,7 +223,23 @@ impl Data {
     /// The data beneath every level, unless taking it would lose a derivative.
     #[cold]
     pub(crate) fn released(&self) -> Result<&Data> {
-        if self.is_tracked() { Err(refuse_bytes()) } else { Ok(self.untracked()) }
+        if self.is_tracked() {
+            return Err(error!(Trace, "grad", "the values are being differentiated, and this use has no derivative"));
+        }
+        Ok(self.untracked())
+    }
+
+    /// Refuses to let `operation` look at values that are only placeholders.
+    #[inline(always)]
+    pub(crate) fn check_real(&self, operation: &'static str) -> Result<()> {
+        let mut data = self;
+        while let Data::Tracked(tracked) = data {
+            if matches!(tracked.level.role, Role::Transposition) && tracked.level.still_tracks() {
+                return Err(refuse_placeholders(operation));
+            }
+            data = tracked.beneath();
+        }
+        Ok(())
     }
 }
 
@@ -209,9 +250,7 @@ impl Tensor {
     }
 }
 
-fn refuse_bytes() -> Error {
-    error!(
-        Trace,
-        "grad", "the values are being differentiated, and this use would lose that; call `stop_gradient` first"
-    )
+#[cold]
+fn refuse_placeholders(operation: &'static str) -> Error {
+    error!(Trace, operation, "a custom rule that reads its tangents or cotangents cannot serve the other mode")
 }

@@ -17,6 +17,10 @@ impl Like {
         Like { dtype: tensor.dtype, shape: tensor.shape().to_vec(), context: tensor.context().clone() }
     }
 
+    pub(super) fn all(tensors: &[Tensor]) -> Vec<Like> {
+        tensors.iter().map(Like::of).collect()
+    }
+
     pub(super) fn zeros(&self) -> Result<Tensor> {
         Tensor::zeroed("grad", &self.context, &self.shape, self.dtype)
     }

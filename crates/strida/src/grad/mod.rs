@@ -7,6 +7,7 @@
 //!
 //! Rules are plain tensor code. So they fuse, run on any device, compile, and have derivatives of their own.
 
+mod checkpoint;
 mod custom;
 mod level;
 mod like;
@@ -21,8 +22,9 @@ use std::marker::PhantomData;
 
 use strida_core::{Kind, Result, error};
 
-pub use self::custom::{checkpoint, custom_jvp, custom_vjp, with_pullback};
-use self::level::{Level, Link, Mode};
+pub use self::checkpoint::checkpoint;
+pub use self::custom::{custom_jvp, custom_vjp, with_pullback};
+use self::level::{Level, Link, Mode, Role};
 pub(crate) use self::level::{Tracked, is_differentiating};
 use self::like::Like;
 pub(crate) use self::operation::{apply, apply_one, copy, transfer};
@@ -61,8 +63,8 @@ pub fn grad<A: Tensors>(function: impl Fn(A) -> Result<Tensor>) -> impl Fn(A) ->
 pub fn value_and_grad<A: Tensors, R: Tensors>(function: impl Fn(A) -> Result<R>) -> impl Fn(A) -> Result<(R, A)> {
     const NAME: &str = "grad";
     move |arguments| {
-        let arguments = inexact(NAME, arguments)?;
-        let (results, tape) = Tape::record(arguments, |tracked| on_lists(&function, tracked))?;
+        let (arguments, kinds) = inexact(NAME, arguments)?;
+        let (results, tape) = Tape::record(Role::Transform, arguments, |tracked| on_lists(&function, tracked))?;
         let loss = results.first().ok_or_else(|| error!(Value, NAME, "the function has no results"))?;
         if loss.rank() > 0 {
             return Err(error!(Shape, NAME, "expected a loss with no axes; sum it, or use `vjp`").with([loss.spec()]));
@@ -70,7 +72,7 @@ pub fn value_and_grad<A: Tensors, R: Tensors>(function: impl Fn(A) -> Result<R>)
             return Err(error!(DType, NAME, "expected a loss of a real float dtype").with([loss.spec()]));
         }
         let one = Tensor::filled(NAME, loss.context(), &[], 1.into(), loss.dtype)?;
-        Ok((gather(results)?, gather(tape.into_gradients(vec![Some(one)])?)?))
+        Ok((gather(results)?, gather(Like::fill(&kinds, tape.into_pull(vec![Some(one)])?)?)?))
     }
 }
 
@@ -85,15 +87,16 @@ pub fn value_and_grad<A: Tensors, R: Tensors>(function: impl Fn(A) -> Result<R>)
 /// # Ok::<(), strida::Error>(())
 /// ```
 pub fn vjp<A: Tensors, R: Tensors>(function: impl FnOnce(A) -> Result<R>, arguments: A) -> Result<(R, Pullback<A, R>)> {
-    let arguments = inexact("vjp", arguments)?;
-    let (results, tape) = Tape::record(arguments, |tracked| on_lists(function, tracked))?;
-    let kinds = results.iter().map(Like::of).collect();
-    Ok((gather(results)?, Pullback { tape, results: kinds, _types: PhantomData }))
+    let (arguments, kinds) = inexact("vjp", arguments)?;
+    let (results, tape) = Tape::record(Role::Transform, arguments, |tracked| on_lists(function, tracked))?;
+    let pullback = Pullback { tape, arguments: kinds, results: Like::all(&results), _types: PhantomData };
+    Ok((gather(results)?, pullback))
 }
 
 /// The vector-Jacobian product of one call. It keeps what that needs alive, and may be used any number of times.
 pub struct Pullback<A, R> {
     tape: Tape,
+    arguments: Vec<Like>,
     results: Vec<Like>,
     _types: PhantomData<fn(R) -> A>,
 }
@@ -102,7 +105,7 @@ impl<A: Tensors, R: Tensors> Pullback<A, R> {
     /// The cotangents of the arguments, given one with the dtype and shape of each result.
     pub fn call(&self, cotangents: R) -> Result<A> {
         let cotangents = Like::check("vjp", "cotangent", &self.results, present(cotangents.into_list()))?;
-        gather(self.tape.gradients(cotangents)?)
+        gather(Like::fill(&self.arguments, self.tape.pull(cotangents)?)?)
     }
 }
 
@@ -120,10 +123,9 @@ impl<A: Tensors, R: Tensors> Pullback<A, R> {
 /// ```
 pub fn jvp<A: Tensors, R: Tensors>(function: impl FnOnce(A) -> Result<R>, arguments: A, tangents: A) -> Result<(R, R)> {
     const NAME: &str = "jvp";
-    let arguments = inexact(NAME, arguments)?;
-    let kinds: Vec<_> = arguments.iter().map(Like::of).collect();
+    let (arguments, kinds) = inexact(NAME, arguments)?;
     let tangents = Like::check(NAME, "tangent", &kinds, present(tangents.into_list()))?;
-    let level = Level::open(Mode::Forward);
+    let level = Level::open(Mode::Forward, Role::Transform);
     let tracked = arguments.into_iter().zip(tangents).map(|(argument, tangent)| level.along(argument, tangent));
     let (mut results, mut tangents) = (Vec::new(), Vec::new());
     for result in on_lists(function, tracked.collect::<Result<_>>()?)? {
@@ -147,11 +149,12 @@ impl Tensor {
     }
 }
 
-/// The `arguments`, unless one holds integers or bools.
-fn inexact(operation: &'static str, arguments: impl Tensors) -> Result<Vec<Tensor>> {
+/// The `arguments` and what they are like, unless one holds integers or bools.
+fn inexact(operation: &'static str, arguments: impl Tensors) -> Result<(Vec<Tensor>, Vec<Like>)> {
     let arguments = arguments.into_list();
+    let kinds = Like::all(&arguments);
     match arguments.iter().position(|argument| argument.dtype.kind() < Kind::Float) {
-        None => Ok(arguments),
+        None => Ok((arguments, kinds)),
         Some(place) => Err(error!(DType, operation, "argument {place} has no derivative; cast it to a float dtype")
             .with([arguments[place].spec()])),
     }

@@ -7,6 +7,7 @@ use strida_core::op::linalg::Linalg;
 use super::Deltas;
 use super::rules::{self, Call, Rule, each};
 use super::split::Split;
+use super::tape::Back;
 use crate::arg::{Held, Term};
 use crate::{Context, Tensor, defer, linalg, nn};
 
@@ -93,6 +94,7 @@ fn follow(rule: Rule, split: Split, results: Vec<Tensor>) -> Result<Vec<Tensor>>
             };
             split.join(results, Box::new(pull))
         }
+        Rule::Scattered(places) => split.record(results, Back::Scattered(places)),
         Rule::Joint(pull) => split.join(results, pull),
     }
 }

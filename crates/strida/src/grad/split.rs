@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use strida_core::Result;
 
-use super::level::{Derivative, Level, Link, Mode};
-use super::tape::Tape;
+use super::level::{Derivative, Level, Link, Mode, Role};
+use super::tape::{Back, Tape};
 use super::{Deltas, Like, Pull};
 use crate::Tensor;
 use crate::arg::{Held, Term};
@@ -34,6 +34,11 @@ impl Split {
         self.links.get(operand).is_some_and(Option::is_some)
     }
 
+    /// The places of the operands whose derivatives are needed.
+    pub(super) fn wanted(&self) -> Vec<usize> {
+        (0..self.links.len()).filter(|&operand| self.wants(operand)).collect()
+    }
+
     pub(super) fn is_forward(&self) -> bool {
         matches!(self.level.mode, Mode::Forward)
     }
@@ -50,12 +55,17 @@ impl Split {
 
     /// Tracks `results`, whose pullback is `pull`.
     pub(super) fn join(mut self, results: Vec<Tensor>, pull: Pull) -> Result<Vec<Tensor>> {
-        let links = std::mem::take(&mut self.links).into_iter();
-        let Mode::Reverse(nodes) = &self.level.mode else {
-            let tangents = transpose(&pull, &results, links.map(|link| link?.tangent()).collect())?;
-            return self.along(results, tangents);
-        };
-        let source = nodes.add(links.map(|link| link?.edge()).collect(), results.len(), pull);
+        if !self.is_forward() {
+            return self.record(results, Back::Pull(pull));
+        }
+        let tangents = transpose(&pull, &results, self.links.drain(..).map(|link| link?.tangent()).collect())?;
+        self.along(results, tangents)
+    }
+
+    /// Tracks `results` in reverse mode.
+    pub(super) fn record(self, results: Vec<Tensor>, back: Back) -> Result<Vec<Tensor>> {
+        let Mode::Reverse(nodes) = &self.level.mode else { unreachable!("forward mode pushes a tangent instead") };
+        let source = nodes.add(self.links.into_iter().map(|link| link?.edge()).collect(), results.len(), back);
         let track = |(place, result)| self.level.track(result, |_| Ok(Derivative::Source(source(place))));
         results.into_iter().enumerate().map(track).collect()
     }
@@ -65,7 +75,7 @@ impl Split {
 /// that map.
 fn transpose(pull: &Pull, results: &[Tensor], tangents: Deltas) -> Result<Deltas> {
     let (zeros, mut seeds) = (results.iter().map(|result| Like::of(result).zeros()), Vec::new());
-    let (_, tape) = Tape::record(zeros.collect::<Result<_>>()?, |zeros| {
+    let (_, tape) = Tape::record(Role::Transposition, zeros.collect::<Result<_>>()?, |zeros| {
         let cotangents = pull(zeros.into_iter().map(|zero| zero.can_vary().then_some(zero)).collect())?;
         let mut pulled = Vec::new();
         for (cotangent, tangent) in cotangents.into_iter().zip(tangents).filter_map(|(ours, theirs)| ours.zip(theirs)) {

@@ -9,9 +9,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use strida_core::{Layout, Result};
 
-use super::level::{Derivative, Level, Link, Mode};
-use super::views::accumulate;
-use super::{Deltas, Like, Pull};
+use super::level::{Derivative, Level, Link, Mode, Role};
+use super::rules::Places;
+use super::views::{accumulate, accumulate_at};
+use super::{Deltas, Pull};
 use crate::Tensor;
 
 /// The steps of an open level.
@@ -29,7 +30,14 @@ struct Node {
 pub(super) struct Step {
     number: usize,
     operands: Vec<Option<Edge>>,
-    pull: Pull,
+    back: Back,
+}
+
+/// How the cotangents of a step's results reach its operands.
+pub(super) enum Back {
+    Pull(Pull),
+    /// That of a gather is added where it was read, so a few rows of a large table cost only their own size.
+    Scattered(Box<Places>),
 }
 
 /// One result of a node.
@@ -59,11 +67,11 @@ impl Nodes {
         &self,
         operands: Vec<Option<Edge>>,
         results: usize,
-        pull: Pull,
+        back: Back,
     ) -> impl Fn(usize) -> Source + use<> {
         let (count, nodes) = &mut *lock(&self.0);
         let number = std::mem::replace(count, *count + 1);
-        let node = Arc::new(Node { number, results, step: Mutex::new(Some(Step { number, operands, pull })) });
+        let node = Arc::new(Node { number, results, step: Mutex::new(Some(Step { number, operands, back })) });
         if nodes.len() == nodes.capacity() {
             nodes.retain(|node| node.strong_count() > 0);
             nodes.reserve(nodes.len());
@@ -94,19 +102,20 @@ impl Drop for Node {
 pub(super) struct Tape {
     /// The first is that of the arguments, and pulls nothing.
     steps: Vec<Step>,
-    arguments: Vec<Like>,
+    arguments: usize,
     results: Vec<Option<Edge>>,
 }
 
 impl Tape {
     /// Calls `function`, and gives its results with its tape.
     pub(super) fn record(
+        role: Role,
         arguments: Vec<Tensor>,
         function: impl FnOnce(Vec<Tensor>) -> Result<Vec<Tensor>>,
     ) -> Result<(Vec<Tensor>, Tape)> {
-        let (level, kinds) = (Level::open(Mode::Reverse(Nodes::default())), arguments.iter().map(Like::of).collect());
+        let (level, count) = (Level::open(Mode::Reverse(Nodes::default()), role), arguments.len());
         let Mode::Reverse(nodes) = &level.mode else { unreachable!("the level was just opened") };
-        let source = nodes.add(Vec::new(), arguments.len(), Box::new(Ok));
+        let source = nodes.add(Vec::new(), count, Back::Pull(Box::new(Ok)));
         let track = |(place, argument)| level.track(argument, |_| Ok(Derivative::Source(source(place))));
         let (mut results, mut edges) = (Vec::new(), Vec::new());
         for result in function(arguments.into_iter().enumerate().map(track).collect::<Result<_>>()?)? {
@@ -114,27 +123,30 @@ impl Tape {
             results.push(value);
             edges.push(link.and_then(Link::edge));
         }
-        Ok((results, Tape { steps: nodes.take_steps(), arguments: kinds, results: edges }))
+        Ok((results, Tape { steps: nodes.take_steps(), arguments: count, results: edges }))
+    }
+
+    /// The same, with only the arguments at `places` as the tape's.
+    pub(super) fn record_some(
+        role: Role,
+        mut arguments: Vec<Tensor>,
+        places: &[usize],
+        function: impl FnOnce(Vec<Tensor>) -> Result<Vec<Tensor>>,
+    ) -> Result<(Vec<Tensor>, Tape)> {
+        Tape::record(role, places.iter().map(|&place| arguments[place].clone()).collect(), |tracked| {
+            places.iter().zip(tracked).for_each(|(&place, tensor)| arguments[place] = tensor);
+            function(arguments)
+        })
     }
 
     /// The cotangents of the arguments, given those of the results.
     pub(super) fn pull(&self, cotangents: Deltas) -> Result<Deltas> {
-        pull(self.steps.iter(), &self.results, cotangents, self.arguments.len())
+        pass_back(self.steps.iter(), &self.results, cotangents, self.arguments)
     }
 
     /// Like [`pull`](Self::pull), but what each step keeps is freed as soon as it is passed.
     pub(super) fn into_pull(self, cotangents: Deltas) -> Result<Deltas> {
-        pull(self.steps.into_iter(), &self.results, cotangents, self.arguments.len())
-    }
-
-    /// Like [`pull`](Self::pull), with zeros filled in.
-    pub(super) fn gradients(&self, cotangents: Deltas) -> Result<Vec<Tensor>> {
-        Like::fill(&self.arguments, self.pull(cotangents)?)
-    }
-
-    /// Like [`into_pull`](Self::into_pull), with zeros filled in.
-    pub(super) fn into_gradients(self, cotangents: Deltas) -> Result<Vec<Tensor>> {
-        Like::fill(&self.arguments, pull(self.steps.into_iter(), &self.results, cotangents, self.arguments.len())?)
+        pass_back(self.steps.into_iter(), &self.results, cotangents, self.arguments)
     }
 }
 
@@ -143,18 +155,31 @@ impl Tape {
 struct Sums(HashMap<usize, Deltas>);
 
 impl Sums {
+    fn of(&mut self, Source(node, result): &Source) -> &mut Option<Tensor> {
+        &mut self.0.entry(node.number).or_insert_with(|| vec![None; node.results])[*result]
+    }
+
     fn add(&mut self, edges: &[Option<Edge>], cotangents: Deltas) -> Result<()> {
         for pair in edges.iter().zip(cotangents) {
-            if let (Some(Edge { source: Source(node, result), whole, view }), Some(cotangent)) = pair {
-                let sums = self.0.entry(node.number).or_insert_with(|| vec![None; node.results]);
-                accumulate(&mut sums[*result], whole, view, cotangent)?;
+            if let (Some(Edge { source, whole, view }), Some(cotangent)) = pair {
+                accumulate(self.of(source), whole, view, cotangent)?;
             }
         }
         Ok(())
     }
+
+    fn pass(&mut self, Step { operands, back, .. }: &Step, mut cotangents: Deltas) -> Result<()> {
+        match back {
+            Back::Pull(pull) => self.add(operands, pull(cotangents)?),
+            Back::Scattered(places) => match (&operands[0], cotangents.swap_remove(0)) {
+                (Some(Edge { source, whole, view }), Some(g)) => accumulate_at(self.of(source), whole, view, places, g),
+                _ => Ok(()),
+            },
+        }
+    }
 }
 
-fn pull(
+fn pass_back(
     steps: impl DoubleEndedIterator<Item: Borrow<Step>>,
     results: &[Option<Edge>],
     cotangents: Deltas,
@@ -163,10 +188,10 @@ fn pull(
     let mut sums = Sums::default();
     sums.add(results, cotangents)?;
     for step in steps.rev() {
-        let Step { number, operands, pull } = step.borrow();
-        match sums.0.remove(number) {
-            Some(cotangents) if *number == 0 => return Ok(cotangents),
-            Some(cotangents) => sums.add(operands, pull(cotangents)?)?,
+        let step = step.borrow();
+        match sums.0.remove(&step.number) {
+            Some(cotangents) if step.number == 0 => return Ok(cotangents),
+            Some(cotangents) => sums.pass(step, cotangents)?,
             None => {}
         }
     }

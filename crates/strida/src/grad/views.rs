@@ -2,6 +2,7 @@
 
 use strida_core::{DType, Layout, PerAxis, Result};
 
+use super::rules::Places;
 use crate::arg::Term;
 use crate::{BinaryOp, Buffer, Tensor, TensorResult, keepdims};
 
@@ -15,12 +16,33 @@ pub(super) fn accumulate(sum: &mut Option<Tensor>, whole: &Layout, view: &Layout
         let term = if view == *whole { cotangent } else { relabelled(cotangent, &view, whole)? };
         sum.take().map_or(Ok(term.clone()), |sum| sum + term)?
     } else {
-        let zeros =
-            || Ok(Tensor::zeroed(NAME, cotangent.context(), &[whole.len()], cotangent.dtype)?.view(whole.clone()));
-        let sum = sum.take().map_or_else(zeros, |sum| arranged(sum, whole))?;
+        let sum = so_far(sum, whole, &cotangent)?;
         if view.may_overlap() { scatter(&sum, &view, &cotangent)? } else { add_in_place(sum, view, cotangent)? }
     });
     Ok(())
+}
+
+/// Adds `cotangent` to `sum` at `places` in the `view`.
+pub(super) fn accumulate_at(
+    sum: &mut Option<Tensor>,
+    whole: &Layout,
+    view: &Layout,
+    places: &Places,
+    cotangent: Tensor,
+) -> Result<()> {
+    let is_narrow = cotangent.dtype.compute() != cotangent.dtype;
+    if view.may_overlap() || is_narrow || cotangent.is_tracked() || sum.as_ref().is_some_and(Tensor::is_tracked) {
+        return accumulate(sum, whole, view, places.sums(&cotangent)?);
+    }
+    let total = Buffer::adopt(so_far(sum, whole, &cotangent)?);
+    places.add(&total.view(|_| Ok(view.clone()))?, cotangent)?;
+    total.read().map(|total| *sum = Some(total))
+}
+
+/// Takes `sum`, laid out as `whole`, or else gives zeros to which `cotangent` can be added.
+fn so_far(sum: &mut Option<Tensor>, whole: &Layout, cotangent: &Tensor) -> Result<Tensor> {
+    let zeros = || Ok(Tensor::zeroed(NAME, cotangent.context(), &[whole.len()], cotangent.dtype)?.view(whole.clone()));
+    sum.take().map_or_else(zeros, |sum| arranged(sum, whole))
 }
 
 /// `tensor`, broadcast, in storage that `layout` shows all of.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use strida_core::{Layout, Result, Spec, error};
 
 use super::level::{Derivative, Level, Link, Mode, Tracked};
-use super::tape::Edge;
+use super::tape::{Back, Edge};
 use super::views::arranged;
 use super::{Deltas, Like};
 use crate::Arg;
@@ -36,7 +36,7 @@ pub(crate) fn overwrite(data: &mut Data, target: Spec<'_>, value: Held) -> Resul
     if is_new {
         let start = |_: &Layout| match &level.mode {
             Mode::Forward => Ok(Derivative::Tangent(Like::of(&data.whole(target.dtype)?).zeros()?.data)),
-            Mode::Reverse(nodes) => Ok(Derivative::Source(nodes.add(Vec::new(), 1, Box::new(Ok))(0))),
+            Mode::Reverse(nodes) => Ok(Derivative::Source(nodes.add(Vec::new(), 1, Back::Pull(Box::new(Ok)))(0))),
         };
         *data = level.track(data.whole(target.dtype)?, start)?.data;
     }
@@ -58,7 +58,7 @@ pub(crate) fn overwrite(data: &mut Data, target: Spec<'_>, value: Held) -> Resul
                 (!is_new).then(|| overwrite(&mut g.data, target, zero(target)?)).transpose()?;
                 Ok(vec![Some(g), written])
             };
-            *source = nodes.add(edges, 1, Box::new(pull))(0);
+            *source = nodes.add(edges, 1, Back::Pull(Box::new(pull)))(0);
             Ok(())
         }
         (Derivative::Source(_), Mode::Forward) => unreachable!("forward mode has tangents"),

@@ -106,10 +106,10 @@ impl Indexing {
         self.apply(&op, &[Term::Tensor(&widened), updates.term()])?.into_dtype(data.dtype)
     }
 
-    /// Sets the elements of `target` in place.
-    pub(crate) fn assign(&self, writer: Writer<'_>, target: Spec<'_>, value: Term<'_>) -> Result<()> {
+    /// Combines the elements of `target` with `value`, in place.
+    pub(crate) fn update(&self, writer: Writer<'_>, target: Spec<'_>, value: Term<'_>, combine: Combine) -> Result<()> {
         self.check_if_never_run(target)?;
-        let op = Op::Scatter(Scatter { addressing: &self.addressing, combine: Combine::Set, unique: false });
+        let op = Op::Scatter(Scatter { addressing: &self.addressing, combine, unique: false });
         writer
             .update(target, &op, &self.inputs(&[writer.operand(target), value.operand()?])?)
             .map_err(|error| error.during(self.name))

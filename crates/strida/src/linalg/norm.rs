@@ -79,7 +79,10 @@ fn euclidean_of_parts(x: &Tensor, axes: &Axes) -> Result<Tensor> {
 
 /// The norm of any other order, in units of the element that counts most, so that the sum is from 1 to its count.
 fn by_powers(x: &Tensor, order: f64, axes: &Axes) -> Result<Tensor> {
-    let from_ratios = |ratios: Result<Tensor>| ratios.pow(order).sum(axes.clone())?.root(|sums| sums.pow(1.0 / order));
+    let from_ratios = |ratios: Result<Tensor>| {
+        let powers = if order < 1.0 { ratios?.root(|ratios| ratios.pow(order)) } else { ratios.pow(order) };
+        powers.sum(axes.clone())?.root(|sums| sums.pow(1.0 / order))
+    };
     // So small an order takes no element out of range, and leaves none too small to count.
     if x.is_empty() || order.abs() <= 0.5 {
         return from_ratios(x.abs());

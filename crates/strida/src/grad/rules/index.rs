@@ -5,8 +5,9 @@ use strida_core::op::{Addressing, Bounds, Combine, Scatter};
 use strida_core::{DType, PerAxis, Result};
 
 use super::{Call, Rule, attains, conj, each, only, pull};
+use crate::arg::Held;
 use crate::index::Indexing;
-use crate::{AsArg, Sort, Tensor, TensorResult};
+use crate::{AsArg, Buffer, Sort, Tensor, TensorResult};
 
 const NAME: &str = "grad";
 
@@ -16,7 +17,7 @@ pub(super) fn zeros_like(like: &Tensor, shape: &[usize]) -> Result<Tensor> {
 
 /// The elements that a gather or a scatter meets.
 #[derive(Clone)]
-struct Places {
+pub(in crate::grad) struct Places {
     indexing: Indexing,
     /// That of the data.
     shape: PerAxis<usize>,
@@ -34,8 +35,15 @@ impl Places {
     }
 
     /// The sum of the `updates` that land on each element.
-    fn sums(&self, updates: &Tensor) -> Result<Tensor> {
+    pub(in crate::grad) fn sums(&self, updates: &Tensor) -> Result<Tensor> {
         self.scatter(&zeros_like(updates, &self.shape)?, updates, Combine::Add)
+    }
+
+    /// Adds `updates` to `data` in place. Neither is tracked.
+    pub(in crate::grad) fn add(&self, data: &Buffer, updates: Tensor) -> Result<()> {
+        data.modify(Held::Tensor(updates), &self.indexing.indices, |writer, updates| {
+            self.indexing.update(writer, data.spec(), updates, Combine::Add)
+        })
     }
 
     /// The element of `data` that each update lands on, or zero for one that is dropped.
@@ -74,8 +82,7 @@ impl Places {
 }
 
 pub(super) fn gather(addressing: &Addressing, call: &Call<'_>) -> Result<Rule> {
-    let places = Places::of(addressing, call, 1)?;
-    only(move |g| places.sums(&g))
+    Places::of(addressing, call, 1).map(Box::new).map(Rule::Scattered)
 }
 
 pub(super) fn scatter(Scatter { addressing, combine, unique }: Scatter<'_>, call: &Call<'_>) -> Result<Rule> {

@@ -6,8 +6,8 @@ use strida_core::op::linalg::{Linalg, Side, Transpose, Triangle, Triangular};
 use strida_core::{Result, error};
 
 use super::index::zeros_like;
-use super::{Call, Rule, conj, joint, only, spectrum, together};
-use crate::linalg::{adjoint, inv, solve, triangular_solve};
+use super::{Call, Rule, conj, determinant, joint, only, spectrum, together};
+use crate::linalg::{adjoint, solve, triangular_solve};
 use crate::{Tensor, TensorResult, concat};
 
 pub(super) fn rule(op: Linalg, call: &Call<'_>) -> Result<Rule> {
@@ -18,10 +18,7 @@ pub(super) fn rule(op: Linalg, call: &Call<'_>) -> Result<Rule> {
             let z = call.result(0);
             only(move |g| adjoint(&z).and_then(|zh| zh.matmul(&g).matmul(&zh).negative()))
         }
-        Linalg::Determinant => {
-            let (a, z) = (call.keep(0)?, call.result(0));
-            only(move |g| determinant(&a, &z, &g))
-        }
+        Linalg::Determinant => determinant::rule(call),
         Linalg::Cholesky(triangle) => of_cholesky(call, triangle),
         Linalg::Lu => of_lu(call),
         Linalg::Qr(_) => of_qr(call),
@@ -29,14 +26,6 @@ pub(super) fn rule(op: Linalg, call: &Call<'_>) -> Result<Rule> {
         Linalg::Eigh { triangle, .. } => spectrum::of_eigh(call, triangle),
         Linalg::Eig { .. } => spectrum::of_eig(call),
     }
-}
-
-/// The cotangent of `a`, given its determinant `z` and the cotangent of that. A singular matrix has cofactors too.
-fn determinant(a: &Tensor, z: &Tensor, g: &Tensor) -> Result<Tensor> {
-    if super::reduce::is_divisible(z)? || !a.isfinite().all(..).item()? {
-        return (g * conj(z))?.per_matrix().multiply(adjoint(&inv(a)?));
-    }
-    spectrum::cofactors(a).multiply(g.per_matrix())
 }
 
 /// For `a z = b`, or for the triangular system of some `form`.

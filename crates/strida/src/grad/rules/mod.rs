@@ -4,6 +4,7 @@
 //! convention for complex numbers. It captures only what it needs, since that stays in memory until it has run.
 
 mod attention;
+mod determinant;
 mod element;
 mod fft;
 mod index;
@@ -20,7 +21,8 @@ use std::sync::Arc;
 use strida_core::op::{Concat, HasSpec, Op, Pad};
 use strida_core::{DType, Error, Kind, Result, error};
 
-use super::custom::Shared;
+pub(super) use self::index::Places;
+use super::level::Role;
 use super::split::Split;
 use super::tape::Tape;
 use super::{Deltas, Pull};
@@ -34,6 +36,9 @@ const SMALL_PART: usize = 8;
 /// Gives the cotangent of one operand from that of the first result.
 type Part = Box<dyn Fn(Tensor) -> Result<Tensor> + Send + Sync>;
 
+/// Computes the results of an operation from its operands.
+pub(super) type Definition = dyn Fn(Vec<Tensor>) -> Result<Vec<Tensor>> + Send + Sync;
+
 pub(super) enum Rule {
     /// The derivative is zero.
     Constant,
@@ -41,6 +46,8 @@ pub(super) enum Rule {
     Pointwise(Vec<Option<Part>>),
     /// A part for each operand.
     Separate(Vec<Option<Part>>),
+    /// The cotangent of the first operand is that of the result, added at these places.
+    Scattered(Box<Places>),
     /// One pullback for all the operands, from all the results.
     Joint(Pull),
 }
@@ -150,15 +157,11 @@ fn together(pull: impl Fn(Tensor) -> Result<Deltas> + Send + Sync + 'static) -> 
 }
 
 /// The pullback of an operation that `definition` computes, which is called again when that is needed.
-pub(super) fn by_definition(split: &Split, definition: Arc<Shared>) -> Result<Pull> {
+pub(super) fn by_definition(split: &Split, definition: Arc<Definition>) -> Result<Pull> {
     let operands = split.values.iter().filter_map(Held::tensor).map(kept).collect::<Result<Vec<_>>>()?;
-    let wanted: Vec<_> = (0..operands.len()).filter(|&place| split.wants(place)).collect();
+    let wanted = split.wanted();
     Ok(Box::new(move |cotangents| {
-        let (_, tape) = Tape::record(wanted.iter().map(|&place| operands[place].clone()).collect(), |tracked| {
-            let mut operands = operands.clone();
-            wanted.iter().zip(tracked).for_each(|(&place, tensor)| operands[place] = tensor);
-            definition(operands)
-        })?;
+        let (_, tape) = Tape::record_some(Role::Transform, operands.clone(), &wanted, &*definition)?;
         let mut all = vec![None; operands.len()];
         wanted.iter().zip(tape.into_pull(cotangents)?).for_each(|(&place, cotangent)| all[place] = cotangent);
         Ok(all)

@@ -3,15 +3,13 @@
 //! A vector moves with the inverse of its value's distance from each other one, so those of equal values have no
 //! derivative. Nor has the phase of a complex one, which is arbitrary.
 
-use strida_core::layout::AxisSet;
 use strida_core::op::linalg::Triangle;
 use strida_core::{Kind, Result, error};
 
 use super::index::zeros_like;
 use super::linalg::{folded, thinning};
-use super::reduce::product_of_others;
 use super::{Call, Rule, conj, joint, project};
-use crate::linalg::{Extent, Svd, adjoint, det, diagonal, solve, svd};
+use crate::linalg::{adjoint, diagonal, solve};
 use crate::{Precision, Tensor, TensorResult};
 
 /// The share of a cotangent along a change of phase that is more than rounding.
@@ -132,11 +130,4 @@ pub(super) fn of_svd(call: &Call<'_>) -> Result<Rule> {
         }
         Ok(vec![Some(ga)])
     })
-}
-
-/// The conjugate of each cofactor of `a`, which may be singular.
-pub(super) fn cofactors(a: &Tensor) -> Result<Tensor> {
-    let Svd { u, s, vh } = svd(a, Extent::Thin)?;
-    let phase = conj(&det(&u.matmul(&vh)?)?)?.per_matrix();
-    (u * product_of_others(&s, AxisSet::default().with(s.rank() - 1)).unsqueeze(-2)).matmul(&vh).multiply(phase)
 }

@@ -85,6 +85,13 @@ fn a_loop_that_fills_an_array_never_copies_it() {
 }
 
 #[test]
+fn lookups_add_to_one_gradient_of_their_table() {
+    let lookups =
+        |x: Tensor| (0..9).map(|row| x.take(&Tensor::new([row, 0])?, 0).sum(..)).reduce(TensorResult::add).unwrap();
+    assert!(peak(|| vector().eval(), grad(lookups)) < BYTES * 3 / 2);
+}
+
+#[test]
 fn a_long_chain_takes_no_stack() -> Result<()> {
     let chain = |x: Tensor| (0..200_000).try_fold(x, |x, _| x + 1.0);
     let after_a_dead_end = |x: Tensor| chain(x.clone()).map(drop).and_then(|()| chain(x));

@@ -10,7 +10,7 @@ use strida::{
     prepare, value_and_grad, vjp,
 };
 
-use super::differences::{first_order, parts, random};
+use super::differences::{first_order, parts, random, to_second_order};
 use crate::catalogue;
 use crate::draw::{fusing_from, on_gpu, pick};
 
@@ -21,6 +21,13 @@ fn number(value: f64) -> Tensor {
 /// The gradient of the sum of `function` at `at`.
 fn slopes<const N: usize>(function: impl Fn(Tensor) -> Result<Tensor>, at: [f64; N]) -> Vec<f64> {
     grad(|x| function(x).sum(..))(Tensor::new(at).unwrap()).to_vec().unwrap()
+}
+
+/// The same by forward mode.
+fn forward_slopes<const N: usize>(function: impl Fn(Tensor) -> Result<Tensor>, at: [f64; N]) -> Vec<f64> {
+    let along = |place| Tensor::new(std::array::from_fn::<_, N, _>(|other| f64::from(other == place))).unwrap();
+    let slope = |place| jvp(|x| function(x).sum(..), Tensor::new(at).unwrap(), along(place)).unwrap().1;
+    (0..N).map(|place| slope(place).item().unwrap()).collect()
 }
 
 #[test]
@@ -127,13 +134,41 @@ fn a_custom_rule_serves_both_modes_and_every_order() -> Result<()> {
         grad(wrong)(Tensor::new([1.0, 2.0])?).unwrap_err().to_string(),
         "custom_vjp: expected cotangent 0 to be f64[2]: f64[]"
     );
+    Ok(())
+}
+
+#[test]
+fn a_rule_that_looks_at_its_tangent_never_gives_a_false_zero() {
+    let double = |x: Tensor| x * 2.0;
+    let unless_zero = move |t: Tensor| if t.not_equal(0.0).any(..).item()? { double(t) } else { Ok(number(0.0)) };
+    assert_eq!(slopes(custom_jvp(double, |x, t| Ok((double(x)?, unless_zero(t)?))), [1.0]), [2.0]);
+    assert_eq!(forward_slopes(custom_vjp(double, move |_, _, g| unless_zero(g)), [1.0]), [2.0]);
+
+    let by_reading = custom_vjp(double, |_, _, g: Tensor| Tensor::new(2.0 * g.item::<f64>()?));
+    assert_eq!(grad(&by_reading)(number(1.0)).item::<f64>().unwrap(), 2.0);
+    let refusal = jvp(by_reading, number(1.0), number(1.0)).unwrap_err().to_string();
+    assert!(refusal.starts_with("item: a custom rule that reads"), "{refusal}");
+}
+
+#[test]
+fn a_checkpoint_refuses_what_it_would_get_wrong() -> Result<()> {
+    let refusal = |function: &dyn Fn(Tensor) -> Result<Tensor>| grad(function)(number(1.0)).unwrap_err().to_string();
     let captures = |x: Tensor| {
-        checkpoint({
-            let x = x.clone();
-            move |y: Tensor| y * &x
-        })(x)
+        let captured = x.clone();
+        checkpoint(move |y: Tensor| y * &captured)(x)
     };
-    assert!(grad(captures)(number(1.0)).unwrap_err().to_string().starts_with("checkpoint: the function captures"));
+    assert!(refusal(&captures).starts_with("checkpoint: the function captures"));
+
+    let side = Buffer::new(number(2.0))?;
+    let [written, read] = [side.clone(), side.clone()];
+    let leaks = checkpoint(move |x: Tensor| written.write(&x).and_then(|()| x.square()));
+    assert!(refusal(&|x| leaks(x) + side.read()?).starts_with("checkpoint: a value left"));
+    assert!(refusal(&|x| leaks(x).and_then(|_| side.read())).starts_with("checkpoint: a value left"));
+
+    let scales = checkpoint(move |x: Tensor| x * read.read());
+    let changes = |x: Tensor| scales(x).and_then(|y| side.write(5.0).map(|()| y));
+    assert!(refusal(&changes).starts_with("checkpoint: the function gave other results"));
+    assert_eq!(grad(grad(|x| scales(x).square()))(number(1.0)).item::<f64>()?, 50.0);
     Ok(())
 }
 
@@ -149,14 +184,40 @@ fn corners_get_the_usual_subgradients() {
         slopes(|x| nn::max_pool(&x.reshape([1, 1, 4])?, &[2], Default::default()), [1.0, 1.0, 5.0, f64::NAN]),
         [1.0, 0.0, 0.0, 1.0]
     );
-    assert_eq!(
-        slopes(|x| linalg::norm(&x) + linalg::vector_norm(&x, 3.0, ..)? + x.std(.., 0.0)?, [0.0, 0.0]),
-        [0.0, 0.0]
-    );
     assert_eq!(slopes(|x| x.pow(Tensor::new([0.0, 1.0, 2.0])), [0.0; 3]), [0.0, 1.0, 0.0]);
     assert_eq!(slopes(|x| x.pow(0.5), [0.0, 4.0]), [f64::INFINITY, 0.25]);
     assert_eq!(slopes(|x| x.sigmoid() + x.tanh()? + x.silu()? + x.gelu()? + x.gelu_tanh()?, [-1e4, 1e4]), [0.0, 3.0]);
     assert_eq!(slopes(|x| nn::logsumexp(&x, 0), [f64::NEG_INFINITY, 1000.0]), [0.0, 1.0]);
+}
+
+#[test]
+fn lengths_are_flat_at_zero_in_both_modes() {
+    let lengths: [&dyn Fn(Tensor) -> Result<Tensor>; 5] = [
+        &|x| linalg::norm(&x),
+        &|x| linalg::vector_norm(&x, 3.0, ..),
+        &|x| linalg::vector_norm(&x, 0.5, ..),
+        &|x| x.std(.., 0.0),
+        &|x| x.nanstd(.., 0.0),
+    ];
+    for length in lengths {
+        assert_eq!([slopes(length, [0.0; 2]), forward_slopes(length, [0.0; 2])], [[0.0; 2]; 2]);
+    }
+    assert_eq!([slopes(lengths[2], [0.0, 4.0]), forward_slopes(lengths[2], [0.0, 4.0])], [[0.0, 1.0]; 2]);
+}
+
+#[test]
+fn a_determinant_has_every_derivative_at_singular_matrices() -> Result<()> {
+    let rng = &mut fastrand::Rng::with_seed(7);
+    let determinant = |all: Vec<Tensor>| Ok(vec![linalg::det(&all[0])?]);
+    let slope = |all: Vec<Tensor>| Ok(vec![grad(|a: Tensor| linalg::det(&a).real().sum(..))(all[0].clone())?]);
+    let of_each_rank = Tensor::eye(3, DType::F64).multiply(Tensor::ones([4, 3], DType::F64).tril(-1).unsqueeze(1))?;
+    let rounded = Tensor::arange(1, 10, 1, DType::F64).divide(10.0).reshape([3, 3])?;
+    let complex = random(rng, &[4, 2], DType::C128).matmul(&random(rng, &[2, 4], DType::C128))?;
+    for at in [of_each_rank, rounded, complex].map(|at| [at]) {
+        assert_eq!(to_second_order(rng, &determinant, &at)?, None);
+        assert_eq!(to_second_order(rng, &slope, &at)?, None);
+    }
+    Ok(())
 }
 
 #[test]
@@ -169,7 +230,7 @@ fn products_with_zeros_have_exact_derivatives_to_second_order() {
         let singular = linalg::det(&all[0].slice(s![.., 1..])?);
         Ok(vec![all[0].prod(0)?, all[0].cumulative_prod(0)?, all[0].cumulative_prod(1)?, scattered?, singular?])
     };
-    assert_eq!(super::differences::to_second_order(rng, &products, &[at]).unwrap(), None);
+    assert_eq!(to_second_order(rng, &products, &[at]).unwrap(), None);
 }
 
 #[test]
