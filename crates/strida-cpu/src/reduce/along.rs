@@ -1,15 +1,19 @@
 //! The level whose vectors run along the reduced axes. Its partials are a matrix with one row for each result.
 
+use strida_core::op::Reduction;
 use strida_kernels::Block;
 
 use super::{Partials, SubjectAxis, add_packed_strides, select};
 use crate::axes::{Axes, volume};
-use crate::fused::{Graph, Pass, Results, Worker, tile_elements};
+use crate::fused::{Graph, Pass, Results, Worker, buffered_bytes, tile_elements};
 use crate::task::{Job, Split};
 use crate::tiling::{MIN_ROW, Tile, Tiling, first_column};
 
 /// The most elements in a piece. Each vector lane sums its share in sequence, so longer pieces are less accurate.
 pub(crate) const PIECE: usize = 1024;
+
+/// The same when positions are wanted. Nothing is rounded then, and each piece ends in a search.
+const SEARCHED_PIECE: usize = 8192;
 
 pub(super) struct Along {
     pass: Pass,
@@ -27,12 +31,12 @@ pub(super) struct Along {
 }
 
 impl Along {
-    pub(super) fn new(graph: &Graph, mut axes: Vec<SubjectAxis>, operands: usize, threads: usize) -> Along {
+    pub(super) fn new(graph: &Graph, mut axes: Vec<SubjectAxis>, operands: usize, reduction: Reduction, threads: usize) -> Along {
         // A piece is some of one reduced axis, times all of those inside it.
         let reduced = select(&axes, true);
         let first = (1..reduced.len()).rev().find(|&first| volume(&reduced[first..]) > PIECE / 2).unwrap_or(0);
         let (stretch, inner) = (volume(&reduced[first..]), volume(reduced.get(first + 1..).unwrap_or_default()));
-        let piece = (PIECE / inner * inner).min(stretch);
+        let piece = (if reduction.is_positional() { SEARCHED_PIECE } else { PIECE } / inner * inner).min(stretch);
 
         let mut outer_reduced = 0..first;
         let mut columns = Axes::new();
@@ -46,7 +50,12 @@ impl Along {
         add_packed_strides(axes.iter_mut().filter(|axis| !axis.reduced), pieces);
         let mut outer: Axes = axes.into_iter().map(|axis| axis.axis).collect();
 
-        let joined = pieces == 1 && stretch < MIN_ROW && !outer.is_empty();
+        // Short rows are joined for the sake of a producer or a gather. The fold itself takes them as they lie.
+        let is_direct = || {
+            let apart = Tiling::new(outer.clone(), &columns, operands + 1);
+            apart.row_axis().len >= super::NARROW && buffered_bytes(graph, &apart, Results::Consumed) == 0
+        };
+        let joined = pieces == 1 && stretch < MIN_ROW && !outer.is_empty() && !is_direct();
         if joined {
             let first = first_column(&outer, MIN_ROW.div_ceil(stretch));
             columns.insert_many(0, outer.drain(first..));

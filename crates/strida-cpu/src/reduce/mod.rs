@@ -131,7 +131,7 @@ impl Reducer {
         let neighbours: usize = axes.iter().rev().take_while(|axis| !axis.reduced).map(|axis| axis.axis.len).product();
         let operands = inputs.len() + 1;
         let level = if neighbours == 1 || (neighbours < NARROW && count >= SHORT) {
-            Level::Along(Along::new(&graph, axes, operands, threads))
+            Level::Along(Along::new(&graph, axes, operands, reduce.reduction, threads))
         } else {
             Level::Across(Across::new(&graph, axes, operands, reduce.reduction, threads))
         };

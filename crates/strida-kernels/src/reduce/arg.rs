@@ -17,6 +17,9 @@ use crate::vector::{Lane, Narrow, Scratch, cover, current_width};
 /// Bytes of long rows that are folded before they are searched, and must still be in cache by then.
 const BAND_BYTES: usize = 8192;
 
+/// Bytes in a part of a long row. Longer ones take longer to search, and shorter ones to fold.
+const PART_BYTES: usize = 2048;
+
 /// Bytes in a row of the strip of columns whose row numbers are kept at once.
 const STRIP_BYTES: usize = 4096;
 
@@ -34,7 +37,11 @@ unsafe fn rows<T: Lane, const MAX: bool, const BOOL: bool>(best: *mut u8, index:
     let best = best.cast::<T>();
     // SAFETY: the bands make up the block, and there is one result per row.
     unsafe {
-        if block.cols >= SEARCH_MIN_LEN.max(current_width() / size_of::<T>()) {
+        if block.cols >= 2 * PART_BYTES / size_of::<T>() {
+            for row in 0..block.rows {
+                long_row::<T, MAX, BOOL>(best.add(row), index.add(row), block.row(row), block.cols, first);
+            }
+        } else if block.cols >= SEARCH_MIN_LEN.max(current_width() / size_of::<T>()) {
             for (row, band) in block.bands::<T>(block.rows_in::<T>(BAND_BYTES)) {
                 super::rows::rows::<Extreme<T, MAX, BOOL>>(best.add(row).cast(), band);
                 search::<T, BOOL>(best.add(row), index.add(row), &band, first);
@@ -52,6 +59,34 @@ unsafe fn rows<T: Lane, const MAX: bool, const BOOL: bool>(best: *mut u8, index:
                 index.add(row).write(first + winner as i64 - 1);
             }
         }
+    }
+}
+
+/// Folds each part of a row of two or more, and searches only the first that holds the extreme.
+unsafe fn long_row<T: Lane, const MAX: bool, const BOOL: bool>(
+    best: *mut T,
+    index: *mut i64,
+    from: *const T,
+    len: usize,
+    first: i64,
+) {
+    const PARTS: usize = 32;
+    let (cols, mut scratch) = (PART_BYTES / size_of::<T>(), Scratch::<{ 8 * PARTS }>::new());
+    let extremes = scratch.ptr::<T>();
+    // SAFETY: every part lies within the row, since a ragged last one is moved back over the one before.
+    unsafe {
+        let parts = |at: usize, rows| Block { ptr: from.add(at).cast(), rows, cols, row_stride: cols as isize };
+        let (mut leader, mut start, mut done) = (*from, 0, 0);
+        while done < len {
+            let (at, count) = (done.min(len - cols), ((len - done) / cols).clamp(1, PARTS));
+            super::rows::rows::<Extreme<T, MAX, BOOL>>(extremes.cast(), parts(at, count));
+            let winner;
+            (leader, winner) = scan::<T, MAX, BOOL>(leader, extremes, 1, 0..count);
+            start = winner.checked_sub(1).map_or(start, |part| at + part * cols);
+            done = at + count * cols;
+        }
+        best.write(leader);
+        search::<T, BOOL>(best, index, &parts(start, 1), first + start as i64);
     }
 }
 
