@@ -286,6 +286,8 @@ impl Tensor {
 impl From<Array> for Tensor {
     #[inline(always)]
     fn from(Array { dtype, layout, storage }: Array) -> Tensor {
+        // Anyone can build an array, and a prepared kernel trusts a tensor's layout to suit its storage.
+        Operand::stored(Spec { dtype, layout: &layout }, &storage);
         Tensor { dtype, layout, data: Data::Stored(storage) }
     }
 }
