@@ -133,6 +133,44 @@ def test_a_capsule_that_cannot_be_used_is_refused_and_released(changes):
     assert alive() is None
 
 
+@pytest.mark.parametrize("changes", [{"byte_offset": 2**64 - 8}, {"data": 2**64 - 8}, {"data": 8}])
+def test_elements_outside_the_address_space_are_refused(changes):
+    with pytest.raises((BufferError, ValueError), match="address space"):
+        sd.from_dlpack(Edited(np.ones(3)[:: -1 if changes == {"data": 8} else 1], **changes))
+
+
+class Remote:
+    """A producer whose array is on a CUDA device."""
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __dlpack__(self, *, max_version=None, dl_device=None, copy=None):
+        if dl_device is None:
+            return Edited(np.ones(3), device_type=2).capsule
+        if copy is False:
+            raise BufferError("it would take a copy")
+        return np.arange(3.0).__dlpack__(max_version=max_version, dl_device=dl_device)
+
+
+def test_a_producer_is_asked_to_copy_to_the_host_only_if_a_device_is_given():
+    assert sd.from_dlpack(Remote(), device="cpu").tolist() == [0, 1, 2]
+    with pytest.raises(BufferError, match="not the host"):
+        sd.from_dlpack(Remote())
+    with pytest.raises(BufferError, match="would take a copy"):
+        sd.from_dlpack(Remote(), device="cpu", copy=False)
+
+
+@pytest.mark.parametrize("hold", [lambda x: x, lambda x: x.__dlpack__(max_version=(1, 0))])
+def test_a_deleter_that_runs_python_code_leaves_an_exception_in_flight_alone(hold):
+    calls = []
+    deleter = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(calls.append)
+    producer = Edited(np.ones(3), deleter=ctypes.cast(deleter, ctypes.c_void_p))
+    with pytest.raises(ZeroDivisionError):
+        _ = [hold(sd.from_dlpack(producer)), 1 // len(calls)]
+    assert len(calls) == 1
+
+
 def test_a_capsule_is_consumed_once():
     producer = Edited(np.ones(3))
     sd.from_dlpack(producer)
@@ -166,6 +204,11 @@ def test_a_legacy_capsule_is_shared_but_never_written():
     assert (ours.tolist(), theirs.tolist()) == ([1, 2], [1, 0])
 
 
+def test_a_legacy_capsule_gets_a_copy_of_a_view_that_repeats_elements():
+    repeated = sd.broadcast_to(sd.zeros(1), (3,))
+    assert not np.shares_memory(np.from_dlpack(Legacy(repeated)), np.asarray(repeated))
+
+
 def test_copies_share_nothing():
     theirs, ours = np.zeros(3), sd.zeros(3)
     for convert in IMPORTS:
@@ -187,6 +230,12 @@ def test_any_numpy_layout_and_byte_order_is_read(dtype):
     for theirs in records["value"], unaligned, swapped, np.asfortranarray(values), np.broadcast_to(values[0], (4, 6)):
         for layout in [*LAYOUTS.values(), lambda x: x[:0]]:
             assert_same(sd.asarray(layout(theirs)), layout(theirs).astype(dtype))
+
+
+@pytest.mark.parametrize("size", [(1,) * 63 + (2,), (0,) * 64])
+def test_swapped_bytes_are_read_at_the_highest_rank(size):
+    ours = sd.asarray(np.full(size, 258, ">i4"))
+    assert (ours.shape, ours.reshape(-1).tolist()) == (size, [258] * ours.size)
 
 
 @pytest.mark.parametrize("convert", IMPORTS)

@@ -63,12 +63,17 @@ pub(crate) fn tensor_of(object: &Bound<'_, PyAny>, dtype: Option<DType>, depth: 
 }
 
 /// An array over the memory of anything with `__dlpack__`, or a copy of it if `copy` is true.
+///
+/// Memory on another library's GPU is taken only if `device` is given: its producer then copies it to the host.
 #[pyfunction(signature = (x, /, *, device=None, copy=None))]
 fn from_dlpack<'py>(x: &Bound<'py, PyAny>, device: Option<Device>, copy: Option<bool>) -> Result<Bound<'py, Array>> {
     const NAME: &str = "from_dlpack";
     match x.cast_exact::<Array>() {
         Ok(array) => converted(NAME, array.clone(), None, device, copy),
-        Err(_) => imported(NAME, x.py(), exchange::dlpack::import(x)?, None, device, copy),
+        Err(_) => {
+            let terms = exchange::dlpack::Terms { moves: device.is_some(), shares: copy == Some(false) };
+            imported(NAME, x.py(), exchange::dlpack::import(x, terms)?, None, device, copy)
+        }
     }
 }
 

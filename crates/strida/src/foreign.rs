@@ -48,7 +48,11 @@ impl Tensor {
         if first.is_null() {
             return Err(strida_core::error!(Value, NAME, "the pointer is null"));
         }
-        let (lowest, size) = (first.wrapping_sub(layout.offset() * dtype.size()), layout.end() * dtype.size());
+        let (before, size) = (layout.offset() * dtype.size(), layout.end() * dtype.size());
+        let lowest = first.wrapping_sub(before);
+        if first.addr() <= before || lowest.addr().checked_add(size).is_none() {
+            return Err(strida_core::error!(Value, NAME, "the strides {strides:?} leave the address space"));
+        }
         // SAFETY: these are the bytes that the caller vouches for.
         let storage = unsafe { Storage::from_raw(&Context::host(), lowest, size, access, release) }?;
         Tensor::aligned(NAME, dtype, layout, storage)

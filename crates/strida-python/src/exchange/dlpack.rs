@@ -1,62 +1,75 @@
 //! DLPack, in both directions and both versions of its capsule. `dlpark` owns the capsules and their deleters.
 
 use dlpark::ffi::{
-    DLDataType, DLDataTypeCode, DLDevice, DLDeviceType, DLManagedTensor, DLManagedTensorVersioned,
-    DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION,
+    DLDevice, DLDeviceType, DLManagedTensor, DLManagedTensorVersioned, DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION,
 };
-use dlpark::metadata::Dynamic;
 use dlpark::python::ImportedDlpack;
 use dlpark::{DlpackFlags, Managed, ManagedTensorBase};
 use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
-use pyo3::{IntoPyObjectExt, intern};
-use strida::{Access, DType, Export, Kind, Tensor};
+use pyo3::{IntoPyObjectExt, ffi, intern};
+use strida::{Access, Export, Tensor};
+use strida_dlpack::{CPU, Import, ON_HOST};
 
 use super::Owner;
 use crate::array::Array;
 use crate::error::{Error, Result, refuse};
 
-const CPU: DLDevice = DLDevice { device_type: DLDeviceType::CPU, device_id: 0 };
-/// Devices whose memory the host can read directly.
-const ON_HOST: [DLDeviceType; 3] = [DLDeviceType::CPU, DLDeviceType::CUDAHOST, DLDeviceType::ROCMHOST];
-
 /// Calls a producer's deleter when it is dropped.
 #[pyclass(frozen, module = "strida")]
-struct Producer(ImportedDlpack);
+struct Producer(Option<ImportedDlpack>);
+
+impl Drop for Producer {
+    #[allow(deprecated, reason = "Python 3.11 has no newer way to set an exception aside")]
+    fn drop(&mut self) {
+        let [mut class, mut value, mut traceback] = [std::ptr::null_mut(); 3];
+        // A deleter may be Python code, which cannot run while an exception is being raised.
+        // SAFETY: a producer is dropped only with the GIL, and the references that are taken are given back.
+        unsafe {
+            ffi::PyErr_Fetch(&mut class, &mut value, &mut traceback);
+            self.0 = None;
+            ffi::PyErr_Restore(class, value, traceback);
+        }
+    }
+}
+
+/// What is asked of a producer.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Terms {
+    /// Whether it should copy to the host what is not there.
+    pub(crate) moves: bool,
+    /// Whether it should refuse rather than copy.
+    pub(crate) shares: bool,
+}
 
 /// A tensor over the memory of `object`. Only a versioned capsule can say that its memory may be written.
-pub(crate) fn import(object: &Bound<'_, PyAny>) -> Result<Tensor> {
-    let producer = Bound::new(object.py(), Producer(request(object)?))?;
-    let managed = &producer.get().0;
-    let described = managed.validate().map_err(failure)?;
-    let device = described.device().device_type;
-    if !ON_HOST.contains(&device) {
-        return Err(failure(format_args!("the memory is on a device of type {}, not the host", device.0)));
-    }
-    let given = described.dtype();
-    let Some(dtype) = DType::ALL.into_iter().find(|&dtype| data_type(dtype) == given) else {
-        let (code, bits, lanes) = (given.code.0, given.bits, given.lanes);
-        return Err(failure(format_args!("no dtype matches type code {code} with {bits} bits and {lanes} lanes")));
-    };
-    let shape: Vec<_> = described.shape().iter().map(|&len| len as usize).collect();
-    let strides: Vec<_> = described.strides_or_compact().map_err(failure)?.iter().map(|&step| step as isize).collect();
-    let first = described.data_ptr().cast::<u8>();
-    let first = if first.is_null() { first } else { first.wrapping_add(described.byte_offset() as usize) };
+pub(crate) fn import(object: &Bound<'_, PyAny>, terms: Terms) -> Result<Tensor> {
+    let managed = request(object, terms)?;
+    let import = Import::new(managed.validate()).map_err(|error| failure(error.problem()))?;
     let access = match managed {
         ImportedDlpack::Versioned(_) if !managed.flags().contains(DlpackFlags::READ_ONLY) => Access::Shared,
         _ => Access::ReadOnly,
     };
-    // SAFETY: DLPack keeps the memory in place until the deleter is called, which dropping the producer does.
-    let tensor = unsafe { Tensor::from_foreign(first, dtype, &shape, &strides, access, Owner::new(producer)) };
-    Ok(tensor.map_err(|error| error.during("from_dlpack"))?)
+    let producer = Bound::new(object.py(), Producer(Some(managed)))?;
+    // SAFETY: a producer's description is true, and dropping the producer calls its deleter.
+    Ok(unsafe { import.tensor(access, Owner::new(producer)) }.map_err(|error| error.during("from_dlpack"))?)
 }
 
 /// Asks for a versioned capsule, and for any if the producer does not know the question; then consumes it.
-fn request(object: &Bound<'_, PyAny>) -> Result<ImportedDlpack> {
+fn request(object: &Bound<'_, PyAny>, terms: Terms) -> Result<ImportedDlpack> {
     let py = object.py();
     let method = object.getattr(intern!(py, "__dlpack__"))?;
     let options = [(intern!(py, "max_version"), (DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION))].into_py_dict(py)?;
+    if terms.moves {
+        let (device, _): (u32, i32) = object.call_method0(intern!(py, "__dlpack_device__"))?.extract()?;
+        if !ON_HOST.contains(&DLDeviceType(device)) {
+            options.set_item(intern!(py, "dl_device"), pair(CPU))?;
+        }
+    }
+    if terms.shares {
+        options.set_item(intern!(py, "copy"), false)?;
+    }
     let capsule = match method.call((), Some(&options)) {
         Err(error) if error.is_instance_of::<PyTypeError>(py) => method.call0()?,
         capsule => capsule?,
@@ -68,7 +81,8 @@ fn request(object: &Bound<'_, PyAny>) -> Result<ImportedDlpack> {
 impl Array {
     /// A DLPack capsule over the array's memory, or over a copy if `copy` is true.
     ///
-    /// An array on a GPU is copied to the host, if `dl_device` asks for that. A capsule from before version 1 cannot mark memory as read-only, so it gets a copy of any that is.
+    /// An array on a GPU is copied to the host, if `dl_device` asks for that. A capsule from before version 1 cannot mark
+    /// memory as read-only, so it gets a copy of any that is.
     #[pyo3(signature = (*, stream=None, max_version=None, dl_device=None, copy=None))]
     fn __dlpack__<'py>(
         slf: Bound<'py, Self>,
@@ -96,8 +110,9 @@ impl Array {
         }
         if is_on_host && copy != Some(true) {
             let export = array.lend(py)?;
-            if is_versioned || export.is_writable() {
-                let flags = if array.allows_writes(&export) { DlpackFlags::empty() } else { DlpackFlags::READ_ONLY };
+            let is_writable = array.allows_writes(&export);
+            if is_versioned || is_writable {
+                let flags = if is_writable { DlpackFlags::empty() } else { DlpackFlags::READ_ONLY };
                 return array.capsule(py, export, is_versioned, flags);
             }
         }
@@ -137,28 +152,9 @@ impl Array {
     }
 
     fn managed<M: ManagedTensorBase>(&self, export: Export, flags: DlpackFlags) -> Result<Managed<M>> {
-        let first = if self.size() == 0 { std::ptr::null_mut() } else { export.as_ptr() };
-        let axes = Dynamic::new(self.layout().shape(), self.layout().strides());
-        let mut managed = axes.initialize_as::<M>(Box::new(export)).map_err(failure)?;
-        managed.set_data(first.cast()).set_device(CPU).set_dtype(data_type(self.dtype()));
         // SAFETY: the export keeps these elements in place, and `IS_COPIED` is given only for a copy made for this.
-        unsafe {
-            managed.set_flags_unchecked(flags);
-            Ok(managed.finish())
-        }
+        Ok(unsafe { strida_dlpack::export(export.as_ptr(), self.dtype(), self.layout(), flags, export) }?)
     }
-}
-
-fn data_type(dtype: DType) -> DLDataType {
-    let code = match dtype.kind() {
-        Kind::Bool => DLDataTypeCode::BOOL,
-        Kind::Integer if dtype.is_unsigned() => DLDataTypeCode::UINT,
-        Kind::Integer => DLDataTypeCode::INT,
-        Kind::Float if dtype == DType::BF16 => DLDataTypeCode::BFLOAT,
-        Kind::Float => DLDataTypeCode::FLOAT,
-        Kind::Complex => DLDataTypeCode::COMPLEX,
-    };
-    DLDataType { code, bits: 8 * dtype.size() as u8, lanes: 1 }
 }
 
 /// The exception that the standard names for an exchange that cannot be made.

@@ -23,7 +23,7 @@ pub(super) fn is_offered(object: &Bound<'_, PyAny>) -> bool {
 /// The elements of `object`, as its format describes them or as `dtype`, which has the same size.
 pub(super) fn import(object: &Bound<'_, PyAny>, dtype: Option<DType>) -> Result<Tensor> {
     let view = PyMemoryView::from(object)?;
-    let Description { first, access, item_size, format, mut shape, mut strides } = Description::of(&view)?;
+    let Description { first, access, item_size, format, shape, strides } = Description::of(&view)?;
     let (order, code) = format.split_at(usize::from(format.starts_with(['@', '=', '<', '>', '!', '^'])));
     let Some(dtype) = dtype.or_else(|| dtype_of(code, item_size)).filter(|dtype| dtype.size() == item_size) else {
         refuse!(DType, NAME, "no dtype matches the buffer format {format:?}");
@@ -36,16 +36,16 @@ pub(super) fn import(object: &Bound<'_, PyAny>, dtype: Option<DType>) -> Result<
     // Strida runs only on little-endian machines.
     let is_swapped = matches!(order, ">" | "!") && item_size > 1;
     let size = item_size as isize;
-    if !is_swapped && shape.iter().zip(&strides).all(|(&len, stride)| len <= 1 || stride % size == 0) {
-        strides.iter_mut().for_each(|stride| *stride /= size);
-        return Ok(borrow(first, dtype, &shape, &strides)?);
+    let long_axes = || shape.iter().copied().zip(strides.iter().copied()).filter(|&(len, _)| len > 1);
+    if shape.contains(&0) || (!is_swapped && long_axes().all(|(_, stride)| stride % size == 0)) {
+        return Ok(borrow(first, dtype, &shape, &strides.iter().map(|stride| stride / size).collect::<Vec<_>>())?);
     }
     // Two more axes, over an element's parts and each part's bytes, let a plain copy put the bytes in order.
-    let (rank, part) = (shape.len(), dtype.real().size());
-    shape.extend([item_size / part, part]);
-    strides.extend([part as isize, if is_swapped { -1 } else { 1 }]);
-    let bytes = borrow(first.wrapping_add(if is_swapped { part - 1 } else { 0 }), DType::U8, &shape, &strides)?;
-    let gather = || Tensor::from_bytes(bytes.contiguous()?.as_bytes()?, dtype, &shape[..rank]);
+    let part = dtype.real().size();
+    let inner = [(item_size / part, part as isize), (part, if is_swapped { -1 } else { 1 })];
+    let (lens, steps): (Vec<_>, Vec<_>) = long_axes().chain(inner).unzip();
+    let bytes = borrow(first.wrapping_add(if is_swapped { part - 1 } else { 0 }), DType::U8, &lens, &steps)?;
+    let gather = || Tensor::from_bytes(bytes.contiguous()?.as_bytes()?, dtype, &shape);
     Ok(Work::reading(&bytes).run(object.py(), gather)?)
 }
 

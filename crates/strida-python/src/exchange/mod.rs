@@ -46,7 +46,7 @@ pub(crate) fn import(object: &Bound<'_, PyAny>) -> Result<Option<Tensor>> {
         return Ok(Some(tensor));
     }
     if object.hasattr(intern!(object.py(), "__dlpack__"))? {
-        return dlpack::import(object).map(Some);
+        return dlpack::import(object, dlpack::Terms::default()).map(Some);
     }
     memoryview::is_offered(object).then(|| memoryview::import(object, None)).transpose()
 }
