@@ -145,7 +145,7 @@ impl Layout {
                 Index::Range { start, stop, step } => {
                     let (_, (len, stride)) = next();
                     let (first, count) = resolve_range(start, stop, step, len as isize);
-                    offset += first * stride;
+                    offset += if count > 0 { first * stride } else { 0 };
                     axes.push((count, if count > 1 { stride * step } else { stride }));
                 }
                 Index::NewAxis => axes.push((1, 0)),

@@ -155,6 +155,10 @@ impl Tensor {
             let most: PerAxis<_> = axes.iter().map(|axis| axis.0).collect();
             return Err(error!(Shape, NAME, "expected updates of the shape {most:?}, or with shorter windows"));
         }
+        if self.is_empty() || updates.is_empty() {
+            // Nothing lands, however long the windows are.
+            return Ok((Indexing::new(NAME, [(0, None)], Bounds::Drop), updates.as_strided([0], [1], 0)?));
+        }
         for &window in config.update_window_dims {
             axes[window].0 = updates.shape()[window];
             // Each element of a window that has a start gets an index of its own, so that it can be dropped alone.
@@ -209,9 +213,10 @@ impl Dimensions<'_> {
         if vector > indices.rank() {
             return Err(error!(Axis, name, "index_vector_dim {vector} is beyond the rank of the indices"));
         }
-        let indices = positions(name, indices)?;
-        let vectors = if vector == indices.rank() { indices.unsqueeze(-1)? } else { indices };
-        let rank = vectors.rank() - 1 + window.1.len();
+        let vectors = positions(name, indices)?;
+        // Vectors of one index need no axis.
+        let vector_axis = if vector < vectors.rank() { &[vector][..] } else { &[] };
+        let rank = vectors.rank() - vector_axis.len() + window.1.len();
         if rank > MAX_RANK {
             return Err(error!(Shape, name, "{rank} axes are more than the limit of {MAX_RANK}"));
         }
@@ -219,7 +224,7 @@ impl Dimensions<'_> {
         let windows = self.distinct(&[window], rank)?;
         let absent = self.distinct(&[dropped, batching], operand.rank())?;
         self.distinct(&[starts, batching], operand.rank())?;
-        self.distinct(&[index_batching, ("index_vector_dim", &[vector])], vectors.rank())?;
+        self.distinct(&[index_batching, ("index_vector_dim", vector_axis)], vectors.rank())?;
         if let Some((field, axes)) = [window, dropped, batching].into_iter().find(|(_, axes)| !axes.is_sorted()) {
             return Err(error!(Axis, name, "expected {field} to ascend, not {axes:?}"));
         }
@@ -227,7 +232,7 @@ impl Dimensions<'_> {
             let fields = format!("{}, {} and {}", window.0, dropped.0, batching.0);
             return Err(error!(Shape, name, "expected {fields} to have as many axes in all as the operand"));
         }
-        if starts.1.len() != vectors.shape()[vector] {
+        if starts.1.len() != vectors.shape().get(vector).map_or(1, |&len| len) {
             return Err(error!(Shape, name, "expected {} to be as long as an index vector", starts.0));
         }
         if !batching
@@ -247,7 +252,8 @@ impl Dimensions<'_> {
         let axes =
             (0..rank).filter_map(|axis| if windows.contains(axis) { sliced.next() } else { listed.next() }).collect();
         let widen = |start: Tensor| window.1.iter().try_fold(start, |start, &axis| start.unsqueeze(axis as isize));
-        let components = vectors.unstack(vector as isize)?.into_iter().map(widen).collect::<Result<Vec<_>>>()?;
+        let components = if vector_axis.is_empty() { vec![vectors] } else { vectors.unstack(vector as isize)? };
+        let components = components.into_iter().map(widen).collect::<Result<Vec<_>>>()?;
         Ok(Space { axes, starts: starts.1.iter().copied().zip(components).collect() })
     }
 

@@ -104,10 +104,14 @@ fn header_bytes(reader: &mut dyn Read) -> Outcome<Vec<u8>> {
     bytes[start..].iter_mut().filter(|byte| **byte == b'L').for_each(|byte| *byte = b' ');
     let text = String::from_utf8_lossy(&bytes[start..]);
     let mut numbers = text.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse::<u64>().ok());
+    // The parser also takes other bases, underscores and sums, which would hide a length from the product.
+    let mut after_digits = text.split(|c: char| c.is_ascii_digit()).skip(1);
     if text.contains("[(") {
         Err(fault!(Format, "it holds a structured array, not numbers"))
     } else if len > MAX_HEADER || text.matches(['(', '[', '{']).count() > MAX_BRACKETS {
         Err(bad_header("it is too long or too deeply nested"))
+    } else if after_digits.any(|rest| rest.trim_start().starts_with(|c| "bBoOxX_+-".contains(c))) {
+        Err(bad_header("a length is not a plain decimal number"))
     } else if numbers.try_fold(1u64, |product, number| product.checked_mul(number.max(1))).is_none() {
         Err(bad_header("the shape has too many elements to address"))
     } else {

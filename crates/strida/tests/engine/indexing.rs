@@ -461,3 +461,29 @@ fn a_bad_configuration_names_its_field() {
     }
     assert_eq!(scatter(&[5, 4], DType::C64).unwrap_err().kind(), ErrorKind::DType);
 }
+
+#[test]
+fn a_scatter_in_which_nothing_can_land_changes_nothing() -> strida::Result<()> {
+    let (none, one) = (Tensor::zeros([0], DType::I64)?, Tensor::new(1i64)?);
+    let point = ScatterConfig { inserted_window_dims: &[0], ..ScatterConfig::default() };
+    assert_eq!(none.scatter(&none, &one, point, Combine::Set)?.shape(), [0]);
+
+    let x = Tensor::zeros([1 << 50, 0], DType::I64)?;
+    let whole = ScatterConfig { update_window_dims: &[0, 1], scatter_dims_to_operand_dims: &[0], ..Default::default() };
+    assert_eq!(x.scatter(&one, &x, whole, Combine::Add)?.shape(), x.shape());
+    Ok(())
+}
+
+#[test]
+fn single_indices_may_have_the_highest_rank() -> strida::Result<()> {
+    let config = GatherConfig {
+        collapsed_slice_dims: &[0],
+        start_index_map: &[0],
+        index_vector_dim: 64,
+        slice_sizes: &[1],
+        ..GatherConfig::default()
+    };
+    let picked = Tensor::new([5, 7])?.gather(&Tensor::ones([1; 64], DType::I64)?, config)?;
+    assert_eq!((picked.rank(), picked.item::<i32>()?), (64, 7));
+    Ok(())
+}

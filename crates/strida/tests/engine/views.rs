@@ -132,3 +132,9 @@ fn sixty_four_axes_work() {
     assert_eq!(listed((&x + x.transpose().transpose()).sum([-1, 5])), [6, 24]);
     assert!(x.unsqueeze(0).is_err() && x.slice(s![NewAxis]).is_err());
 }
+
+#[test]
+fn slicing_past_the_end_of_many_long_strides_does_not_overflow() {
+    let x = Tensor::new(1).unwrap().as_strided([1; 64], [1 << 58; 64], 0).unwrap();
+    assert_eq!(x.slice([strida::Index::from(1..); 64]).unwrap().shape(), [0; 64]);
+}

@@ -2,7 +2,7 @@
 
 use burn_std::{BlockSize, QuantMode, QuantScheme, QuantStore, QuantValue, ScaleDtype};
 use strida_core::layout::Order;
-use strida_core::{DType, Result, s};
+use strida_core::{DType, Result, error, s};
 
 use crate::io::fault::{Outcome, bad_header, damage, fault};
 use crate::io::quantized::{decode, decode_scales, encode, encode_scales, scale_dtype, swap_packed_axis};
@@ -131,7 +131,7 @@ impl Stored {
     pub(super) fn join(self, parts: &mut dyn Iterator<Item = Tensor>) -> Result<QuantizedTensor> {
         let (mut next, format) = (|| parts.next().expect("each region was read"), self.scheme.format());
         let (lines, len) = (next(), self.shape.get(self.packed_axis).map_or(1, |&len| format.bytes(len)));
-        let codes = if self.is_spread() { encode(&lines, format)? } else { lines.slice(s![Ellipsis, ..len])? };
+        let codes = if self.is_spread() { pack(&lines, format)? } else { lines.slice(s![Ellipsis, ..len])? };
         let codes = if self.shape.is_empty() { codes.squeeze([0])? } else { codes };
 
         let Stored { shape, mut scheme, packed_axis, outer_scale, .. } = self;
@@ -151,6 +151,15 @@ impl Stored {
         }
         Ok([codes, encode_scales(&scales, scheme.scale_type())?])
     }
+}
+
+/// Packs integer codes of `format` that have a byte each. The most negative is kept even where quantising avoids it.
+fn pack(spread: &Tensor, format: Format) -> Result<Tensor> {
+    let (bits, reach) = (format.bits(), 1 << (format.bits() - 1));
+    if spread.less(-reach).logical_or(spread.greater_equal(reach)).any(..).item()? {
+        return Err(error!(Value, "load", "a code does not fit in {bits} bits"));
+    }
+    encode(spread, if bits == 4 { Format::Int4Full } else { Format::Int2Full })
 }
 
 /// The same block of a tensor of `shape`, with a byte for each length.

@@ -139,6 +139,17 @@ fn quantised_weights_load_from_padded_words_along_any_axis() {
 }
 
 #[test]
+fn a_code_in_a_byte_of_its_own_keeps_its_value_or_is_refused() {
+    let scheme = QuantScheme::default().with_value(QuantValue::Q2S).with_store(QuantStore::Native);
+    let stored = |codes: [i8; 2]| [&codes.map(i8::cast_unsigned)[..], &0.5f32.to_le_bytes()].concat();
+    assert_dequantizes(scheme, &[2], &stored([-2, 1]), &[-1.0, 0.5]);
+    for codes in [[0, 2], [-3, 0]] {
+        let contents = file(vec![packed("w", BurnDType::QFloat(scheme), &[2], &stored(codes))]);
+        assert_damaged("bpk", &contents, "`w`: a code does not fit in 2 bits");
+    }
+}
+
+#[test]
 fn burn_reads_quantised_weights() {
     let (folder, rng) = (tempfile::tempdir().unwrap(), &mut Rng::with_seed(5));
     let mut ours = Archive::default();
