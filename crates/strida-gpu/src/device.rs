@@ -8,6 +8,7 @@ use wgpu::{CooperativeScalarType, ErrorFilter, Features};
 use crate::GpuOptions;
 use crate::pipelines::Pipelines;
 use crate::queue::Queue;
+use crate::shader::{MAX_PARAMETER_BYTES, THREADS};
 
 /// The operation that an error names until its caller knows a better one.
 pub(crate) const NAME: &str = "gpu";
@@ -17,6 +18,11 @@ pub(crate) const ALIGNMENT: usize = 256;
 const LEAST_BINDINGS: usize = 8;
 /// The least that a window may be limited to.
 const LEAST_WINDOW: usize = 4 << 10;
+/// The multiplications in a launch. A driver resets a GPU that works on one for about two seconds, and a weak one does
+/// some 2³⁴ in a second.
+const PATIENCE: usize = 1 << 33;
+/// The same for a GPU with memory of its own, since fewer would leave part of a large one idle.
+const DISCRETE_PATIENCE: usize = 1 << 35;
 
 /// What kernels may use.
 #[derive(Clone, Copy, Debug, Hash)]
@@ -25,6 +31,8 @@ pub(crate) struct Abilities {
     pub(crate) window: usize,
     /// The most stored operands of a launch.
     pub(crate) operands: usize,
+    /// The most work in a launch, in multiplications of `f32` matrices.
+    pub(crate) patience: usize,
     /// Whether a workgroup has 32 KiB of memory.
     pub(crate) has_tiles: bool,
     pub(crate) int64: bool,
@@ -53,11 +61,14 @@ impl Abilities {
         let cooperates =
             features.contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SUBGROUP | Features::SHADER_F16);
         let subgroup = info.subgroup_max_size as usize;
+        // Metal counts the buffer of parameters among the others.
+        let bindings = limits.max_buffers_and_acceleration_structures_per_shader_stage - 1;
         Abilities {
             // A binding is rounded outwards at both ends, and positions in it are counted in 31 bits.
             window: limits.max_storage_buffer_binding_size.min(1 << 31) as usize - 2 * ALIGNMENT,
             // One binding is kept for faults.
-            operands: limits.max_storage_buffers_per_shader_stage.min(64) as usize - 1,
+            operands: limits.max_storage_buffers_per_shader_stage.min(bindings).min(64) as usize - 1,
+            patience: if info.device_type == wgpu::DeviceType::DiscreteGpu { DISCRETE_PATIENCE } else { PATIENCE },
             has_tiles: limits.max_compute_workgroup_storage_size >= 32 << 10,
             int64: features.contains(Features::SHADER_INT64),
             // HLSL would take the square root of a double, and round it, in single precision.
@@ -74,8 +85,8 @@ impl Abilities {
         if !options.portable {
             return Abilities { window, ..self };
         }
-        let (operands, has_tiles) = (LEAST_BINDINGS - 1, self.has_tiles);
-        Abilities { window, operands, has_tiles, int64: false, float64: false, atomic64: false, cooperative: None }
+        let operands = LEAST_BINDINGS - 1;
+        Abilities { window, operands, int64: false, float64: false, atomic64: false, cooperative: None, ..self }
     }
 
     /// Whether shaders can do arithmetic on `dtype`. They can move any.
@@ -86,6 +97,18 @@ impl Abilities {
             _ => true,
         }
     }
+}
+
+/// What every kernel takes for granted, and an adapter with `limits` lacks. WebGPU asks for all of it, but Vulkan does not.
+fn shortfall(limits: &wgpu::Limits) -> Option<String> {
+    let threads = limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x);
+    let needs = [
+        ("threads in a workgroup", threads.into(), THREADS),
+        ("storage buffers", limits.max_storage_buffers_per_shader_stage.into(), LEAST_BINDINGS),
+        ("bytes of uniforms", limits.max_uniform_buffer_binding_size, MAX_PARAMETER_BYTES),
+    ];
+    let (what, has, needed) = needs.into_iter().find(|&(_, has, needed)| has < needed as u64)?;
+    Some(format!("it allows {has} {what}, and {needed} are needed"))
 }
 
 pub(crate) struct Device {
@@ -116,7 +139,8 @@ impl Device {
             ..wgpu::DeviceDescriptor::default()
         };
         let info = adapter.get_info();
-        let (raw, queue) = pollster::block_on(adapter.request_device(&settings))
+        let request = || pollster::block_on(adapter.request_device(&settings)).map_err(|refusal| refusal.to_string());
+        let (raw, queue) = (shortfall(&settings.required_limits).map_or_else(request, Err))
             .map_err(|refusal| error!(Device, NAME, "{} could not be started: {refusal}", info.name))?;
 
         let loss = Arc::new(OnceLock::new());
@@ -164,5 +188,17 @@ impl Device {
         let core = self.raw.as_core().expect("every native device is one of wgpu-core's");
         core.poll(wgpu::wgt::PollType::wait_indefinitely()).map_err(|cause| self.lose(cause))?;
         self.health()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_adapter_needs_no_more_than_webgpu_promises() {
+        assert_eq!(shortfall(&wgpu::Limits::defaults()), None);
+        let lack = shortfall(&wgpu::Limits::downlevel_defaults());
+        assert_eq!(lack.as_deref(), Some("it allows 4 storage buffers, and 8 are needed"));
     }
 }

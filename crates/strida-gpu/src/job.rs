@@ -107,8 +107,9 @@ impl<'a> Job<'a> {
         if pipeline.reports_faults {
             self.outcome.get_or_insert_with(|| Outcome::new(self.inputs));
         }
-        self.work = self.work.saturating_add(window.points(0..groups));
-        self.commands.push(Command::Launch(Launch { pipeline, parameters, bindings, grid }));
+        let work = window.points(0..groups);
+        self.work = self.work.saturating_add(work);
+        self.commands.push(Command::Launch(Launch { pipeline, parameters, bindings, grid, work }));
         Ok(())
     }
 

@@ -1,6 +1,8 @@
 //! A context's buffers: its counters, its limit, and the pool of freed ones.
 //!
 //! Commands run in order, so a buffer can be reused as soon as its last command is queued, without waiting for it.
+//! Nothing waits for the device under the pool's lock, since a garbage collector may drop a block on a thread that must not
+//! wait.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -107,34 +109,39 @@ impl Pool {
         let bytes = size.max(1).next_multiple_of(step).min(*largest_buffer);
 
         let mut state = self.state();
-        let buffer = match state.free.iter().rposition(|buffer| buffer.size() == bytes as u64) {
-            Some(place) => {
-                state.usage.pooled -= bytes;
-                state.free.remove(place).expect("it was just found")
-            }
-            None => self.create(&mut state, bytes)?,
-        };
+        let place = state.free.iter().rposition(|buffer| buffer.size() == bytes as u64);
+        let (reused, live, limit) =
+            (place.and_then(|place| state.free.remove(place)), state.usage.live, self.memory_limit);
+        if reused.is_some() {
+            state.usage.pooled -= bytes;
+        } else {
+            state.trim(limit.checked_sub(live + bytes).ok_or_else(|| {
+                error!(
+                    Memory,
+                    "allocate", "{bytes} more bytes would pass the context's limit of {limit}, with {live} in use"
+                )
+            })?);
+        }
         state.usage.live += bytes;
-        state.usage.peak = state.usage.peak.max(state.usage.live);
+        drop(state);
+
+        let buffer = reused.map_or_else(|| self.create(bytes, live), Ok);
+        let usage = &mut self.state().usage;
+        let buffer = buffer.inspect_err(|_| usage.live -= bytes)?;
+        usage.peak = usage.peak.max(usage.live);
         Ok(Arc::new(Block { buffer, size, doubts: Mutex::default(), pool: Arc::clone(self) }))
     }
 
-    fn create(&self, state: &mut State, bytes: usize) -> Result<Buffer> {
-        let (device, live, limit) = (&*self.device, state.usage.live, self.memory_limit);
-        let room = limit.checked_sub(live + bytes).ok_or_else(|| {
-            error!(
-                Memory,
-                "allocate", "{bytes} more bytes would pass the context's limit of {limit}, with {live} in use"
-            )
-        })?;
-        state.trim(room);
-        if state.retired > MAX_RETIRED {
-            self.return_retired(state)?;
+    /// A new buffer, beside the `live` bytes that are in use.
+    fn create(&self, bytes: usize, live: usize) -> Result<Buffer> {
+        let device = &*self.device;
+        if self.state().retired > MAX_RETIRED {
+            self.return_retired()?;
         }
         let create = || device.attempt(|| create_buffer(&device.raw, bytes, USAGE));
         create().or_else(|_| {
-            state.trim(0);
-            self.return_retired(state)?;
+            self.state().trim(0);
+            self.return_retired()?;
             let name = &device.name;
             create().map_err(|_| {
                 error!(Memory, "allocate", "{name} has no room for {bytes} more bytes, with {live} in use")
@@ -143,8 +150,8 @@ impl Pool {
     }
 
     /// The driver frees a buffer only once its last command has run.
-    fn return_retired(&self, state: &mut State) -> Result<()> {
-        state.retired = 0;
+    fn return_retired(&self) -> Result<()> {
+        self.state().retired = 0;
         self.device.finish()
     }
 
@@ -157,7 +164,8 @@ impl Pool {
         let mut state = self.state();
         state.trim(0);
         state.usage.peak = state.usage.live;
+        drop(state);
         // A device that has been lost says so at its next use.
-        _ = self.device.health().and_then(|()| self.return_retired(&mut state));
+        _ = self.device.health().and_then(|()| self.return_retired());
     }
 }

@@ -19,6 +19,8 @@ use crate::shader::{FAULTS, FIRST_OPERAND, MAX_PARAMETER_BYTES, PARAMETERS};
 const BATCH_COMMANDS: usize = 64;
 /// The work, in elements, that fills a batch. It keeps a fast GPU busy for as long as a submission takes.
 const BATCH_WORK: usize = 16 << 20;
+/// The work after which the rest of a batch is submitted apart, since a driver's watchdog times a whole submission.
+pub(crate) const SUBMISSION_WORK: usize = 1 << 25;
 /// The most commands that the host runs ahead by, which bounds the memory of a loop that never reads.
 const MAX_AHEAD: usize = 4096;
 /// The uploaded bytes that count as one command in that bound. They take staging memory until they have arrived.
@@ -49,6 +51,8 @@ pub(crate) struct Launch {
     /// The bytes of each operand that has a binding, in order.
     pub(crate) bindings: SmallVec<[(Buffer, Range<u64>); 4]>,
     pub(crate) grid: [u32; 2],
+    /// The indices in its window.
+    pub(crate) work: usize,
 }
 
 pub(crate) struct Queue {
@@ -106,13 +110,17 @@ impl Queue {
             encoder.map_buffer_on_submit(&copy.clone(), wgpu::MapMode::Read, .., fault::settler(copy, outcomes));
         }
         append(&mut encoder);
-        self.raw.submit([encoder.finish()]);
-        Activity::count(|counts| counts.submissions += 1);
+        self.hand_over(encoder);
 
         let ahead = Arc::clone(&self.ahead);
         ahead.fetch_add(weight, Relaxed);
         self.raw.on_submitted_work_done(move || _ = ahead.fetch_sub(weight, Relaxed));
         if self.ahead.load(Relaxed) > MAX_AHEAD { device.wait() } else { device.health() }
+    }
+
+    fn hand_over(&self, encoder: wgpu::CommandEncoder) {
+        self.raw.submit([encoder.finish()]);
+        Activity::count(|counts| counts.submissions += 1);
     }
 
     fn encode(&mut self, device: &wgpu::Device, commands: &[(Command, usize)], encoder: &mut wgpu::CommandEncoder) {
@@ -133,8 +141,12 @@ impl Queue {
             self.raw.write_buffer(&self.parameters, 0, bytemuck::cast_slice(&words));
         }
 
-        let mut pass = None;
+        let (mut pass, mut work) = (None, 0usize);
         for ((command, outcome), start) in commands.iter().zip(starts) {
+            if work >= SUBMISSION_WORK {
+                (pass, work) = (None, 0);
+                self.hand_over(std::mem::replace(encoder, device.create_command_encoder(&Default::default())));
+            }
             match command {
                 Command::Clear(buffer, bytes) => {
                     pass = None;
@@ -151,6 +163,7 @@ impl Queue {
                     pass.set_pipeline(&launch.pipeline.raw);
                     pass.set_bind_group(0, &self.bind(device, launch, start, *outcome), &[]);
                     pass.dispatch_workgroups(launch.grid[0], launch.grid[1], 1);
+                    work = work.saturating_add(launch.work);
                 }
             }
         }

@@ -151,7 +151,8 @@ impl Space {
         parts
     }
 
-    fn narrow(mut self, axis: usize, start: usize, len: usize) -> Space {
+    /// The `len` indices from `start` along `axis`.
+    pub(crate) fn narrow(mut self, axis: usize, start: usize, len: usize) -> Space {
         self.shape[axis] = len;
         self.operands.iter_mut().for_each(|operand| operand.view = operand.view.clone().narrow(axis, start, len));
         self

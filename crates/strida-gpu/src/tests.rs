@@ -1,6 +1,7 @@
 //! What only the backend's own crate can reach. These need an adapter, so they run only when asked for by `--ignored`.
 
-use strida_core::op::{BinaryOp, ElementOp, Op, UnaryOp};
+use strida_core::layout::AxisSet;
+use strida_core::op::{Attention, BinaryOp, ElementOp, Op, Real, Reduce, Reduction, UnaryOp};
 use strida_core::{Activity, Array, ErrorKind, Kind};
 use strida_cpu::{Cpu, CpuOptions};
 
@@ -14,19 +15,38 @@ fn private() -> (Gpu, Context) {
     (gpu.clone(), Context::new(gpu))
 }
 
-fn vector(context: &Context, values: &[f32]) -> Result<Array> {
+fn array(context: &Context, values: &[f32], shape: &[usize]) -> Result<Array> {
     let storage = context.upload(context, Contents::Copy(bytemuck::cast_slice(values)))?;
-    Ok(Array { dtype: DType::F32, layout: Layout::contiguous("test", &[values.len()])?, storage })
+    Ok(Array { dtype: DType::F32, layout: Layout::contiguous("test", shape)?, storage })
+}
+
+fn vector(context: &Context, values: &[f32]) -> Result<Array> {
+    array(context, values, &[values.len()])
+}
+
+fn operand(x: &Array) -> Operand<'_> {
+    Operand::stored(Spec { dtype: x.dtype, layout: &x.layout }, &x.storage)
 }
 
 fn negated(x: &Array) -> Result<Array> {
-    let operand = Operand::stored(Spec { dtype: x.dtype, layout: &x.layout }, &x.storage);
-    strida_core::apply(x.storage.context(), &Op::Element(ElementOp::Unary(UnaryOp::Negative)), &[operand])
+    strida_core::apply(x.storage.context(), &Op::Element(ElementOp::Unary(UnaryOp::Negative)), &[operand(x)])
 }
 
 fn first(x: &Array) -> Result<f32> {
     let mut bytes = [0; 4];
     x.storage.context().download(&x.storage, 0, &mut bytes).map(|()| f32::from_ne_bytes(bytes))
+}
+
+/// The result of `op` on operands of `shapes` that hold small multiples of a quarter, whose sums are exact.
+fn computed(context: &Context, op: &Op<'_>, shapes: &[&[usize]]) -> Vec<f32> {
+    let quarters = |shape: &&[usize]| {
+        let values: Vec<_> = (0..shape.iter().product::<usize>()).map(|i| (i * i % 13) as f32 / 4.0 - 1.5).collect();
+        array(context, &values, shape).unwrap()
+    };
+    let inputs: Vec<_> = shapes.iter().map(quarters).collect();
+    let result: Array = strida_core::apply(context, op, &inputs.iter().map(operand).collect::<Vec<_>>()).unwrap();
+    let mut values = vec![0.0; result.layout.len()];
+    context.download(&result.storage, 0, bytemuck::cast_slice_mut(&mut values)).map(|()| values).unwrap()
 }
 
 fn every_step() -> impl Iterator<Item = (ElementOp, DType)> {
@@ -96,4 +116,51 @@ fn a_buffer_that_the_driver_refuses_leaves_the_device_usable() {
     let refused = gpu.device.attempt(|| queue::create_buffer(&gpu.device.raw, usize::MAX & !255, memory::USAGE));
     assert!(refused.is_err());
     assert_eq!(first(&negated(&vector(&context, &[2.0]).unwrap()).unwrap()), Ok(-2.0));
+}
+
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn an_upload_without_staging_memory_is_refused_and_loses_nothing() {
+    let (gpu, context) = private();
+    let queued = negated(&vector(&context, &[2.0]).unwrap()).unwrap();
+    let usage = wgpu::BufferUsages::MAP_WRITE | wgpu::BufferUsages::COPY_SRC;
+    let refused = transfer::staging(&gpu.device, gpu.device.raw.limits().max_buffer_size as usize / 4 * 4 + 4, usage);
+    assert_eq!(refused.unwrap_err().kind(), ErrorKind::Memory);
+    assert_eq!((first(&queued), first(&vector(&context, &[3.0]).unwrap())), (Ok(-2.0), Ok(3.0)));
+}
+
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn long_work_is_cut_into_launches_that_a_driver_has_the_patience_for() {
+    const PATIENCE: usize = 1 << 20;
+    let (gpu, _) = private();
+    let impatient = Context::new(Gpu { abilities: Abilities { patience: PATIENCE, ..gpu.abilities }, ..gpu.clone() });
+    let attention = |causal| Op::Attention(Attention { causal, scale: Real(0.25) });
+    let sum = Reduce { reduction: Reduction::Sum, axes: AxisSet::all(1), keepdims: false, producer: None };
+    let cases: [(Op<'_>, &[&[usize]], usize); 8] = [
+        (Op::Matmul, &[&[256, 128], &[128, 256]], 8),
+        (Op::Matmul, &[&[20, 2048], &[2048, 20]], 8),
+        (Op::Matmul, &[&[32, 20, 64], &[32, 64, 20]], 8),
+        (attention(false), &[&[2, 300, 16], &[2, 200, 16], &[2, 200, 8]], 6),
+        (attention(true), &[&[2, 300, 16], &[2, 200, 16], &[2, 200, 8]], 6),
+        (attention(true), &[&[200, 16], &[300, 16], &[300, 8]], 4),
+        (Op::Reduce(sum), &[&[1 << 19]], 4),
+        (Op::Element(ElementOp::Unary(UnaryOp::Negative)), &[&[1 << 15]], 8),
+    ];
+    for (op, shapes, launches) in cases {
+        let (got, activity) = Activity::of(|| computed(&impatient, &op, shapes));
+        let expected = computed(&gpu.host, &op, shapes);
+        assert!(got.iter().zip(expected).all(|(got, expected)| (got - expected).abs() < 1e-5), "{shapes:?}");
+        assert!(activity.dispatches >= launches, "{shapes:?}: {activity:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn the_long_launches_of_one_operation_are_submitted_apart() {
+    let (gpu, _) = private();
+    let abilities = Abilities { patience: queue::SUBMISSION_WORK, ..gpu.abilities };
+    let (impatient, shapes) = (Context::new(Gpu { abilities, ..gpu.clone() }), [&[2048, 32][..], &[32, 2048]]);
+    let (got, activity) = Activity::of(|| computed(&impatient, &Op::Matmul, &shapes));
+    assert!(got == computed(&gpu.host, &Op::Matmul, &shapes) && activity.submissions > 4, "{activity:?}");
 }

@@ -15,7 +15,7 @@ const CHUNK: usize = 32 << 20;
 /// Memory that the host can map.
 ///
 /// `wgpu` would stage an upload by itself, but gives the whole device up if it finds no memory for that.
-fn staging(device: &Device, size: usize, usage: BufferUsages) -> Result<Buffer> {
+pub(crate) fn staging(device: &Device, size: usize, usage: BufferUsages) -> Result<Buffer> {
     let create = || device.attempt(|| create_buffer(&device.raw, size, usage));
     create().or_else(|_| {
         // That frees the staging memory of earlier uploads.

@@ -21,8 +21,6 @@ const COLUMNS: usize = 4;
 const SIDE: usize = 64;
 /// The fewest queries for which a tile, most of it idle, beats a workgroup for each query.
 const TILED_FROM: usize = 8;
-/// The most multiplications in a launch, times the columns.
-const MAX_POINTS: usize = 1 << 42;
 /// Has room for what is carried for an element: the largest score, the sum of the weights, and that of the weighted values.
 const CARRIED: DType = DType::C128;
 
@@ -86,18 +84,28 @@ pub(super) fn run(job: &mut Job<'_>, attention: Attention, inputs: &[View], outp
     // The axes of the result. A single launch carries nothing.
     let axes: PerAxis<usize> = (0..shape.len() - 3).chain([shape.len() - 1]).filter(|_| keys > span).collect();
     space.operands.push(job.scratch(CARRIED, &shape, &axes)?.written());
-    // Query `i` sees key `j` if `j + queries <= i + horizon`.
-    let horizon = if attention.causal { keys } else { keys + queries };
     let scale = (attention.scale.0 as f32).to_bits() as usize;
-    for window in job.windows(space, BATCH..QUERIES, MAX_POINTS) {
-        let launch = |job: &mut Job<'_>, method: Method, start: usize| {
-            let arguments = [("scale", scale), ("horizon", horizon), ("start", start), ("end", keys.min(start + span))];
-            let tiles = if let Method::Tiles = method { queries.div_ceil(SIDE) } else { queries };
-            job.launch(&method, &window, &arguments, window.len(BATCH) * tiles * window.len(COLUMNS).div_ceil(SIDE))
-        };
-        let methods = |job: &mut Job<'_>| launch(job, Method::Tiles, 0).and(launch(job, Method::Singly, 0));
-        job.rehearse(("attention", shader::slots(&window)), methods)?;
-        (0..keys).step_by(span).try_for_each(|start| launch(job, method, start))?;
+    // The multiplications for one query in one launch. Each tile of columns computes the scores again.
+    let cost = keys.min(span) * (space.len(DEPTH) + SIDE) * space.len(COLUMNS).div_ceil(SIDE);
+    let affordable = (job.abilities().patience / cost).max(1);
+    let most = affordable.next_multiple_of(SIDE);
+    for first in (0..queries).step_by(most) {
+        let count = most.min(queries - first);
+        // Query `i` of these sees key `j` if `j + count <= i + horizon`.
+        let horizon = if attention.causal { (keys + first + count).saturating_sub(queries) } else { keys + count };
+        let part = space.clone().narrow(space.groups[QUERIES][0], first, count);
+        let points = part.points(QUERIES..COLUMNS + 1).saturating_mul(affordable / count);
+        for window in job.windows(part, BATCH..QUERIES, points) {
+            let launch = |job: &mut Job<'_>, method: Method, start: usize| {
+                let end = keys.min(start + span);
+                let arguments = [("scale", scale), ("horizon", horizon), ("start", start), ("end", end)];
+                let tiles = if let Method::Tiles = method { count.div_ceil(SIDE) } else { count };
+                job.launch(&method, &window, &arguments, window.len(BATCH) * tiles * window.len(COLUMNS).div_ceil(SIDE))
+            };
+            let methods = |job: &mut Job<'_>| launch(job, Method::Tiles, 0).and(launch(job, Method::Singly, 0));
+            job.rehearse(("attention", shader::slots(&window)), methods)?;
+            (0..keys).step_by(span).try_for_each(|start| launch(job, method, start))?;
+        }
     }
     Ok(true)
 }

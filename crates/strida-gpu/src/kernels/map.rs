@@ -15,6 +15,8 @@ use crate::view::View;
 
 /// The indices of a thread.
 const TURN: usize = 4;
+/// The multiplications of a matrix product that take as long as a costly program does at one index.
+const POINT_COST: usize = 256;
 
 /// What is done at one index.
 pub(super) trait Point: Hash {
@@ -52,7 +54,7 @@ pub(super) fn over(
     }
     let operands = inputs.iter().map(View::read).chain(tables.iter().cloned()).chain(outputs.iter().map(View::written));
     let shader = Map { point, inputs: inputs.len(), outputs: outputs.len() };
-    job.windows(Space::new(shape, [order], operands), 0..1, usize::MAX)
+    job.windows(Space::new(shape, [order], operands), 0..1, job.abilities().patience / POINT_COST)
         .iter()
         .try_for_each(|window| job.launch(&shader, window, arguments, window.len(0).div_ceil(TURN * THREADS)))
 }

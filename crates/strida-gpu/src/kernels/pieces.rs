@@ -20,7 +20,8 @@ pub(super) struct Partials {
     pub(super) outputs: Vec<View>,
 }
 
-/// Cuts `space` into sections, whose summed axes fit a window, and each of those into `count` pieces.
+/// Cuts `space` into sections, whose summed axes fit a window and have at most `depth` indices, and each of those into
+/// `count` pieces.
 ///
 /// The last group of axes is summed. The one before is empty, and in each section numbers its pieces. The last operands
 /// are the outputs. If there are several pieces in all, the sections write partial results of `dtypes` in their place.
@@ -28,14 +29,16 @@ pub(super) fn split(
     job: &mut Job<'_>,
     space: Space,
     dtypes: &[DType],
+    depth: usize,
     count: impl Fn(&Space) -> usize,
 ) -> Result<(Vec<Space>, Option<Partials>)> {
     let (groups, window) = (space.groups.len(), job.abilities().window);
     let (pieces, summed): (usize, Range<usize>) = (groups - 2, groups - 1..groups);
-    let mut sections = match space.fits(0..groups, window) && space.points(summed.clone()) <= window {
+    let depth = depth.min(window);
+    let mut sections = match space.fits(0..groups, window) && space.points(summed.clone()) <= depth {
         true => vec![space.clone()],
         // Half of a window is left for the other axes.
-        false => space.clone().cut(summed.clone(), summed.clone(), window / 2, window),
+        false => space.clone().cut(summed.clone(), summed.clone(), window / 2, depth),
     };
     let counts: Vec<_> = sections.iter().map(count).collect();
     if counts == [1] {

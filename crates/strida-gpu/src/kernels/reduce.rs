@@ -29,8 +29,8 @@ const ROUNDS: usize = 16;
 const LAST_ROUNDS: usize = 64;
 /// The workgroups that keep a large GPU busy. A reduction that would have fewer takes shorter pieces.
 const BUSY: usize = 2048;
-/// The most elements that a launch computes, which keeps it far shorter than a driver's patience.
-const MAX_POINTS: usize = u32::MAX as usize;
+/// The multiplications of a matrix product that take as long as loading an element and folding it.
+const POINT_COST: usize = 8;
 
 pub(super) fn run(job: &mut Job<'_>, reduce: Reduce<'_>, inputs: &[View], output: &View) -> Result<bool> {
     let Reduce { reduction, axes, keepdims, producer } = reduce;
@@ -101,9 +101,11 @@ fn fold(
         rounds => rounds.div_ceil((rounds.saturating_mul(lanes.workgroups(section.len(KEPT))) / BUSY).clamp(2, ROUNDS)),
     };
     let dtypes = [program.dtype(program.results()[0].0), DType::I64];
-    let (sections, partials) = pieces::split(job, space, &dtypes[..1 + usize::from(reduction.is_positional())], count)?;
+    let (dtypes, points) =
+        (&dtypes[..1 + usize::from(reduction.is_positional())], job.abilities().patience / POINT_COST);
+    let (sections, partials) = pieces::split(job, space, dtypes, points, count)?;
     for window in
-        sections.into_iter().flat_map(|section| job.windows(section, KEPT..PIECES, MAX_POINTS)).collect::<Vec<_>>()
+        sections.into_iter().flat_map(|section| job.windows(section, KEPT..PIECES, points)).collect::<Vec<_>>()
     {
         let span = window.len(FOLDED).div_ceil(window.len(PIECES)).next_multiple_of(lanes.round());
         let ([count, is_across], workgroups) =

@@ -35,8 +35,8 @@ const BUSY: usize = 128;
 const LEAST_PIECE: usize = 256;
 /// What the depth of a piece is a multiple of, so that it is whole steps of any kernel.
 const STEP: usize = 16;
-/// The most multiplications in a launch, which keeps it far shorter than a driver's patience.
-const MAX_POINTS: usize = 1 << 37;
+/// How many times slower than `f32` a GPU may multiply numbers of 64 bits.
+const WIDE_COST: usize = 16;
 
 pub(super) fn matmul(job: &mut Job<'_>, a: &View, b: &View, output: &View) -> Result<bool> {
     let [a_rank, b_rank, rank] = [a, b, output].map(|view| view.shape.len());
@@ -155,9 +155,13 @@ fn in_tiles(job: &mut Job<'_>, shader: &impl Shader, side: usize, space: Space) 
         (BUSY / tiles(section, side)).min(depth / LEAST_PIECE).max(depth.div_ceil(most))
     };
     let partial = space.operands[2].view.dtype.compute();
-    let (sections, partials) = pieces::split(job, space, &[partial], count)?;
+    let patience = job.abilities().patience / if partial.size() > 4 { WIDE_COST } else { 1 };
+    let (sections, partials) = pieces::split(job, space, &[partial], patience / (side * side), count)?;
     for section in sections {
-        for window in job.windows(section, BATCH..PIECES, MAX_POINTS) {
+        // A tile takes as long however little of it is used. The pieces share the depth, and add no work.
+        let waste = tiles(&section, side) * side * side / section.points(BATCH..PIECES);
+        let points = (patience / waste).saturating_mul(section.len(PIECES));
+        for window in job.windows(section, BATCH..PIECES, points) {
             let is_deep = |operand, lines| window.least_step(operand, DEPTH) < window.least_step(operand, lines);
             let arguments = [
                 ("span", window.len(DEPTH).div_ceil(window.len(PIECES)).next_multiple_of(STEP)),
