@@ -38,7 +38,7 @@ defmodule Strida.ConversionTest do
       for ragged <- [[[1], [2, 3]], [[1, 2], [3]], [[1], 2], [1, [2]]],
           do: assert_refused(:shape, fn -> tensor(ragged) end)
 
-      for bad <- [[1 | 2], [[1], [2 | 3]], [:one], ["1"], [2 ** 200]],
+      for bad <- [[1 | 2], [[1], [2 | 3]], [:one], ["1"], [2 ** 200], [1 - 2 ** 128]],
           do: assert_refused(:argument, fn -> tensor(bad) end)
 
       assert_refused(:shape, fn -> tensor(Enum.reduce(1..100_000, 1, fn _, inner -> [inner] end)) end)

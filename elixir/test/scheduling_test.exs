@@ -77,6 +77,19 @@ defmodule Strida.SchedulingTest do
     assert threads.("3") == 3
   end
 
+  test "the module can be purged while the pool's threads live, and then loaded again" do
+    code = """
+    sum = fn -> Strida.ones([1000, 1000]) |> Strida.exp() |> Strida.greater(2) |> Strida.sum() |> Strida.to_number() end
+    first = Task.await(Task.async(sum), :infinity)
+    true = :code.delete(Strida.Native)
+    :code.purge(Strida.Native)
+    IO.write("\#{first} \#{sum.()}")
+    """
+
+    arguments = ["-pa", Application.app_dir(:strida, "ebin"), "-e", code]
+    assert System.cmd("elixir", arguments, env: [{"STRIDA_NUM_THREADS", "3"}]) == {"1000000 1000000", 0}
+  end
+
   test "other processes run during a long matmul" do
     online = :erlang.system_flag(:schedulers_online, 1)
     on_exit(fn -> :erlang.system_flag(:schedulers_online, online) end)

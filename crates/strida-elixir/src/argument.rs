@@ -31,7 +31,6 @@ plain! {
     i64: "an integer that fits 64 bits",
     usize: "a non-negative integer that fits 64 bits",
     u64: "a non-negative integer that fits 64 bits",
-    i128: "an integer",
     Binary<'a>: "a binary",
 }
 

@@ -20,10 +20,16 @@ fn real(term: Term<'_>) -> Option<f64> {
     })
 }
 
+fn integer(term: Term<'_>) -> Option<i128> {
+    // Rustler wraps a negative integer of 128 bits round to a positive one.
+    let wide = || term.decode().ok().filter(|&value: &i128| (value < 0) == (term < 0.encode(term.get_env())));
+    term.decode::<i64>().ok().map(i128::from).or_else(wide)
+}
+
 fn scalar(term: Term<'_>) -> Option<Scalar> {
     let complex = |re, im| Some(Scalar::Complex(Complex::new(real(re)?, real(im)?)));
     match term.get_type() {
-        TermType::Integer => term.decode().ok().map(Scalar::Integer),
+        TermType::Integer => integer(term).map(Scalar::Integer),
         TermType::Tuple => term.decode().ok().and_then(|(re, im)| complex(re, im)),
         // Such as the `%Complex{}` that Nx uses.
         TermType::Map => complex(term.map_get(atoms::re()).ok()?, term.map_get(atoms::im()).ok()?),
@@ -45,6 +51,12 @@ pub(crate) fn encode(env: Env<'_>, value: Scalar) -> Term<'_> {
         Scalar::Float(value) if value.is_nan() => atoms::nan().to_term(env),
         Scalar::Float(value) => if value > 0.0 { atoms::infinity() } else { atoms::neg_infinity() }.to_term(env),
         Scalar::Complex(value) => (encode(env, value.re.into()), encode(env, value.im.into())).encode(env),
+    }
+}
+
+impl<'a> Argument<'a> for i128 {
+    fn read(term: Term<'a>, _: &mut Call<'a>) -> Outcome<'a, Self> {
+        integer(term).ok_or(Stop::Expected("an integer that fits 128 bits", term))
     }
 }
 
