@@ -82,7 +82,7 @@ fn elements(x: &Tensor) -> Vec<u8> {
 }
 
 fn summary(archive: &Archive) -> BTreeMap<&str, (DType, Vec<usize>, Vec<u8>)> {
-    let without_nan = |x: Tensor| strida::select(&x.isnan().unwrap(), 0.5, &x).unwrap();
+    let without_nan = |x: Tensor| strida::select(x.isnan().unwrap(), 0.5, &x).unwrap();
     let values = archive.quantized.iter().map(|(name, x)| (name, without_nan(x.dequantize().unwrap())));
     let all = archive.tensors.iter().map(|(name, x)| (name, x.clone())).chain(values);
     all.map(|(name, x)| (name.as_str(), (x.dtype(), x.shape().to_vec(), elements(&x)))).collect()
