@@ -4,4 +4,5 @@ mod complex;
 mod convention;
 mod harness;
 mod real;
+mod sweep;
 mod wide;

@@ -12,7 +12,7 @@ use crate::wide::{Wide, wide};
 const SAMPLES: usize = 12_000;
 
 /// A function, its bound in ULP, its reference, and a scalar version that knows its domain and special values.
-type Unary = (Function, f64, fn(Wide) -> Wide, fn(f64) -> f64);
+pub(crate) type Unary = (Function, f64, fn(Wide) -> Wide, fn(f64) -> f64);
 
 fn sigmoid(x: Wide) -> Wide {
     ((-x).exp() + 1.0).recip()
@@ -72,7 +72,7 @@ pub(crate) const BINARY: [Function; 8] = [
     real!(trunc_divide),
 ];
 
-fn check_unary((function, bound, reference, scalar): Unary, precision: Precision, xs: &[f64]) {
+pub(crate) fn check_unary((function, bound, reference, scalar): Unary, precision: Precision, xs: &[f64]) {
     let periodic = ["sin", "cos", "tan"].contains(&function.name);
     let errors = std::iter::zip(xs, function.call(precision, &[xs])).map(|(&x, got)| {
         // Beyond the reference's own reduction, the platform's result is good to 1 ULP.
