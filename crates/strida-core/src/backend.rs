@@ -142,8 +142,9 @@ pub trait Plan: Send + Sync {
     ///
     /// # Safety
     ///
-    /// The places hold aligned elements of the dtypes and arrangements that were planned for, and the outputs are
-    /// writable storage. Unless no scratch was asked for, there is at least that much. Nothing else uses the outputs or
-    /// the scratch meanwhile. An output overlaps no other operand, except as [`apply_into`](crate::apply_into) allows.
+    /// The conditions of [`Backend::plan`] held when this was made. The places hold aligned elements of the dtypes and
+    /// arrangements that were planned for, and the outputs are writable storage. Unless no scratch was asked for, there
+    /// is at least that much. Nothing else uses the outputs or the scratch meanwhile. An output overlaps no other
+    /// operand, except as [`apply_into`](crate::apply_into) allows.
     unsafe fn run(&self, places: &[Place<'_>], scratch: Option<&Storage>) -> Result<()>;
 }

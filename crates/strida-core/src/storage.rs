@@ -108,7 +108,7 @@ impl Storage {
         let is_whole =
             |values: &Vec<T>| values.as_ptr().cast() == self.as_ptr() && size_of_val(&values[..]) == self.size();
         let is_valid = |bytes| bytemuck::checked::try_cast_slice::<u8, T>(bytes).is_ok();
-        if !(self.can_mut() && self.handle().is_some_and(is_whole) && self.as_bytes().is_some_and(is_valid)) {
+        if !(self.can_mut() && self.keeper().is_some_and(is_whole) && self.as_bytes().is_some_and(is_valid)) {
             return Err(self);
         }
         // SAFETY: no other handle can reach the header, and this one is dropped without reading the bytes again.
@@ -209,6 +209,11 @@ impl Storage {
 
     /// The value given to [`from_handle`](Self::from_handle).
     pub fn handle<T: Any>(&self) -> Option<&T> {
+        // What keeps host memory is never lent: it may be a vector whose elements are being written, or are invalid.
+        self.keeper().filter(|_| self.as_ptr().is_null())
+    }
+
+    fn keeper<T: Any>(&self) -> Option<&T> {
         self.header().keeper.as_ref()?.downcast_ref()
     }
 

@@ -145,7 +145,8 @@ unsafe impl Backend for Cpu {
     }
 
     fn download(&self, storage: &Storage, offset: usize, into: &mut [u8]) -> Result<()> {
-        assert!(!storage.as_ptr().is_null() && offset + into.len() <= storage.size(), "the bytes are in the storage");
+        let end = offset.saturating_add(into.len());
+        assert!(!storage.as_ptr().is_null() && end <= storage.size(), "the bytes are in the storage");
         // SAFETY: so they are. No slice of the rest is made, since a program's working memory is not all written.
         unsafe { storage.as_ptr().add(offset).copy_to_nonoverlapping(into.as_mut_ptr(), into.len()) };
         Ok(())

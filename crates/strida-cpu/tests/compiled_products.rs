@@ -321,3 +321,16 @@ fn a_linear_layer_is_packed_and_fused_for_any_batch() {
     });
     assert_eq!(sizes, [sizes[0]; 4]);
 }
+
+#[test]
+#[should_panic(expected = "packed weights are not aligned")]
+fn packed_weights_at_an_odd_address_are_refused() {
+    let mut checker = Checker::new(0);
+    let [left, right] = [64, 512].map(|rows| checker.array(DType::F32, &[rows, 512], Order::Rows, 1.0));
+    let context = &checker.contexts[0];
+    let size = context.packed_bytes(spec(&left), spec(&right)).unwrap();
+    let storage = context.upload(context, Contents::Zeros(size + 1)).unwrap();
+    let packed = Array { dtype: DType::U8, layout: Layout::new("test", &[size], &[1], 1).unwrap(), storage };
+    let op = Product { packed: Some(right.layout.clone()), epilogue: None };
+    let _: Array = apply(context, &Op::Product(&op), &[operand(&left), operand(&packed)]).unwrap();
+}

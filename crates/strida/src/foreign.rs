@@ -18,9 +18,10 @@ impl Tensor {
     ///
     /// # Safety
     ///
-    /// The bytes from the lowest element to the highest stay valid until `release` is dropped, and are used only as
-    /// `access` says. Their owner writes them only while no operation runs on them and no slice of them is borrowed.
-    /// An operation sees the values at the time of its call.
+    /// The bytes from the lowest element to the highest, those between elements too, are initialised, stay valid until
+    /// `release` is dropped, and are used only as `access` says. Their owner, or a buffer that adopts them, writes them
+    /// only while no operation runs on them and no slice of them is borrowed. An operation sees the values at the time
+    /// of its call.
     ///
     /// ```
     /// use strida::{Access, prelude::*};

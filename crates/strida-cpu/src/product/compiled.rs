@@ -11,7 +11,7 @@ use strida_threads::SharedPtr;
 use super::epilogue::Finisher;
 use super::problem::Problem;
 use super::{Choice, Whole, choose};
-use crate::task::{Job, Scratch, Task, no_kernel};
+use crate::task::{Address, Job, Scratch, Task, no_kernel};
 
 /// The threads for which an epilogue is compared with a pass of its own. With few, the length of its rows decides. With
 /// many, what matters is that it keeps as many of them busy.
@@ -60,8 +60,14 @@ fn multiplication([left, right]: [Spec<'_>; 2], is_packed: bool, threads: usize)
     Some(Whole { gemm: whole.gemm.packed(threads)?, ..whole })
 }
 
+/// Packed weights pass for bytes, so nothing else has checked that they are aligned for the numbers in them.
+fn assert_aligned(weights: Address) {
+    assert!(weights.get().cast::<f64>().is_aligned(), "packed weights are not aligned");
+}
+
 impl Task for Packing {
     unsafe fn run(&self, Job { pool, inputs, outputs, .. }: Job<'_>) -> Result<()> {
+        assert_aligned(outputs[0]);
         // SAFETY: the input is the matrix that was planned for, and the output has the size that the backend gave.
         unsafe { Packing::run(self, inputs[0].get(), outputs[0].get(), pool) };
         Ok(())
@@ -70,6 +76,7 @@ impl Task for Packing {
 
 struct Compiled {
     whole: Whole,
+    is_packed: bool,
     finisher: Option<Finisher>,
     /// Where the finisher's scratch starts, after the product's.
     offset: usize,
@@ -93,7 +100,7 @@ impl Compiled {
         let mut scratch = Scratch::default();
         scratch.reserve(whole.scratch_bytes());
         let offset = scratch.reserve(finisher.as_ref().map_or(0, Finisher::scratch_bytes));
-        Some(Compiled { whole, finisher, offset, scratch_bytes: scratch.bytes })
+        Some(Compiled { whole, is_packed: op.packed.is_some(), finisher, offset, scratch_bytes: scratch.bytes })
     }
 }
 
@@ -103,6 +110,9 @@ impl Task for Compiled {
     }
 
     unsafe fn run(&self, job @ Job { pool, inputs, outputs, scratch }: Job<'_>) -> Result<()> {
+        if self.is_packed {
+            assert_aligned(inputs[1]);
+        }
         // SAFETY: the operands are those that were planned for. Each part of the product is handed to one seat.
         unsafe {
             let Some(finisher) = &self.finisher else { return self.whole.run(job) };
