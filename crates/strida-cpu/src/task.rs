@@ -26,7 +26,7 @@ pub(crate) struct Job<'a> {
     pub(crate) pool: &'a Pool,
     pub(crate) inputs: &'a [Address],
     pub(crate) outputs: &'a [Address],
-    /// Uninitialised, and aligned to a cache line.
+    /// Aligned to a cache line. Like the outputs, it holds [any bytes](settle).
     pub(crate) scratch: Address,
 }
 
@@ -38,7 +38,7 @@ pub(crate) trait Task: Send + Sync {
 
     /// # Safety
     ///
-    /// The addresses meet the conditions of [`Plan::run`](strida_core::Plan::run).
+    /// The addresses meet the conditions of [`Plan::run`](strida_core::Plan::run), and have been [settled](settle).
     unsafe fn run(&self, job: Job<'_>) -> Result<()>;
 }
 
@@ -121,7 +121,7 @@ impl Scratch {
     /// Adds a part, and gives its offset.
     pub(crate) fn reserve(&mut self, bytes: usize) -> usize {
         let offset = self.bytes;
-        self.bytes = offset.saturating_add(bytes.next_multiple_of(CACHE_LINE));
+        self.bytes = offset.saturating_add(bytes.checked_next_multiple_of(CACHE_LINE).unwrap_or(usize::MAX));
         offset
     }
 }
@@ -137,9 +137,27 @@ pub(crate) fn scratch_size(task: &dyn Task) -> usize {
 #[inline(always)]
 pub(crate) fn address(Place { source, offset }: Place<'_>) -> Address {
     match source {
-        Source::Stored(storage) => SharedPtr::new(storage.as_ptr().wrapping_add(offset)),
+        Source::Stored(storage) => {
+            assert!(!storage.as_ptr().is_null(), "an operand is not on the host");
+            SharedPtr::new(storage.as_ptr().wrapping_add(offset))
+        }
         Source::Constant(constant) => SharedPtr::new(constant.bytes().as_ptr()),
     }
+}
+
+/// Makes the outputs and the scratch of `job` initialised, at no cost.
+///
+/// Kernels make slices of them before they write them, and load whole vectors of which only some lanes were written.
+/// Both would be undefined on fresh memory. For all that the compiler may assume, this writes any bytes that it lacks.
+#[inline(always)]
+fn settle(job: &Job<'_>) {
+    #[cfg(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri)))]
+    // SAFETY: there are no instructions.
+    unsafe {
+        std::arch::asm!("/* {0} */", in(reg) job, options(nostack, preserves_flags));
+    }
+    #[cfg(not(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri))))]
+    std::hint::black_box(job);
 }
 
 /// Runs `task` on `operands`, of which the first `inputs` are inputs.
@@ -160,6 +178,8 @@ pub(crate) unsafe fn run(
     let (inputs, outputs) = addresses.split_at(inputs);
     let scratch = scratch.map_or(std::ptr::dangling_mut(), Storage::as_ptr);
     let scratch = SharedPtr::new(scratch.map_addr(|address| address.next_multiple_of(CACHE_LINE)));
+    let job = Job { pool, inputs, outputs, scratch };
+    settle(&job);
     // SAFETY: the caller's conditions are passed on.
-    unsafe { task.run(Job { pool, inputs, outputs, scratch }) }
+    unsafe { task.run(job) }
 }

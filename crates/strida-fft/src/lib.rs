@@ -138,6 +138,7 @@ pub trait Plan: Send + Sync {
     /// # Safety
     ///
     /// `from` can be read, and is no longer than the transform takes. `to` is as long as it gives, can be written, and
-    /// is used by nothing else. Both are aligned and suit the [`Method`]. The team has the scratch that was asked for.
+    /// is used by nothing else. Both are aligned and initialised, and suit the [`Method`]. The team has the scratch
+    /// that was asked for.
     unsafe fn run(&self, from: Lines, to: Lines, count: usize, scale: f64, team: Team<'_>);
 }

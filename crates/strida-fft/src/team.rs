@@ -15,7 +15,7 @@ pub struct Team<'a> {
     pub pool: &'a Pool,
     /// The most that take part.
     pub threads: usize,
-    /// Aligned to a cache line, and not initialised.
+    /// Aligned to a cache line, and initialised, to any bytes.
     pub scratch: SharedPtr<u8>,
 }
 

@@ -26,6 +26,7 @@ impl<'a> Arena<'a> {
     /// # Safety
     ///
     /// `start` is aligned to a cache line, and is this arena's alone for as many bytes as the same requests measured.
+    /// They are initialised, to anything.
     pub(crate) unsafe fn new(start: *mut u8) -> Self {
         Arena { start: Some(start), ..Arena::measuring() }
     }
@@ -50,7 +51,7 @@ impl<'a> Arena<'a> {
         }
     }
 
-    /// A matrix with dense columns, which are padded to whole cache lines. It must be written before it is read.
+    /// A matrix with dense columns, which are padded to whole cache lines. Its values are arbitrary.
     #[inline(never)]
     pub(crate) fn matrix<T: Scalar>(&mut self, rows: usize, columns: usize) -> MatMut<'a, T> {
         // Long columns lie an odd number of lines apart, so that a row spreads over all the sets of a cache.

@@ -106,7 +106,8 @@ impl Problem {
     /// # Safety
     ///
     /// The operands are aligned, and valid for the shapes that the problem implies. `scratch` is aligned to 64 bytes
-    /// and valid for [`Problem::scratch_bytes`]. Nothing else uses it or the results, and neither need be initialised.
+    /// and valid for [`Problem::scratch_bytes`]. Nothing else uses it or the results. Both are initialised, to any
+    /// bytes.
     pub unsafe fn run(&self, operands: &Operands<'_>, scratch: *mut u8, pool: &Pool) -> Result<(), Refusal> {
         // SAFETY: the caller vouches for the scratch.
         self.start(&mut unsafe { Arena::new(scratch) }, Some((operands, pool)))

@@ -151,7 +151,8 @@ impl Histogram {
     ///
     /// # Safety
     ///
-    /// All are dense, aligned and of the sizes planned. Nothing else uses `totals` or `scratch` meanwhile.
+    /// All are dense, aligned and of the sizes planned. Nothing else uses `totals` or `scratch` meanwhile, and both
+    /// are initialised, to any bytes.
     pub unsafe fn run(
         &self,
         team: Team<'_>,

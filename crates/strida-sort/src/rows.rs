@@ -91,7 +91,8 @@ impl Sorter {
     /// # Safety
     ///
     /// The addresses are aligned, and valid for the rows and for [`buffers`](Self::buffers). Nothing else uses the
-    /// results or the buffers meanwhile. A team of several threads gets one row.
+    /// results or the buffers meanwhile, and both are initialised, to any bytes.
+    /// A team of several threads gets one row.
     pub unsafe fn run(&self, team: Team<'_>, tile: &Tile) {
         // SAFETY: the contracts are the same.
         with_int!(self.dtype.real().size(), B => unsafe { self.run_as::<B>(team, tile) })

@@ -34,7 +34,7 @@ impl Search {
     ///
     /// # Safety
     ///
-    /// All three are aligned and valid, and nothing else uses `places` meanwhile.
+    /// All three are aligned, valid and initialised, and nothing else uses `places` meanwhile.
     pub unsafe fn run(&self, row: SharedPtr<u8>, values: SharedPtr<u8>, places: SharedPtr<u8>, count: usize) {
         // SAFETY: the caller vouches for the operands.
         with_int!(self.dtype.real().size(), B => unsafe {
