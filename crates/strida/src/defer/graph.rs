@@ -189,7 +189,8 @@ impl<'a> Graph<'a> {
         for &index in &stored {
             let node = &self.nodes[index];
             let suits = |donor: &&Storage| {
-                donor.size() == node.size() && donor.context() == node.context() && fusion.may_overwrite(donor, index)
+                let fits = donor.size() == node.size() && donor.as_ptr().addr().is_multiple_of(node.dtype.align());
+                fits && donor.context() == node.context() && fusion.may_overwrite(donor, index)
             };
             let storage = match donors.iter().position(suits) {
                 Some(donor) => donors.swap_remove(donor).clone(),
