@@ -10,6 +10,9 @@ use strida_cpu::{Cpu, CpuOptions, Isa};
 
 use crate::Tensor;
 
+/// What [`Context::make_outermost`] was given.
+static CHOSEN: std::sync::OnceLock<Context> = std::sync::OnceLock::new();
+
 thread_local! {
     /// The context of the innermost scope.
     static SCOPE: RefCell<Option<Context>> = const { RefCell::new(None) };
@@ -60,8 +63,19 @@ impl Context {
     /// If the environment variable `STRIDA_DEVICE` [names](Self::named) a device, that takes the default one's place here.
     #[inline]
     pub fn current() -> Context {
-        static OUTERMOST: LazyLock<Context> = LazyLock::new(Context::from_environment);
+        static OUTERMOST: LazyLock<Context> = LazyLock::new(Context::outermost);
         SCOPE.try_with(|scope| scope.borrow().clone()).ok().flatten().unwrap_or_else(|| OUTERMOST.clone())
+    }
+
+    fn outermost() -> Context {
+        CHOSEN.get().cloned().unwrap_or_else(Context::from_environment)
+    }
+
+    /// Makes this the current context outside any scope, on every thread, so that a whole suite of tests runs in it.
+    /// It panics if another has been current there already.
+    #[doc(hidden)]
+    pub fn make_outermost(self) {
+        assert!(CHOSEN.set(self.clone()).is_ok() && Context::current() == self, "another context came first");
     }
 
     /// The context for memory that is on the host already: the current one, unless that is on another device.

@@ -81,7 +81,7 @@ pub(crate) fn with_threads(threads: usize) -> Context {
     if on_gpu() {
         return Context::gpu(&crate::gpu::options()).unwrap();
     }
-    Context::cpu(CpuOptions { threads, ..CpuOptions::default() })
+    crate::fenced::as_asked(Context::cpu(CpuOptions { threads, ..CpuOptions::default() }))
 }
 
 pub(crate) fn fusing_from(threshold: usize, threads: usize) -> Context {

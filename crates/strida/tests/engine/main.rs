@@ -14,6 +14,7 @@ mod deferral;
 mod draw;
 mod elementwise;
 mod errors;
+mod fenced;
 mod fft;
 mod files;
 #[cfg(feature = "gpu")]
@@ -35,6 +36,7 @@ mod random;
 mod reductions;
 mod scans;
 mod shapes;
+mod soundness;
 mod stacks;
 mod standard;
 mod statistics;
