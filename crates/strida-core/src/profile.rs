@@ -19,7 +19,7 @@ pub struct Entry {
     pub signature: String,
     /// How often it ran.
     pub calls: usize,
-    /// The time that all its runs took.
+    /// The time that all its runs took, or zero on a target with no clock.
     pub time: Duration,
     /// The bytes in the operands and results of all its runs. A broadcast element counts once.
     pub bytes: usize,
@@ -133,8 +133,10 @@ fn record<T>(run: impl FnOnce() -> T, describe: impl FnOnce() -> (Vec<&'static s
     if listeners.is_empty() {
         return run();
     }
-    let start = Instant::now();
-    let ((outcome, Activity { dispatches, host_runs, .. }), time) = (Activity::of(run), start.elapsed());
+    // WebAssembly with no system has no clock.
+    let start = cfg!(not(all(target_family = "wasm", target_os = "unknown"))).then(Instant::now);
+    let (outcome, Activity { dispatches, host_runs, .. }) = Activity::of(run);
+    let time = start.map_or(Duration::ZERO, |start| start.elapsed());
     let (operations, signature, bytes) = describe();
     let entry = Entry { operations, signature, calls: 1, time, bytes, dispatches, through_host: host_runs > 0 };
     listeners.iter().for_each(|profile| profile.borrow_mut().add(&entry));

@@ -8,8 +8,10 @@
 use std::alloc;
 use std::any::Any;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering, fence};
-use std::sync::{Mutex, PoisonError, Weak};
+use std::sync::Weak;
+
+use strida_threads::sync::Mutex;
+use strida_threads::sync::atomic::{AtomicU32, AtomicUsize, Ordering, fence};
 
 use crate::{Context, Error, Result};
 
@@ -264,7 +266,7 @@ impl Storage {
 
     /// Notes deferred work that holds a handle, so that a write can ask it to let go.
     pub fn add_reader(&self, reader: Weak<dyn Reader>) {
-        let mut readers = self.header().readers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut readers = self.header().readers.lock();
         if readers.len() == readers.capacity() {
             // Keeping half the room free spreads this sweep over many additions.
             readers.retain(|reader| reader.strong_count() > 0);
@@ -276,7 +278,7 @@ impl Storage {
 
     /// Finishes the deferred work that reads this storage, newest first.
     pub fn finish_readers(&self) -> Result<()> {
-        let readers = std::mem::take(&mut *self.header().readers.lock().unwrap_or_else(PoisonError::into_inner));
+        let readers = std::mem::take(&mut *self.header().readers.lock());
         readers.iter().rev().filter_map(Weak::upgrade).try_for_each(Reader::finish)
     }
 }
@@ -289,7 +291,11 @@ fn allocation(trailing: usize) -> Option<alloc::Layout> {
 impl Clone for Storage {
     #[inline]
     fn clone(&self) -> Storage {
-        self.header().handles.fetch_add(1, Ordering::Relaxed);
+        let before = self.header().handles.fetch_add(1, Ordering::Relaxed);
+        // Forgotten handles could wrap a narrow count, and the bytes would then be freed under the others.
+        if usize::BITS < 64 && before > isize::MAX as usize {
+            std::process::abort();
+        }
         Storage(self.0)
     }
 }

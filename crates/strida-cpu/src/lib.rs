@@ -43,7 +43,8 @@ use crate::small::Located;
 use crate::task::{BYTE_COST, Split};
 
 /// The fewest elements that are deferred. Below it, intermediates stay in cache and recording them costs more than it saves.
-const FUSION_THRESHOLD: usize = 16 << 10;
+/// A model checker defers everything, so that its many runs can be small.
+const FUSION_THRESHOLD: usize = if cfg!(shuttle) { 1 } else { 16 << 10 };
 
 /// The resources of a [`Cpu`].
 #[derive(Clone)]

@@ -1,9 +1,10 @@
 //! The process's most recent plans, bounded in number and in bytes.
 //!
-//! Nothing else keeps a plan between calls. The lock is held only to search or edit the list, and is never waited for
-//! without end, so a child that is forked while another thread holds it still finishes.
+//! Nothing else keeps a plan between calls. The lock is held only to search or edit the list.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
+
+use strida_threads::sync::{Lazy, Mutex};
 
 use crate::across::Across;
 use crate::along::Along;
@@ -14,10 +15,8 @@ use crate::{Method, Plan, Refused, Transform};
 const MAX_PLANS: usize = 128;
 /// The most bytes of tables kept. It admits a prime of five million in `f64`; a larger plan is built at each call.
 const MAX_BYTES: usize = 256 << 20;
-/// Attempts at the lock. Giving up only costs building a plan again.
-const LOCK_ATTEMPTS: usize = 100;
 
-static CACHE: Mutex<Cache> = Mutex::new(Cache { entries: Vec::new() });
+static CACHE: Lazy<Mutex<Cache>> = Lazy::new(|| Mutex::new(Cache { entries: Vec::new() }));
 
 type Key = (Transform, Method);
 
@@ -49,10 +48,6 @@ impl Cache {
     }
 }
 
-fn lock() -> Option<MutexGuard<'static, Cache>> {
-    (0..LOCK_ATTEMPTS).find_map(|_| CACHE.try_lock().inspect_err(|_| std::thread::yield_now()).ok())
-}
-
 fn build<T: Float>((transform, method): Key) -> Result<Arc<dyn Plan>, Refused> {
     Ok(match method {
         Method::Across => Arc::new(Across::<T>::new(transform)?),
@@ -63,17 +58,17 @@ fn build<T: Float>((transform, method): Key) -> Result<Arc<dyn Plan>, Refused> {
 /// The plan of `transform` by `method`, which is [`Method::Along`] or one that [`Transform::method`] gave.
 pub fn plan(transform: Transform, method: Method) -> Result<Arc<dyn Plan>, Refused> {
     let key = (transform, method);
-    if let Some(plan) = lock().and_then(|mut cache| cache.find(key)) {
+    if let Some(plan) = CACHE.lock().find(key) {
         return Ok(plan);
     }
     let plan = if transform.double { build::<f64>(key) } else { build::<f32>(key) }?;
-    let _evicted = lock().map(|mut cache| cache.keep(key, &plan, MAX_BYTES));
+    let _evicted = CACHE.lock().keep(key, &plan, MAX_BYTES);
     Ok(plan)
 }
 
 /// Frees the tables of every plan that is not running.
 pub fn forget_plans() {
-    let _evicted = lock().map(|mut cache| std::mem::take(&mut cache.entries));
+    let _evicted = std::mem::take(&mut CACHE.lock().entries);
 }
 
 #[cfg(test)]
@@ -99,12 +94,6 @@ mod tests {
         let bytes = |len| build::<f64>(key(len)).unwrap().table_bytes();
         assert_eq!(lengths_kept([30, 20, 30, 10], bytes(30) + bytes(20)), [30, 10]);
         assert_eq!(lengths_kept([20, 100_003], bytes(30)), [20]);
-    }
-
-    #[test]
-    fn a_lock_that_is_never_released_stops_no_transform() {
-        let _held = CACHE.lock().unwrap();
-        assert!(plan(key(12).0, Method::Along).is_ok());
     }
 
     #[test]

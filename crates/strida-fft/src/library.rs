@@ -28,9 +28,9 @@ pub(crate) struct Library<T> {
 impl<T: Float> Library<T> {
     pub(crate) fn new(len: usize, inverse: bool) -> Self {
         let direction = if inverse { FftDirection::Inverse } else { FftDirection::Forward };
-        let fft = match Isa::current() {
-            Isa::Portable(_) => FftPlannerScalar::new().plan_fft(len, direction),
-            _ => FftPlanner::new().plan_fft(len, direction),
+        let fft = match matches!(Isa::current(), Isa::Portable(_)) {
+            true => FftPlannerScalar::new().plan_fft(len, direction),
+            false => FftPlanner::new().plan_fft(len, direction),
         };
         Library { len, scratch_len: fft.get_immutable_scratch_len(), fft }
     }

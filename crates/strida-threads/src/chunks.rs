@@ -4,7 +4,8 @@
 //! contended, and repeated jobs over the same data find it in the same core's cache.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// The unclaimed chunks of one seat, on cache lines of their own.
 #[derive(Default)]

@@ -4,18 +4,18 @@
 //! only between entering an open gate and leaving it. The caller closes the gate, and returns only when it is empty.
 
 use std::any::Any;
-use std::cell::UnsafeCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use strida_simd::{CACHE_LINE, prefetch};
 
 use crate::chunks::{Chunks, Home};
 use crate::fork;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use crate::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+use crate::sync::thread::{self, JoinHandle};
+use crate::sync::{UnsafeCell, plain};
 
 pub(crate) type Work<'a> = dyn Fn(usize, Chunks<'_>) + Sync + 'a;
 type Panic = Box<dyn Any + Send>;
@@ -30,11 +30,14 @@ const NEXT_JOB: u64 = 1 << 19;
 const STAY_AWAKE: Duration = Duration::from_micros(500);
 /// How long the caller waits for a straggler before it sleeps, which frees its core for a worker that lost its own.
 const AWAIT_STRAGGLER: Duration = Duration::from_micros(300);
+/// How long the caller waits for new workers to start. Only a machine that is all but stalled takes that long.
+const AWAIT_START: Duration = Duration::from_secs(1);
 /// Polls between offers of the core to other threads. Fewer are politer; more react sooner.
 const POLLS_PER_YIELD: usize = 200;
 /// The cache lines on each side of a job's closure that are fetched with it, since what it borrows is mostly there.
 const NEAR_CLOSURE: isize = 2;
 
+#[derive(Clone, Copy)]
 struct Job {
     /// Borrowed from the caller's stack, for as long as the gate is open or occupied.
     work: *const Work<'static>,
@@ -50,9 +53,11 @@ struct Shared {
     closure: AtomicPtr<u8>,
     homes: Box<[Home]>,
     asleep: Box<[AtomicBool]>,
+    /// The workers that have begun to serve.
+    started: AtomicUsize,
     /// The number of [`Warm`] guards.
     warm: AtomicUsize,
-    panic: Mutex<Option<Panic>>,
+    panic: plain::Mutex<Option<Panic>>,
 }
 
 // SAFETY: `job` is written only while the gate is closed and empty, and read only inside it. `Work` is `Sync`.
@@ -70,26 +75,24 @@ pub(crate) struct Crew {
 impl Crew {
     /// Starts `threads - 1` workers, or as many as the system grants.
     pub(crate) fn start(threads: usize) -> Crew {
-        fork::watch();
         let shared = Arc::new(Shared {
             gate: AtomicU64::new(0),
-            job: UnsafeCell::new(None),
+            job: UnsafeCell::default(),
             closure: AtomicPtr::default(),
             homes: (0..threads).map(|_| Home::default()).collect(),
             asleep: (0..threads).map(|_| AtomicBool::new(false)).collect(),
+            started: AtomicUsize::new(0),
             warm: AtomicUsize::new(0),
-            panic: Mutex::new(None),
+            panic: plain::Mutex::new(None),
         });
         let spawn = |seat| {
             let shared = Arc::clone(&shared);
             thread::Builder::new().name(format!("strida-{seat}")).spawn(move || shared.serve(seat)).ok()
         };
-        Crew { workers: (1..threads).map_while(spawn).collect(), shared, generation: fork::generation() }
-    }
-
-    /// Whether the workers belong to the process that this one was forked from.
-    pub(crate) fn is_inherited(&self) -> bool {
-        self.generation != fork::generation()
+        let workers: Vec<_> = (1..threads).take_while(|_| has_room_for_a_thread()).map_while(spawn).collect();
+        // The room must still be there when each of them takes its share.
+        poll(AWAIT_START, || shared.started.load(Relaxed) == workers.len());
+        Crew { workers, shared, generation: fork::generation() }
     }
 
     pub(crate) fn keep_warm(&self) -> Warm {
@@ -116,7 +119,7 @@ impl Crew {
         unsafe {
             let work = std::mem::transmute::<*const Work<'_>, *const Work<'static>>(work);
             shared.closure.store(work.cast_mut().cast(), Relaxed);
-            *shared.job.get() = Some(Job { work, seats });
+            shared.job.with_mut(|job| *job = Some(Job { work, seats }));
         }
         shared.gate.fetch_add(NEXT_JOB | OPEN, SeqCst);
         self.wake(seats);
@@ -139,7 +142,8 @@ impl Crew {
 
 impl Drop for Crew {
     fn drop(&mut self) {
-        if self.is_inherited() {
+        // A forked child has no workers to join.
+        if self.generation != fork::generation() {
             return std::mem::forget(std::mem::take(&mut self.workers));
         }
         self.shared.gate.fetch_add(NEXT_JOB | QUIT, SeqCst);
@@ -162,6 +166,7 @@ impl Drop for Warm {
 
 impl Shared {
     fn serve(&self, seat: usize) {
+        self.started.fetch_add(1, Relaxed);
         let mut seen = 0;
         loop {
             let is_news = || self.gate.load(SeqCst) / NEXT_JOB != seen;
@@ -193,7 +198,7 @@ impl Shared {
     /// Works on the current job. The thread is inside the gate.
     fn take_part(&self, seat: usize) {
         // SAFETY: while a thread is inside the gate, the caller neither replaces the job nor returns.
-        let Some(job) = (unsafe { &*self.job.get() }).as_ref().filter(|job| seat < job.seats) else { return };
+        let Some(job) = self.job.with(|job| unsafe { *job }).filter(|job| seat < job.seats) else { return };
         // SAFETY: as above.
         let work = unsafe { &*job.work };
         if let Err(panic) =
@@ -205,8 +210,27 @@ impl Shared {
     }
 }
 
+/// A thread maps more memory as it starts, and the standard library aborts the process if that is refused.
+fn has_room_for_a_thread() -> bool {
+    #[cfg(unix)]
+    // SAFETY: the mapping is new, and is unmapped unused.
+    unsafe {
+        /// Its stack, and a signal stack for each of the others that may still be starting.
+        const ROOM: usize = 16 << 20;
+        let room = libc::mmap(std::ptr::null_mut(), ROOM, libc::PROT_NONE, libc::MAP_PRIVATE | libc::MAP_ANON, -1, 0);
+        room != libc::MAP_FAILED && libc::munmap(room, ROOM) == 0
+    }
+    #[cfg(not(unix))]
+    true
+}
+
 /// Spins until `ready`, or for about `patience`, and says whether it was ready.
 fn poll(patience: Duration, ready: impl Fn() -> bool) -> bool {
+    // A model has no clock, and more looks would only multiply its schedules.
+    if cfg!(loom) {
+        thread::yield_now();
+        return ready();
+    }
     let mut start = None;
     loop {
         for _ in 0..POLLS_PER_YIELD {

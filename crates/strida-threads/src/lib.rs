@@ -17,15 +17,17 @@
 
 mod chunks;
 mod crew;
-mod fork;
+pub mod fork;
 mod pieces;
+pub mod sync;
 
-use std::sync::Mutex;
+use std::sync::OnceLock;
 
 pub use chunks::Chunks;
 use crew::Crew;
 pub use crew::Warm;
 pub use pieces::{piece, pieces};
+use sync::plain;
 
 /// The most threads that a pool has, whatever it is asked for.
 pub const MAX_THREADS: usize = 256;
@@ -33,14 +35,28 @@ pub const MAX_THREADS: usize = 256;
 /// Worker threads that start on first use, sleep when idle, and end when the pool is dropped.
 pub struct Pool {
     threads: usize,
-    /// Locked for the length of a job.
-    crew: Mutex<Option<Crew>>,
+    quarters: Quarters,
+}
+
+/// Where one process keeps its workers. A fork does not wait for a job, so a child may find them locked for good.
+struct Quarters {
+    generation: usize,
+    /// Locked for the length of a job, and never waited for.
+    crew: plain::Mutex<Option<Crew>>,
+    of_child: OnceLock<Box<Quarters>>,
+}
+
+impl Quarters {
+    fn new() -> Quarters {
+        let _hold = fork::hold();
+        Quarters { generation: fork::generation(), crew: plain::Mutex::new(None), of_child: OnceLock::new() }
+    }
 }
 
 impl Pool {
     /// A pool that runs jobs on up to `threads` threads, the caller's included.
     pub fn new(threads: usize) -> Pool {
-        Pool { threads: threads.clamp(1, MAX_THREADS), crew: Mutex::new(None) }
+        Pool { threads: threads.clamp(1, MAX_THREADS), quarters: Quarters::new() }
     }
 
     /// The most threads that a job runs on.
@@ -59,22 +75,28 @@ impl Pool {
 
     /// Starts the workers, and keeps them awake. `None` if there are none, or a job has them at this moment.
     pub fn keep_warm(&self) -> Option<Warm> {
-        let mut guard = self.crew.try_lock().ok().filter(|_| self.threads > 1)?;
-        Some(self.muster(&mut guard).keep_warm())
+        if self.threads > 1 { self.with_crew(|crew| crew.keep_warm()) } else { None }
     }
 
-    /// The workers of this process, started if need be.
-    fn muster<'a>(&self, crew: &'a mut Option<Crew>) -> &'a mut Crew {
-        crew.take_if(|crew| crew.is_inherited());
-        crew.get_or_insert_with(|| Crew::start(self.threads))
+    /// Gives `task` the workers of this process, started if need be, unless a job has them.
+    fn with_crew<T>(&self, task: impl FnOnce(&mut Crew) -> T) -> Option<T> {
+        let mut quarters = &self.quarters;
+        while quarters.generation != fork::generation() {
+            let _hold = fork::hold();
+            quarters = quarters.of_child.get_or_init(|| Box::new(Quarters::new()));
+        }
+        let mut crew = quarters.crew.try_lock().ok()?;
+        if crew.is_none() {
+            let _hold = fork::hold();
+            *crew = Some(Crew::start(self.threads));
+        }
+        crew.as_mut().map(task)
     }
 
     fn share(&self, seats: usize, chunks: usize, work: &crew::Work<'_>) {
         if seats > 1
-            && let Ok(mut guard) = self.crew.try_lock()
+            && let Some(outcome) = self.with_crew(|crew| crew.run(seats, chunks, work))
         {
-            let outcome = self.muster(&mut guard).run(seats, chunks, work);
-            drop(guard);
             return outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         }
         work(0, Chunks::all(chunks));

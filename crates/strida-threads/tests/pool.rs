@@ -1,4 +1,5 @@
 //! The pool's promises: each chunk once, distinct seats, and no way to hang.
+#![cfg(not(loom))]
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Barrier;

@@ -3,16 +3,22 @@
 use std::cell::RefCell;
 use std::fmt;
 use std::ops::Deref;
-use std::sync::LazyLock;
 
 use strida_core::{Backend, MemoryUse, Result};
 use strida_cpu::{Cpu, CpuOptions, Isa};
+use strida_threads::fork;
+use strida_threads::sync::Lazy;
 
 use crate::Tensor;
 
 thread_local! {
     /// The context of the innermost scope.
     static SCOPE: RefCell<Option<Context>> = const { RefCell::new(None) };
+}
+
+/// A thread that is ending may have dropped its scope already, and then has none.
+fn swap_scope(context: Option<Context>) -> Option<Context> {
+    SCOPE.try_with(|scope| scope.replace(context)).ok().flatten()
 }
 
 /// A device, with a budget of threads and a pool of memory. Clones share them.
@@ -39,7 +45,10 @@ pub struct Context(strida_core::Context);
 impl Default for Context {
     #[inline]
     fn default() -> Context {
-        static BACKEND: LazyLock<Cpu> = LazyLock::new(Cpu::shared);
+        static BACKEND: Lazy<Cpu> = Lazy::new(|| {
+            detect_isa();
+            Cpu::shared()
+        });
         Context(strida_core::Context::permanent(&*BACKEND))
     }
 }
@@ -47,6 +56,7 @@ impl Default for Context {
 impl Context {
     /// A CPU context with threads and memory of its own. They are released with its last clone and its last tensor.
     pub fn cpu(options: CpuOptions) -> Context {
+        detect_isa();
         Context::new(Cpu::new(options))
     }
 
@@ -60,7 +70,7 @@ impl Context {
     /// If the environment variable `STRIDA_DEVICE` [names](Self::named) a device, that takes the default one's place here.
     #[inline]
     pub fn current() -> Context {
-        static OUTERMOST: LazyLock<Context> = LazyLock::new(Context::from_environment);
+        static OUTERMOST: Lazy<Context> = Lazy::new(Context::from_environment);
         SCOPE.try_with(|scope| scope.borrow().clone()).ok().flatten().unwrap_or_else(|| OUTERMOST.clone())
     }
 
@@ -84,10 +94,10 @@ impl Context {
         struct Restore(Option<Context>);
         impl Drop for Restore {
             fn drop(&mut self) {
-                SCOPE.replace(self.0.take());
+                swap_scope(self.0.take());
             }
         }
-        let _restore = Restore(SCOPE.replace(Some(self.clone())));
+        let _restore = Restore(swap_scope(Some(self.clone())));
         code()
     }
 
@@ -160,5 +170,11 @@ impl fmt::Debug for Context {
 ///
 /// It is the widest that the processor has, unless the environment variable `STRIDA_ISA` names a narrower one.
 pub fn instruction_set() -> &'static str {
-    Isa::current().name()
+    detect_isa().name()
+}
+
+/// The first detection takes a lock, so it is done before any kernel asks, where a fork can wait for it.
+fn detect_isa() -> Isa {
+    let _hold = fork::hold();
+    Isa::current()
 }

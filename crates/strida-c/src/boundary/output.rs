@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 use std::ops::Range;
 use std::ptr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use strida::{Result, Tensor};
+use strida_threads::sync::{Lazy, Mutex};
 
 use super::{CType, Char, Flag, Handle, Param, check_list, invalid};
 
@@ -57,8 +58,8 @@ pub(crate) fn c_string(text: &str) -> CString {
 
 /// A lasting copy of `name`, which is one of a few.
 pub(crate) fn intern(name: &str) -> &'static CStr {
-    static NAMES: Mutex<BTreeMap<String, &CStr>> = Mutex::new(BTreeMap::new());
-    let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+    static NAMES: Lazy<Mutex<BTreeMap<String, &CStr>>> = Lazy::new(Mutex::default);
+    let mut names = NAMES.lock();
     names.entry(name.to_owned()).or_insert_with(|| Box::leak(c_string(name).into_boxed_c_str()))
 }
 

@@ -10,6 +10,7 @@ use strida_simd::CACHE_LINE;
 
 /// The smallest size that is mapped, which gives lazy zeros and huge pages but costs system calls.
 const MAP_FROM: usize = 1 << 20;
+const CAN_MAP: bool = cfg!(any(unix, windows));
 const HUGE_PAGE: usize = 2 << 20;
 /// Successive mappings start this much further into their first page, in `COLOURS` steps. If all started on a page, the
 /// operands of one loop would compete for the same cache sets.
@@ -44,7 +45,7 @@ impl Block {
             // SAFETY: the size is not zero.
             Some(allocator) => (unsafe { allocator.alloc(layout) }, Origin::User(Arc::clone(allocator), layout)),
             // SAFETY: as above.
-            None if capacity < MAP_FROM => (unsafe { alloc::alloc(layout) }, Origin::Heap(layout)),
+            None if capacity < MAP_FROM || !CAN_MAP => (unsafe { alloc::alloc(layout) }, Origin::Heap(layout)),
             None => return Block::map(capacity),
         };
         Some(Block { data: NonNull::new(data)?, capacity, origin })

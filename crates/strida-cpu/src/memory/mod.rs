@@ -3,10 +3,11 @@
 
 mod block;
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use strida_core::{Access, Context, Error, MemoryUse, Result, Storage, error};
+use strida_threads::sync::Mutex;
+use strida_threads::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 pub use self::block::Allocator;
 use self::block::Block;
@@ -18,8 +19,6 @@ const POOL_FROM: usize = 32 << 10;
 const CLASSES_PER_OCTAVE: usize = 8;
 /// The most blocks kept, which bounds the search for one.
 const MAX_BLOCKS: usize = 256;
-/// Attempts at the pool's lock. Giving up only costs a fresh block, and keeps a forked child from ever waiting on it.
-const LOCK_ATTEMPTS: usize = 100;
 
 /// A block in use, which goes back to its pool when dropped.
 struct Lease {
@@ -130,13 +129,9 @@ impl BlockPool {
         self.live.fetch_sub(bytes, Relaxed);
     }
 
-    fn lock(&self) -> Option<MutexGuard<'_, Vec<Block>>> {
-        (0..LOCK_ATTEMPTS).find_map(|_| self.free.try_lock().inspect_err(|_| std::hint::spin_loop()).ok())
-    }
-
     /// The most recently freed block of `capacity`, which is the likeliest to be in cache.
     fn reuse(&self, capacity: usize) -> Option<Block> {
-        let mut free = self.lock()?;
+        let mut free = self.free.lock();
         let found = free.iter().rposition(|block| block.capacity == capacity)?;
         self.pooled.fetch_sub(capacity, Relaxed);
         Some(free.remove(found))
@@ -144,8 +139,8 @@ impl BlockPool {
 
     fn recycle(&self, block: Block) {
         self.refund(block.capacity);
-        let is_worth_keeping = (POOL_FROM..=self.pool_limit).contains(&block.capacity);
-        if let Some(mut free) = is_worth_keeping.then(|| self.lock()).flatten() {
+        if (POOL_FROM..=self.pool_limit).contains(&block.capacity) {
+            let mut free = self.free.lock();
             self.pooled.fetch_add(block.capacity, Relaxed);
             free.push(block);
             let surplus = (free.len() > MAX_BLOCKS).then(|| free.remove(0));
@@ -166,12 +161,9 @@ impl BlockPool {
 
     /// Frees the oldest blocks until at most `room` bytes are pooled.
     fn evict(&self, room: usize) {
-        let _blocks: Option<Vec<_>> = self.lock().map(|mut free| {
-            let must_go = |block: &mut Block| {
-                self.pooled.load(Relaxed) > room && self.pooled.fetch_sub(block.capacity, Relaxed) > 0
-            };
-            free.extract_if(.., must_go).collect()
-        });
+        let must_go =
+            |block: &mut Block| self.pooled.load(Relaxed) > room && self.pooled.fetch_sub(block.capacity, Relaxed) > 0;
+        let _blocks: Vec<_> = self.free.lock().extract_if(.., must_go).collect();
     }
 
     pub(crate) fn release(&self) {

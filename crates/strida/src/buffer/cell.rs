@@ -2,10 +2,12 @@
 //!
 //! The storage may be exchanged for another, but always of the same size and arrangement, so every layout stays valid.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::thread::{self, ThreadId};
+use std::sync::Arc;
 
 use strida_core::{DType, Layout, Result, Storage, error};
+use strida_threads::fork;
+use strida_threads::sync::thread::{self, Thread, ThreadId};
+use strida_threads::sync::{Mutex, MutexGuard};
 
 use crate::Tensor;
 use crate::arg::Held;
@@ -14,7 +16,6 @@ use crate::tensor::Data;
 
 pub(crate) struct Cell {
     state: Mutex<State>,
-    returned: Condvar,
 }
 
 struct State {
@@ -24,9 +25,17 @@ struct State {
 
 enum Contents {
     Held(Data),
-    /// A guard on this thread has the data, or a lease on any.
-    Lent(Option<ThreadId>),
+    Lent(Box<Loan>),
     Freed,
+}
+
+struct Loan {
+    /// The thread whose guard has the data. A lease may be on any.
+    holder: Option<ThreadId>,
+    /// The process in which it was lent. A forked child may not have the thread that would give it back.
+    generation: usize,
+    /// They wait without the lock, so that a fork does not wait for them.
+    waiters: Vec<Thread>,
 }
 
 /// A locked cell that holds its data.
@@ -36,13 +45,13 @@ impl Cell {
     #[inline(always)]
     pub(crate) fn new(data: Data) -> Arc<Cell> {
         let state = Mutex::new(State { contents: Contents::Held(data), version: 0 });
-        Arc::new(Cell { state, returned: Condvar::new() })
+        Arc::new(Cell { state })
     }
 
     /// The storage, if nothing else can reach either it or `cell`.
     #[inline]
     pub(super) fn sole_storage(cell: &mut Arc<Cell>) -> Option<&mut Storage> {
-        match &mut Arc::get_mut(cell)?.state.get_mut().ok()?.contents {
+        match &mut Arc::get_mut(cell)?.state.get_mut().contents {
             Contents::Held(Data::Stored(storage)) if storage.can_mut() => Some(storage),
             _ => None,
         }
@@ -64,31 +73,41 @@ impl Cell {
     #[cold]
     fn wait<'a>(&'a self, mut state: MutexGuard<'a, State>, operation: &'static str) -> Result<Locked<'a>> {
         loop {
-            match state.contents {
+            match &mut state.contents {
                 Contents::Held(_) => return Ok(Locked(state)),
                 Contents::Freed => return Err(error!(Value, operation, "the buffer has been freed")),
-                Contents::Lent(Some(holder)) if holder == thread::current().id() => {
+                Contents::Lent(loan) if loan.holder == Some(thread::current().id()) => {
                     return Err(error!(Value, operation, "this thread has acquired the buffer; release it first"));
                 }
-                Contents::Lent(_) => state = self.returned.wait(state).unwrap_or_else(PoisonError::into_inner),
+                Contents::Lent(loan) if loan.generation != fork::generation() => {
+                    return Err(error!(Value, operation, "the buffer was acquired when this process was forked"));
+                }
+                Contents::Lent(loan) => loan.waiters.push(thread::current()),
             }
+            drop(state);
+            thread::park();
+            state = self.state();
         }
     }
 
     /// Forgets which thread the data is lent to.
     pub(super) fn detach(&self) {
-        self.state().contents = Contents::Lent(None);
+        if let Contents::Lent(loan) = &mut self.state().contents {
+            loan.holder = None;
+        }
     }
 
     /// Takes back what [`Locked::lend`] gave.
     pub(super) fn restore(&self, data: Data) {
-        self.state().contents = Contents::Held(data);
-        self.returned.notify_all();
+        let lent = std::mem::replace(&mut self.state().contents, Contents::Held(data));
+        if let Contents::Lent(loan) = lent {
+            loan.waiters.iter().for_each(Thread::unpark);
+        }
     }
 
     #[inline(always)]
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 }
 
@@ -116,7 +135,8 @@ impl Locked<'_> {
 
     /// Takes the data out, until it is [restored](Cell::restore).
     pub(super) fn lend(mut self) -> Data {
-        self.exchange(Contents::Lent(Some(thread::current().id())))
+        let loan = Loan { holder: Some(thread::current().id()), generation: fork::generation(), waiters: Vec::new() };
+        self.exchange(Contents::Lent(Box::new(loan)))
     }
 
     /// Takes the data out for good.

@@ -12,11 +12,12 @@
     reason = "a pass writes new or donated storage, and this module shows that nothing else reads it"
 )]
 
-use std::sync::{Arc, MutexGuard};
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 use strida_core::op::{Op, Program};
 use strida_core::{Access, Layout, Operand, Output, Result, Spec, Storage, apply_into};
+use strida_threads::sync::MutexGuard;
 
 use super::node::{Expression, Node, cost};
 use super::program::{Fusion, Unfusible};

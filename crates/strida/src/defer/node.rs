@@ -1,10 +1,11 @@
 //! One deferred operation. It has an expression until it has a value.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use smallvec::SmallVec;
 use strida_core::op::{ElementOp, HasSpec};
 use strida_core::{Context, DType, Layout, Reader, Result, Storage};
+use strida_threads::sync::{Mutex, MutexGuard, OnceLock};
 
 use crate::arg::Held;
 use crate::tensor::Data;
@@ -128,11 +129,11 @@ impl Node {
 
     /// Whether a pass may have the node in hand.
     pub(super) fn is_locked(&self) -> bool {
-        self.expression.try_lock().is_err()
+        self.expression.is_locked()
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, Option<Expression>> {
-        self.expression.lock().unwrap_or_else(PoisonError::into_inner)
+        self.expression.lock()
     }
 }
 
@@ -141,8 +142,10 @@ fn register(reader: &Weak<Node>, data: &Data) {
     if let Some(source) = data.pending()
         && let Some(Expression { parents, .. }) = &mut *source.lock()
     {
-        if parents.len().is_power_of_two() {
+        if parents.len() == parents.capacity() {
+            // Keeping half the room free spreads this sweep over many additions.
             parents.retain(|parent| parent.strong_count() > 0);
+            parents.reserve(parents.len());
         }
         parents.push(reader.clone());
     } else if let Some(storage) = data.stored() {

@@ -230,6 +230,10 @@ impl Read for Cursor<'_> {
         let count = std::os::unix::fs::FileExt::read_at(&self.source.file, into, self.position)?;
         #[cfg(windows)]
         let count = std::os::windows::fs::FileExt::seek_read(&self.source.file, into, self.position)?;
+        // Other targets have no threads to share the file's own position.
+        #[cfg(not(any(unix, windows)))]
+        let count =
+            (&self.source.file).seek(SeekFrom::Start(self.position)).and_then(|_| (&self.source.file).read(into))?;
         self.position += count as u64;
         Ok(count)
     }

@@ -1,12 +1,11 @@
 //! Empty, singular and non-finite input, the errors that it gives, and forks.
 
-use fastrand::Rng;
 use strida::ErrorKind::{Axis, Linalg, Memory, Shape, Value};
-use strida::linalg::{Eigen, Extent, LogDet, Lu, MatrixNorm, Svd, Tolerance, Triangle, Triangular, Truncation};
+use strida::linalg::{Eigen, Extent, LogDet, Lu, MatrixNorm, Tolerance, Triangle, Triangular, Truncation};
 use strida::prelude::*;
 use strida::{Result, c128};
 
-use super::matrices::{DTYPES, assert_near, random};
+use super::matrices::{DTYPES, assert_near};
 use crate::errors::refused;
 
 type Routine = (&'static str, fn(&Tensor) -> Result<Tensor>);
@@ -193,9 +192,10 @@ fn eigh_does_not_conjugate_a_column_major_matrix() -> Result<()> {
 #[cfg(unix)]
 #[test]
 fn a_threaded_decomposition_finishes_in_a_forked_child() -> Result<()> {
-    let a = random(&mut Rng::with_seed(0), &[600, 600], DType::F64)?.to_context(&crate::draw::with_threads(2))?;
+    let a = super::matrices::random(&mut fastrand::Rng::with_seed(0), &[600, 600], DType::F64)?;
+    let a = a.to_context(&crate::draw::with_threads(2))?;
     let work = || {
-        let Svd { s, .. } = linalg::svd(&a, Extent::Thin)?;
+        let linalg::Svd { s, .. } = linalg::svd(&a, Extent::Thin)?;
         (s.sum(..)? + linalg::norm(&linalg::inv(&a)?)).item::<f64>()
     };
     let expected = work()?;
