@@ -6,6 +6,7 @@
 mod activity;
 mod apply;
 mod backend;
+mod collect;
 mod context;
 mod error;
 pub mod layout;
@@ -21,6 +22,7 @@ mod watch;
 pub use activity::Activity;
 pub use apply::{Array, Operand, Output, Source, Spec, apply, apply_all, apply_each, apply_into};
 pub use backend::{Backend, Contents, MemoryUse, Place, Plan};
+pub use collect::try_collect;
 pub use context::Context;
 pub use error::{Error, ErrorKind, Result};
 pub use layout::Layout;

@@ -16,6 +16,8 @@ use crate::task::{self, Task};
 const CAPACITY: usize = 1024;
 /// The most operands of a plan that is kept, which bounds the size of each.
 const MAX_OPERANDS: usize = 64;
+/// The same for the elements of a sliding window, of which its plan has tables. Making them is quick beside using them.
+const MAX_TAPS: usize = 1 << 10;
 
 thread_local! {
     static PLANS: Recent<Rc<dyn Task>, CAPACITY> = Recent::default();
@@ -31,8 +33,9 @@ pub(crate) fn find_or_plan(
         let inputs: Vec<_> = inputs.iter().map(Operand::spec).collect();
         task::plan(op, &inputs, &outputs.iter().map(Output::spec).collect::<Vec<_>>(), threads).map(Rc::from)
     };
+    let is_large = inputs.len() + outputs.len() > MAX_OPERANDS || matches!(op, Op::Window(op) if op.taps() > MAX_TAPS);
     // A kept plan would keep a user's closure alive.
-    if inputs.len() + outputs.len() > MAX_OPERANDS || matches!(op, Op::Closure(_)) {
+    if is_large || matches!(op, Op::Closure(_)) {
         return plan();
     }
     let describe = |key: &mut Key| {

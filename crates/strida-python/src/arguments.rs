@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 
+use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyTuple};
 use strida_core::PerAxis;
@@ -78,6 +79,33 @@ impl Deref for Shape {
     type Target = [usize];
 
     fn deref(&self) -> &[usize] {
+        &self.0
+    }
+}
+
+/// The first `MOST` items of a sequence. A `Vec` argument would abort on one that is too long for memory, as a `range` can be.
+pub(crate) struct List<T, const MOST: usize = { usize::MAX }>(pub(crate) Vec<T>);
+
+/// An item for each of some axes. One too many is enough to be refused.
+pub(crate) type AxisList<T> = List<T, { MAX_RANK + 1 }>;
+
+impl<'py, T: FromPyObjectOwned<'py>, const MOST: usize> FromPyObject<'_, 'py> for List<T, MOST> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let (len, mut items) = (object.len()?.min(MOST), Vec::new());
+        items.try_reserve_exact(len).map_err(|_| PyMemoryError::new_err(format!("{len} items are too many")))?;
+        for place in 0..len {
+            items.push(object.get_item(place)?.extract().map_err(Into::<PyErr>::into)?);
+        }
+        Ok(List(items))
+    }
+}
+
+impl<T, const MOST: usize> Deref for List<T, MOST> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
         &self.0
     }
 }

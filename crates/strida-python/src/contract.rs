@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyEllipsis, PyList, PyString, PyTuple};
 use strida::{Arg, DotAxes, Einsum, Label, Tensor};
 
-use crate::arguments::Integers;
+use crate::arguments::{Integers, List};
 use crate::array::Array;
 use crate::error::{Result, refuse, type_name};
 use crate::gil::Work;
@@ -130,9 +130,10 @@ fn call<'a, 'py>(
     if let Some(order) =
         optimize.filter(|order| !order.is_instance_of::<PyBool>() && !order.is_instance_of::<PyString>())
     {
-        let mut steps: Vec<Bound<'_, PyAny>> = order.extract()?;
+        let List(mut steps): List<Bound<'_, PyAny>> = order.extract()?;
         steps.retain(|step| !step.cast::<PyString>().is_ok_and(|tag| tag == ORDER_TAG));
-        let Ok(steps) = steps.iter().map(|step| step.extract::<Vec<usize>>()).collect::<PyResult<Vec<_>>>() else {
+        let places = |step: &Bound<'_, PyAny>| step.extract::<List<usize>>().map(|places| places.0);
+        let Ok(steps) = steps.iter().map(places).collect::<PyResult<Vec<_>>>() else {
             refuse!(Value, "einsum", "expected an order to be tuples of places that are not negative, not {order}")
         };
         einsum = einsum.order(steps);

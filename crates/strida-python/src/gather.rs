@@ -6,7 +6,7 @@ use strida::{Arg, Combine, GatherConfig, ScatterConfig, Tensor, Update};
 use strida_core::layout::resolve_axis;
 
 use crate::add_functions;
-use crate::arguments::Shape;
+use crate::arguments::{AxisList, List, Shape};
 use crate::array::Array;
 use crate::error::{Result, refuse};
 use crate::gil::Work;
@@ -112,7 +112,7 @@ fn update(operation: &'static str, combine: &str, unique_indices: bool) -> Resul
 /// The index vectors lie along the last axis unless `index_vector_dim` says otherwise. `indices_are_sorted` changes nothing.
 #[pyfunction(signature = (
     x, start_indices, /, *, offset_dims, collapsed_slice_dims, start_index_map, slice_sizes, index_vector_dim=None,
-    operand_batching_dims=Vec::new(), start_indices_batching_dims=Vec::new(), indices_are_sorted=false
+    operand_batching_dims=List(Vec::new()), start_indices_batching_dims=List(Vec::new()), indices_are_sorted=false
 ))]
 #[pyo3(text_signature = "(x, start_indices, /, *, offset_dims, collapsed_slice_dims, start_index_map, slice_sizes, \
     index_vector_dim=None, operand_batching_dims=(), start_indices_batching_dims=(), indices_are_sorted=False)")]
@@ -120,13 +120,13 @@ fn update(operation: &'static str, combine: &str, unique_indices: bool) -> Resul
 fn gather(
     x: ArrayLike<'_>,
     start_indices: Object<'_, '_>,
-    offset_dims: Vec<usize>,
-    collapsed_slice_dims: Vec<usize>,
-    start_index_map: Vec<usize>,
+    offset_dims: AxisList<usize>,
+    collapsed_slice_dims: AxisList<usize>,
+    start_index_map: AxisList<usize>,
     slice_sizes: Shape,
     index_vector_dim: Option<usize>,
-    operand_batching_dims: Vec<usize>,
-    start_indices_batching_dims: Vec<usize>,
+    operand_batching_dims: AxisList<usize>,
+    start_indices_batching_dims: AxisList<usize>,
     indices_are_sorted: bool,
 ) -> Result<Py<Array>> {
     let (py, x, indices) = (start_indices.py(), x.read(), integers(start_indices, &x.home())?);
@@ -148,7 +148,7 @@ fn gather(
 /// An element that would land outside is dropped. See `gather` and `scatter_along` for the other options.
 #[pyfunction(signature = (
     x, scatter_indices, updates, /, *, update_window_dims, inserted_window_dims, scatter_dims_to_operand_dims,
-    index_vector_dim=None, input_batching_dims=Vec::new(), scatter_indices_batching_dims=Vec::new(), combine="set",
+    index_vector_dim=None, input_batching_dims=List(Vec::new()), scatter_indices_batching_dims=List(Vec::new()), combine="set",
     indices_are_sorted=false, unique_indices=false
 ))]
 #[pyo3(text_signature = "(x, scatter_indices, updates, /, *, update_window_dims, inserted_window_dims, \
@@ -159,12 +159,12 @@ fn scatter(
     x: ArrayLike<'_>,
     scatter_indices: Object<'_, '_>,
     updates: ArrayLike<'_>,
-    update_window_dims: Vec<usize>,
-    inserted_window_dims: Vec<usize>,
-    scatter_dims_to_operand_dims: Vec<usize>,
+    update_window_dims: AxisList<usize>,
+    inserted_window_dims: AxisList<usize>,
+    scatter_dims_to_operand_dims: AxisList<usize>,
     index_vector_dim: Option<usize>,
-    input_batching_dims: Vec<usize>,
-    scatter_indices_batching_dims: Vec<usize>,
+    input_batching_dims: AxisList<usize>,
+    scatter_indices_batching_dims: AxisList<usize>,
     combine: &str,
     indices_are_sorted: bool,
     unique_indices: bool,

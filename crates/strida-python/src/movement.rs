@@ -5,7 +5,7 @@ use pyo3::types::{PyList, PyTuple};
 use strida::{Arg, Padding, Tensor, TensorResult};
 
 use crate::add_functions;
-use crate::arguments::{Integers, Shape};
+use crate::arguments::{AxisList, Integers, Shape};
 use crate::array::Array;
 use crate::error::{Result, refuse, type_name};
 use crate::gil::Work;
@@ -50,7 +50,7 @@ pub(crate) fn parts(operation: &'static str, arrays: &Bound<'_, PyAny>, axis: Op
 fn pad(
     py: Python<'_>,
     x: ArrayLike<'_>,
-    paddings: Vec<Integers>,
+    paddings: AxisList<Integers>,
     value: Option<&Bound<'_, PyAny>>,
 ) -> Result<Py<Array>> {
     let padding = |amounts: &Integers| match **amounts {

@@ -5,7 +5,7 @@ use pyo3::types::PyTuple;
 use strida::{Layout, Pieces};
 use strida_core::Spec;
 
-use crate::arguments::{Integers, Shape};
+use crate::arguments::{Integers, List, Shape};
 use crate::array::Array;
 use crate::error::{Result, refuse};
 use crate::operand::ArrayLike;
@@ -97,7 +97,7 @@ fn split(x: ArrayLike<'_>, indices_or_sections: &Bound<'_, PyAny>, axis: isize) 
     if let Ok(count) = indices_or_sections.extract::<isize>() {
         return x.views(|layout| layout.split(Pieces::Equal(count.max(0) as usize), axis));
     }
-    let positions: Vec<isize> = indices_or_sections.extract()?;
+    let positions: List<isize> = indices_or_sections.extract()?;
     x.views(|layout| layout.split(Pieces::At(&positions), axis))
 }
 
@@ -185,7 +185,7 @@ impl Array {
     pub(crate) fn views(&self, cut: impl FnOnce(&Layout) -> strida::Result<Vec<Layout>>) -> Result<Vec<Array>> {
         let layouts =
             cut(self.layout()).map_err(|error| error.with([Spec { dtype: self.dtype(), layout: self.layout() }]))?;
-        layouts.into_iter().map(|layout| Ok(Array(self.view(|_| Ok(layout))?))).collect()
+        Ok(strida_core::try_collect("split", layouts.into_iter().map(|layout| self.view(|_| Ok(layout)).map(Array)))?)
     }
 
     fn reshaped(&self, py: Python<'_>, shape: &[isize], copy: Option<bool>) -> Result<Py<Array>> {

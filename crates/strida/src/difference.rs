@@ -46,12 +46,17 @@ impl Tensor {
         self.differences(options.into()).map_err(|error| error.during("diff").with([self.spec()]))
     }
 
-    fn differences(&self, Diff { axis, order, prepend, append }: Diff<'_>) -> Result<Tensor> {
+    fn differences(&self, Diff { axis, mut order, prepend, append }: Diff<'_>) -> Result<Tensor> {
         let resolved = resolve_axis("diff", axis, self.rank())?;
         let mut x = self.clone();
         if prepend.is_some() || append.is_some() {
             let parts = [prepend, Some(Arg::Tensor(self)), append].into_iter().flatten();
             x = concat(&parts.map(|part| self.joinable(part, resolved)).collect::<Result<Vec<_>>>()?, axis)?;
+        }
+        // An empty result takes one step, however many were asked for.
+        let left = x.shape()[resolved].saturating_sub(order);
+        if left < x.shape()[resolved] && (left == 0 || x.is_empty()) {
+            (x, order) = (x.view(x.layout.narrow(resolved, 0, left + 1)), 1);
         }
         for len in (0..x.shape()[resolved]).rev().take(order) {
             let [earlier, later] = [0, 1].map(|start| x.view(x.layout.narrow(resolved, start, len)));

@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 
 use strida_core::layout::{Pieces, resolve_axis};
 use strida_core::op::Padding;
-use strida_core::{Layout, Result, error};
+use strida_core::{Layout, Result, error, try_collect};
 
 use crate::{Buffer, Tensor, TensorResult, concat};
 
@@ -60,9 +60,8 @@ fn split_evenly(layout: &Layout, count: usize, axis: isize) -> Result<Vec<Layout
     if count == 0 {
         return Err(error!(Value, NAME, "expected at least one piece"));
     }
-    let mut starts = Vec::new();
-    starts.try_reserve_exact(count).map_err(|_| error!(Memory, NAME, "{count} pieces are too many"))?;
-    starts.extend((1..count).map(|piece| (piece * (len / count) + piece.min(len % count)) as isize));
+    let starts =
+        try_collect(NAME, (1..count).map(|piece| Ok((piece * (len / count) + piece.min(len % count)) as isize)))?;
     layout.split(Pieces::At(&starts), axis)
 }
 
@@ -86,7 +85,10 @@ impl Tensor {
 
     /// `count` views that cut `axis`. If it does not divide evenly, the first ones are one longer.
     pub fn array_split(&self, count: usize, axis: isize) -> Result<Vec<Tensor>> {
-        Ok(split_evenly(&self.layout, count, axis)?.into_iter().map(|layout| self.view(layout)).collect())
+        try_collect(
+            "array_split",
+            split_evenly(&self.layout, count, axis)?.into_iter().map(|layout| Ok(self.view(layout))),
+        )
     }
 
     /// The square matrix with this vector on the diagonal that is `k` places above the main one, or that diagonal of this
@@ -113,6 +115,7 @@ impl Buffer {
 
     /// The views that [`Tensor::array_split`] gives.
     pub fn array_split(&self, count: usize, axis: isize) -> Result<Vec<Buffer>> {
-        split_evenly(self.layout(), count, axis)?.into_iter().map(|layout| self.view(|_| Ok(layout))).collect()
+        let layouts = split_evenly(self.layout(), count, axis)?;
+        try_collect("array_split", layouts.into_iter().map(|layout| self.view(|_| Ok(layout))))
     }
 }

@@ -1,7 +1,7 @@
 //! Cutting an axis into views.
 
 use super::{Index, Layout, resolve_axis};
-use crate::{Error, PerAxis, Result, error};
+use crate::{PerAxis, Result, error, try_collect};
 
 /// Where an axis is cut.
 #[derive(Clone, Copy, Debug)]
@@ -25,19 +25,18 @@ impl Layout {
                 Err(error!(Shape, NAME, "axis {axis} does not divide into {count} equal pieces"))
             }
             Pieces::Equal(count) => {
-                let mut layouts = Vec::new();
-                let refused = |_| Error::out_of_memory(count.saturating_mul(size_of::<Layout>())).during(NAME);
-                layouts.try_reserve_exact(count).map_err(refused)?;
-                layouts.extend((0..count).map(|piece| self.narrow(axis, piece * (len / count), len / count)));
-                Ok(layouts)
+                try_collect(NAME, (0..count).map(|piece| Ok(self.narrow(axis, piece * (len / count), len / count))))
             }
             Pieces::Sizes(sizes) if sizes.iter().copied().fold(0, usize::saturating_add) != len => {
                 Err(error!(Shape, NAME, "the sizes {sizes:?} do not add up to the length of axis {axis}"))
             }
             Pieces::Sizes(sizes) => {
-                let piece =
-                    |start: &mut usize, &size| Some(self.narrow(axis, std::mem::replace(start, *start + size), size));
-                Ok(sizes.iter().scan(0, piece).collect())
+                let mut end = 0;
+                let piece = |&size| {
+                    end += size;
+                    Ok(self.narrow(axis, end - size, size))
+                };
+                try_collect(NAME, sizes.iter().map(piece))
             }
             Pieces::At(positions) => {
                 let cuts = || positions.iter().copied().map(Some);
@@ -46,7 +45,7 @@ impl Layout {
                     indices[axis] = Index::Range { start, stop, step: 1 };
                     self.slice(&indices)
                 };
-                [None].into_iter().chain(cuts()).zip(cuts().chain([None])).map(piece).collect()
+                try_collect(NAME, [None].into_iter().chain(cuts()).zip(cuts().chain([None])).map(piece))
             }
         }
     }
@@ -57,6 +56,6 @@ impl Layout {
             0 => Vec::new(),
             count => self.split(Pieces::Equal(count), axis).map_err(|error| error.during("unstack"))?,
         };
-        pieces.into_iter().map(|piece| piece.squeeze(&[axis])).collect()
+        try_collect("unstack", pieces.into_iter().map(|piece| piece.squeeze(&[axis])))
     }
 }

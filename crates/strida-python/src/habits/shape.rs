@@ -5,7 +5,7 @@ use pyo3::types::PyTuple;
 use strida::{Pieces, Tensor, TensorResult};
 
 use super::pair;
-use crate::arguments::{Integers, count};
+use crate::arguments::{Integers, List, count};
 use crate::array::Array;
 use crate::dtype::DTypeLike;
 use crate::error::Result;
@@ -166,7 +166,7 @@ fn array_split(x: ArrayLike<'_>, indices_or_sections: &Bound<'_, PyAny>, axis: i
         let views = x.array_split(count("array_split", "indices_or_sections", pieces)?, axis)?;
         return Ok(views.into_iter().map(Array).collect());
     }
-    let positions: Vec<isize> = indices_or_sections.extract()?;
+    let positions: List<isize> = indices_or_sections.extract()?;
     x.views(|layout| layout.split(Pieces::At(&positions), axis))
 }
 

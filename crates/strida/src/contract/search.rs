@@ -173,10 +173,11 @@ impl Greedy {
             for new in std::mem::replace(&mut weighed, tensors.len())..tensors.len() {
                 let (legs, size) = tensors[new].as_ref().expect("a new tensor has not been contracted");
                 for &(index, _) in legs {
-                    let others = &mut holders[index as usize];
-                    neighbours
-                        .extend(others.iter().rev().filter(|&&other| tensors[other].is_some()).take(MAX_NEIGHBOURS));
-                    others.push(new);
+                    // Holders that have been contracted are passed over once, and forgotten.
+                    let (others, first) = (&mut holders[index as usize], neighbours.len());
+                    let live = std::iter::from_fn(|| others.pop()).filter(|&other| tensors[other].is_some());
+                    neighbours.extend(live.take(MAX_NEIGHBOURS));
+                    others.extend(neighbours[first..].iter().rev().chain([&new]));
                 }
                 neighbours.sort_unstable();
                 neighbours.dedup();

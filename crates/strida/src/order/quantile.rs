@@ -3,7 +3,7 @@
 use strida_core::layout::Index;
 use strida_core::op::Op;
 use strida_core::op::order::Order;
-use strida_core::{Contents, DType, Element, Kind, Layout, PerAxis, Result, error};
+use strida_core::{Contents, DType, Element, Kind, Layout, PerAxis, Result, error, try_collect};
 
 use crate::{Arg, AsArg, Axes, Tensor, TensorResult, keepdims};
 
@@ -140,16 +140,16 @@ impl Tensor {
         let blends = neighbours().any(|(lower, higher, _)| lower != higher);
 
         // The lower ranks; the higher ones, if they differ; and the last, which shows whether the row has a NaN.
-        let mut ranks: Vec<_> = neighbours().map(|(lower, ..)| lower as i64).collect();
-        ranks.extend(neighbours().filter(|_| blends).map(|(_, higher, _)| higher as i64));
-        ranks.extend(is_inexact.then_some(top as i64));
+        let higher = neighbours().take(if blends { count } else { 0 }).map(|(_, higher, _)| higher);
+        let ranks = neighbours().map(|(lower, ..)| lower).chain(higher).chain(is_inexact.then_some(top as f64));
+        let ranks = try_collect("quantile", ranks.map(|rank| Ok(rank as i64)))?;
         let picked = self.at_ranks(&self.column(&ranks, 1)?)?.move_axes([-1], [0])?;
         let part = |start: usize, len: usize| picked.slice([Index::from(start as isize..(start + len) as isize)]);
 
         let mut result = part(0, count)?;
         if blends {
             let weights = |of: fn(f64) -> f64| {
-                let weights: Vec<_> = neighbours().map(|(.., weight)| of(weight)).collect();
+                let weights = try_collect("quantile", neighbours().map(|(.., weight)| Ok(of(weight))))?;
                 self.column(&weights, self.rank()).cast(dtype.compute().real())
             };
             let (lower, higher) = (result.cast(dtype.compute())?, part(count, count).cast(dtype.compute())?);

@@ -102,6 +102,14 @@ fn sizes_past_the_limits() {
 }
 
 #[test]
+fn differences_that_leave_nothing_take_no_time() {
+    let shape =
+        |x: Tensor, order| x.diff(strida::Diff { order, axis: 0, ..Default::default() }).unwrap().shape().to_vec();
+    assert_eq!(shape(zeros(&[1 << 40, 0], D::F32), 1 << 39), [1 << 39, 0]);
+    assert_eq!(shape(zeros(&[3], D::Bool).broadcast_to([1 << 40, 3]).unwrap(), usize::MAX), [0, 3]);
+}
+
+#[test]
 fn strides_that_leave_the_storage() {
     let x = zeros(&[6], D::F32);
     let attempts = [

@@ -1,0 +1,15 @@
+//! Lists whose length a caller chooses. Growing a vector aborts when memory is refused; this gives an error.
+
+use crate::{Error, Result};
+
+/// The `items` of `operation`, whose iterator knows their number, or the first error among them.
+pub fn try_collect<T>(operation: &'static str, items: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    let (items, mut list) = (items.into_iter(), Vec::new());
+    let len = items.size_hint().0;
+    let refused = |_| Error::out_of_memory(len.saturating_mul(size_of::<T>())).during(operation);
+    list.try_reserve_exact(len).map_err(refused)?;
+    for item in items {
+        list.push(item?);
+    }
+    Ok(list)
+}
