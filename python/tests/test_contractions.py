@@ -56,6 +56,13 @@ def test_a_diagonal_writes_through():
     assert x.tolist() == [[1, 0], [0, 1]]
 
 
+def test_a_sum_over_one_element_is_an_array_of_its_own():
+    x = sd.ones((2, 1))
+    sd.einsum("ij->i", x)[:] = 0
+    sd.einsum("ij->ji", x)[0, 0] = 2
+    assert x.tolist() == [[2], [1]]
+
+
 def test_the_paired_products_match_numpy():
     a, b = integers(2, 3, 4), integers(3, 4, 2)
     np.testing.assert_array_equal(sd.tensordot(a, b), np.tensordot(a, b))

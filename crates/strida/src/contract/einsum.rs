@@ -115,6 +115,13 @@ impl<'a> Einsum<'a> {
 
     /// The view that the result is, if there is one operand, with this `layout`, and nothing is summed.
     pub fn view(&self, layout: &Layout) -> Result<Option<Layout>> {
+        // A plan leaves out axes of one element, but a sum over one is no more a view than any other sum.
+        if layout.shape().contains(&1) {
+            let network = self.network(&[layout.shape()])?;
+            if network.result.len() < network.lens.len() {
+                return Ok(None);
+            }
+        }
         self.plan([layout.shape()].into_iter())?.view(layout).transpose()
     }
 
@@ -124,14 +131,17 @@ impl<'a> Einsum<'a> {
             shapes.clone().for_each(|shape| shape.hash(key));
         };
         Recent::find_or_make(&PLANS, describe, || {
-            let mut subscripts = match &self.operands {
-                Notation::Text(text) => Subscripts::parse(text)?,
-                Notation::Labels(labels) => Subscripts { operands: labels.clone(), result: None },
-            };
-            subscripts.result = self.result.clone().or(subscripts.result);
-            let network = Network::new(&subscripts, &shapes.clone().collect::<Vec<_>>())?;
-            Plan::new(&network, self.order.as_deref()).map(Rc::new)
+            Plan::new(&self.network(&shapes.clone().collect::<Vec<_>>())?, self.order.as_deref()).map(Rc::new)
         })
+    }
+
+    fn network(&self, shapes: &[&[usize]]) -> Result<Network> {
+        let mut subscripts = match &self.operands {
+            Notation::Text(text) => Subscripts::parse(text)?,
+            Notation::Labels(labels) => Subscripts { operands: labels.clone(), result: None },
+        };
+        subscripts.result = self.result.clone().or(subscripts.result);
+        Network::new(&subscripts, shapes)
     }
 }
 
