@@ -1,7 +1,7 @@
 //! Histograms: a search among the edges, and a count of what it finds.
 
-use strida_core::op::Op;
 use strida_core::op::order::Order;
+use strida_core::op::{Op, Reduction};
 use strida_core::{DType, Kind, Result, error, s};
 
 use super::Side;
@@ -40,8 +40,8 @@ impl Histogram {
 impl Tensor {
     /// How many of the elements fall in each of `bins`. NaN falls in none.
     ///
-    /// With `weights`, of the same shape, a bin has the sum of its elements' weights. Bounds that are equal move half a
-    /// unit apart, and bounds that are not finite are an error.
+    /// With `weights`, of the same shape, a bin has the sum of its elements' weights, in the dtype that
+    /// [`sum`](Self::sum) gives. Bounds that are equal move half a unit apart, and bounds that are not finite are an error.
     ///
     /// ```
     /// use strida::{Bins, prelude::*};
@@ -70,14 +70,18 @@ impl Tensor {
             let found = x.equal(edges.slice(s![-1])).select(last, edges.searchsorted(&x, Side::Right, None));
             let (found, op) = (found.contiguous()?, Op::Order(Order::Count { bins: last + 2 }));
             let counts = match weights {
+                Some(weights) if weights.dtype.kind() <= Kind::Integer => {
+                    let dtype = Reduction::Sum.accumulator(weights.dtype);
+                    let zeros = Tensor::zeroed(NAME, x.context(), &[last + 2], dtype)?;
+                    zeros.index_add(&found, weights.reshape([x.len()]), 0)
+                }
                 Some(weights) => {
                     Tensor::apply(&op, &[&found, &weights.cast(DType::F64).reshape([x.len()]).contiguous()?])
+                        .cast(weights.dtype)
                 }
                 None => Tensor::apply(&op, &[&found]),
             };
-            let counts = counts.slice(s![1..-1]);
-            let dtype = weights.map(|weights| weights.dtype).filter(|&dtype| dtype != DType::Bool);
-            Ok(Histogram { counts: counts.cast(dtype.unwrap_or(DType::I64))?, edges })
+            Ok(Histogram { counts: counts.slice(s![1..-1])?, edges })
         };
         count().map_err(|error| error.during(NAME).with([self].into_iter().chain(weights).map(Tensor::spec)))
     }

@@ -87,6 +87,16 @@ fn a_histogram_counts_what_lies_between_its_edges() -> Result<()> {
 }
 
 #[test]
+fn integer_weights_add_up_as_in_a_sum() -> Result<()> {
+    let (x, large) = (Tensor::new([0, 0, 1])?, (1i64 << 53) + 1);
+    let counts = |weights: Tensor| x.histogram(Bins::Count(2), Some(&weights)).map(|found| found.counts);
+    assert_eq!(counts(Tensor::new([100i8, 100, -128])?).to_vec::<i64>()?, [200, -128]);
+    assert_eq!(counts(Tensor::new([200u8, 200, 1])?).to_vec::<u64>()?, [400, 1]);
+    assert_eq!(counts(Tensor::new([large, 0, -large])?).to_vec::<i64>()?, [large, -large]);
+    Ok(())
+}
+
+#[test]
 fn covariances_do_not_cancel() -> Result<()> {
     let mut rng = Rng::with_seed(3);
     let rows: Vec<Vec<f64>> = (0..4).map(|_| (0..64).map(|_| f64::from(rng.i8(..))).collect()).collect();
