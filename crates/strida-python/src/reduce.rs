@@ -11,6 +11,8 @@ use crate::error::Result;
 use crate::operand::ArrayLike;
 
 /// A row is a reduction's documentation, its name, its options, and how it reduces `x` over `axes`.
+///
+/// Each becomes a function, which `register_reductions` adds to the module.
 macro_rules! reductions {
     ($(
         $(#[$doc:meta])*
@@ -26,9 +28,26 @@ macro_rules! reductions {
                 $($option: $type,)*
                 keepdims: bool,
             ) -> Result<Py<Array>> {
-                x.$name(py, axis, $($option,)* keepdims)
+                let $axes = axes(axis, keepdims);
+                x.map(py, |$x| $reduce)
             }
         )*
+
+        fn register_reductions(module: &Bound<'_, PyModule>) -> PyResult<()> {
+            add_functions!(module; $($name),*);
+            Ok(())
+        }
+    };
+}
+pub(crate) use reductions;
+
+/// [`reductions`] that are methods too.
+macro_rules! reductions_and_methods {
+    ($(
+        $(#[$doc:meta])*
+        $name:ident($($option:ident: $type:ty = $default:tt),*) |$x:ident, $axes:ident| $reduce:expr;
+    )*) => {
+        reductions!($($(#[$doc])* $name($($option: $type = $default),*) |$x, $axes| $reduce;)*);
 
         #[pymethods]
         impl Array {$(
@@ -45,15 +64,10 @@ macro_rules! reductions {
                 self.map(py, |$x| $reduce)
             }
         )*}
-
-        pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-            add_functions!(module; count_nonzero, $($name),*);
-            Ok(())
-        }
     };
 }
 
-reductions! {
+reductions_and_methods! {
     /// The sum, which is zero for no elements. Integers and bools widen to 64 bits, unless `dtype` is given.
     sum(dtype: Option<DTypeLike> = None) |x, axes| match dtype {
         Some(dtype) => x.sum_as(axes, dtype.0),
@@ -122,4 +136,9 @@ pub(crate) fn correction_of(operation: &'static str, correction: f64, ddof: f64)
         return Err(strida_core::error!(Value, operation, "expected `correction` or `ddof`, not both"));
     }
     Ok(correction + ddof)
+}
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    add_functions!(module; count_nonzero);
+    register_reductions(module)
 }

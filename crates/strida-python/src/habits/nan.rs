@@ -9,36 +9,8 @@ use crate::dtype::DTypeLike;
 use crate::error::Result;
 use crate::gil::Work;
 use crate::operand::{ArrayLike, home_of, operand_for};
-use crate::reduce::{axes, correction_of, in_dtype};
+use crate::reduce::{axes, correction_of, in_dtype, reductions};
 use crate::{add_functions, convert};
-
-/// A row is a reduction's documentation, its name, its options, and how it reduces `x` over `axes`.
-macro_rules! reductions {
-    ($(
-        $(#[$doc:meta])*
-        $name:ident($($option:ident: $type:ty = $default:tt),*) |$x:ident, $axes:ident| $reduce:expr;
-    )*) => {
-        $(
-            $(#[$doc])*
-            #[pyfunction(signature = (x, /, axis=None, *, $($option=$default,)* keepdims=false))]
-            fn $name(
-                py: Python<'_>,
-                x: ArrayLike<'_>,
-                axis: Option<Integers>,
-                $($option: $type,)*
-                keepdims: bool,
-            ) -> Result<Py<Array>> {
-                let $axes = axes(axis, keepdims);
-                x.map(py, |$x| $reduce)
-            }
-        )*
-
-        fn register_reductions(module: &Bound<'_, PyModule>) -> PyResult<()> {
-            add_functions!(module; $($name),*);
-            Ok(())
-        }
-    };
-}
 
 reductions! {
     /// The sum, with NaN as zero.
