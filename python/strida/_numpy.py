@@ -128,7 +128,7 @@ UFUNCS: dict[object, Function] = {
         for name, ufunc in vars(np).items()
         if isinstance(ufunc, np.ufunc) and hasattr(sd, name)
     },
-    np.fabs: lambda x: sd.abs(x * 1.0),
+    np.fabs: lambda x: sd.copysign(x, 1.0),
     np.rint: lambda x: sd.round(x * 1.0),
     np.radians: sd.deg2rad,
     np.degrees: sd.rad2deg,

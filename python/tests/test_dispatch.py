@@ -29,7 +29,7 @@ array([], ndmin=2, dtype="int8", like=a); arange(1, 7, 2, like=a); zeros(3, like
 eye(2, 3, 1, like=a); linalg.norm(a); linalg.norm(a, 1, 0); linalg.solve(a, b); linalg.inv(a); linalg.det(a)
 linalg.slogdet(a); linalg.pinv(a); linalg.cholesky(a @ a.T); linalg.eigvalsh(a + a.T); linalg.svd(a, compute_uv=False)
 linalg.matrix_power(a, 2); abs(linalg.qr(a)[1]); linalg.matrix_rank(a); linalg.vector_norm(a, axis=0); fft.fft(a, 6, 0)
-fft.rfftn(a); fft.fftshift(a)
+fft.rfftn(a); fft.fftshift(a); kron(a.reshape(2, 2, 4), b.reshape(2, 4, 2)); kron(i.reshape(2, 1, 2, 4), a[:, :, None])
 """
 
 COMPUTED_BY_NUMPY = """
@@ -85,6 +85,9 @@ def test_errors_are_those_that_numpy_s_users_catch():
         np.add(x, 0.5, out=sd.zeros(2, int))
     with pytest.raises(TypeError, match="dtype"):
         np.empty_like(x, dtype=[("field", "f4")])
+    for ufunc in np.fabs, np.deg2rad, np.degrees:
+        with pytest.raises(TypeError, match="not supported"):
+            ufunc(x * 1j)
     with pytest.raises(ValueError, match="dimension"):
         np.concatenate([x, x[None]])
     with pytest.raises(np.linalg.LinAlgError):

@@ -180,3 +180,13 @@ def test_a_signal_ends_a_loop_that_is_not_python_code():
     finally:
         signal.signal(signal.SIGALRM, previous)
     assert list(remaining)
+
+
+def test_an_array_that_fills_another_gives_it_its_dtype():
+    assert [sd.full(2, sd.ones((), dtype)).dtype for dtype in (sd.int8, sd.float32)] == [sd.int8, sd.float32]
+
+
+@pytest.mark.parametrize("name", ["deg2rad", "rad2deg"])
+def test_angles_in_half_precision_are_rounded_once(name):
+    x = draw("float16", (500,))
+    assert_same(getattr(sd, name)(sd.asarray(x)), getattr(np, name)(x.astype("float32")).astype("float16"))

@@ -41,7 +41,7 @@ constant_arrays! {
     ones ones_like,
 }
 
-/// An array with `fill_value` everywhere.
+/// An array with `fill_value` everywhere. If that is an array, it gives the default dtype and device.
 #[pyfunction(signature = (shape, fill_value, dtype=None, *, device=None))]
 fn full(
     shape: Shape,
@@ -49,7 +49,9 @@ fn full(
     dtype: Option<DTypeLike>,
     device: Option<Device>,
 ) -> Result<Py<Array>> {
-    Device::run(device, || filled(&shape, fill_value, dtype.map(|given| given.0)))
+    let own = || fill_value.cast_exact::<Array>().ok().map(|array| array.get().dtype());
+    let dtype = dtype.map(|given| given.0).or_else(own);
+    Device::run(Device::or_of(device, &[Some(fill_value)]), || filled(&shape, fill_value, dtype))
 }
 
 /// An array with `fill_value` everywhere. The shape is that of `x`, as are the default dtype and device.
@@ -83,7 +85,7 @@ fn arange<'py>(
     dtype: Option<DTypeLike>,
     device: Option<Device>,
 ) -> Result<Py<Array>> {
-    let py = start.py();
+    let (py, device) = (start.py(), Device::or_of(device, &[Some(start), stop, step]));
     let read = |bound: Option<&Bound<'py, PyAny>>, default: u8| {
         bound.map_or(Ok(Scalar::from(default)), |bound| number::required("arange", bound, false))
     };

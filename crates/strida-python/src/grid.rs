@@ -27,6 +27,7 @@ fn linspace(
 ) -> Result<Py<Array>> {
     const NAME: &str = "linspace";
     let (py, len) = (start.py(), count(NAME, "num", num)?);
+    let device = Device::or_of(device, &[Some(start), Some(stop)]);
     let (start, stop) = (number::required(NAME, start, true)?, number::required(NAME, stop, true)?);
     let dtype = DTypeLike::or(dtype, start.promote(stop.promote(DType::F64)));
     let endpoint = if endpoint { Endpoint::Included } else { Endpoint::Excluded };

@@ -23,6 +23,13 @@ impl Device {
         }
     }
 
+    /// `device`, or else that of the first array among the `numbers` that an array is made from.
+    #[inline]
+    pub(crate) fn or_of(device: Option<Device>, numbers: &[Option<&Bound<'_, PyAny>>]) -> Option<Device> {
+        let array = || numbers.iter().flatten().find_map(|number| number.cast_exact::<Array>().ok());
+        device.or_else(|| array().map(|array| Device(array.get().home())))
+    }
+
     /// The context of `device`, or else that of new arrays.
     fn or_current(device: Option<Device>) -> Context {
         device.map_or_else(Context::current, |device| device.0)

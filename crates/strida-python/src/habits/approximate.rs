@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 use pyo3::prelude::*;
-use strida::{Arg, Closeness, Tensor};
+use strida::{Arg, Closeness, Kind, Tensor};
 
 use super::pair;
 use crate::add_functions;
@@ -45,13 +45,21 @@ fn round(py: Python<'_>, x: ArrayLike<'_>, decimals: i32) -> Result<Py<Array>> {
 /// Degrees as radians.
 #[pyfunction(signature = (x, /))]
 fn deg2rad(py: Python<'_>, x: ArrayLike<'_>) -> Result<Py<Array>> {
-    x.map(py, |x| x.multiply(PI / 180.0))
+    x.map(py, |x| in_other_unit("deg2rad", x, PI / 180.0))
 }
 
 /// Radians as degrees.
 #[pyfunction(signature = (x, /))]
 fn rad2deg(py: Python<'_>, x: ArrayLike<'_>) -> Result<Py<Array>> {
-    x.map(py, |x| x.multiply(180.0 / PI))
+    x.map(py, |x| in_other_unit("rad2deg", x, 180.0 / PI))
+}
+
+fn in_other_unit(operation: &'static str, angles: &Tensor, factor: f64) -> strida::Result<Tensor> {
+    let dtype = angles.dtype().inexact();
+    if dtype.kind() == Kind::Complex {
+        return Err(strida_core::error!(DType, operation, "expected real numbers, not {dtype}"));
+    }
+    angles.cast(dtype.compute())?.multiply(factor)?.cast(dtype)
 }
 
 #[pymethods]

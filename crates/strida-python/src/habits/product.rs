@@ -34,7 +34,22 @@ products! {
     /// The matrix of the products of each element of `a` with each of `b`, both flattened.
     outer every_pair Tensor::outer,
     /// The Kronecker product: a block for each element of `a`, which is `b` times that element.
-    kron every_pair linalg::kron,
+    kron every_pair kron_of_all_axes,
+}
+
+/// Unlike [`linalg::kron`], it multiplies the lengths of the leading axes too, by giving each operand its own of each pair.
+fn kron_of_all_axes(x: &Tensor, y: &Tensor) -> strida::Result<Tensor> {
+    if x.rank().min(y.rank()) <= 2 {
+        return linalg::kron(x, y);
+    }
+    let rank = x.rank().max(y.rank());
+    let [first, second] = [x, y].map(|x| [&vec![1; rank - x.rank()], x.shape()].concat());
+    let spread = |x: &Tensor, shape: &[usize], pair: fn(usize) -> [usize; 2]| {
+        let (leading, matrix) = shape.split_at(rank - 2);
+        x.reshape(leading.iter().flat_map(|&len| pair(len)).chain(matrix.iter().copied()).collect::<Vec<_>>())
+    };
+    let shape: Vec<_> = first.iter().zip(&second).map(|(a, b)| a.saturating_mul(*b)).collect();
+    linalg::kron(&spread(x, &first, |len| [len, 1])?, &spread(y, &second, |len| [1, len])?)?.reshape(shape)
 }
 
 fn every_pair(x: &Tensor, y: &Tensor) -> Work {
