@@ -1,0 +1,15 @@
+"""Seeded random programs over every family of operations, checked against NumPy and between ways of running them.
+
+A program is drawn while it first runs, with every value read at once. Each step is compared with NumPy on the operands
+that Strida itself had, so errors do not add up and tolerances are those of one operation. It then runs with nothing
+read until the end, which fuses and reuses memory, and compiled. Both must give the bits of the first run.
+
+Each module of steps adds its own to `program.STEPS`.
+"""
+
+from differential import elementwise, fft, habits, indexing, linalg, movement, nn, order, products, reductions, windows
+from differential.engines import run
+
+__all__ = ["run"]
+
+FAMILIES = (elementwise, fft, habits, indexing, linalg, movement, nn, order, products, reductions, windows)
