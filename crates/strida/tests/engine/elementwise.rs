@@ -21,14 +21,16 @@ fn ordinary(rng: &mut Rng, len: usize, dtype: DType) -> Tensor {
         .unwrap()
 }
 
-/// Straight to the kernel, and deferred.
-const LENGTHS: [usize; 2] = [37, 8300];
+/// A length that is deferred, and fills several blocks and part of a vector.
+fn long() -> usize {
+    strida::Context::current().fusion_threshold().max(8192) + 109
+}
 
 #[test]
 fn every_unary_operation_matches_the_reference_on_every_dtype() {
     let mut rng = Rng::with_seed(1);
     for (&op, dtype) in UnaryOp::ALL.iter().flat_map(|op| DType::ALL.map(|dtype| (op, dtype))) {
-        for len in LENGTHS {
+        for len in [37, long()] {
             let x = ordinary(&mut rng, len, dtype);
             let Some(operand) = op.domain().admit(dtype) else {
                 assert_eq!(x.unary(op).unwrap_err().kind(), ErrorKind::DType);
@@ -45,7 +47,7 @@ fn every_unary_operation_matches_the_reference_on_every_dtype() {
 fn every_binary_operation_matches_the_reference_on_every_dtype() {
     let mut rng = Rng::with_seed(2);
     for (&op, dtype) in BinaryOp::ALL.iter().flat_map(|op| DType::ALL.map(|dtype| (op, dtype))) {
-        for len in LENGTHS {
+        for len in [37, long()] {
             let (x, mut y) = (ordinary(&mut rng, len, dtype), ordinary(&mut rng, len, dtype));
             let Some(operand) = op.domain().admit(dtype) else {
                 assert_eq!(strida::binary(op, &x, &y).unwrap_err().kind(), ErrorKind::DType);
@@ -108,7 +110,7 @@ fn an_integer_that_does_not_fit_is_refused_in_arithmetic_and_compared_by_value()
 /// Asserts that `op` maps `input` to `expected`, both alone and repeated far enough to be deferred.
 #[track_caller]
 fn assert_maps<A: Element, B: Element>(input: &[A], op: impl Fn(&Tensor) -> strida::Result<Tensor>, expected: &[B]) {
-    for repeats in [1, 9000] {
+    for repeats in [1, long()] {
         let result = op(&Tensor::from_vec(input.repeat(repeats), [input.len() * repeats]).unwrap()).unwrap();
         assert_eq!(result.dtype(), B::DTYPE);
         for (got, &expected) in elements(&result).into_iter().zip(expected.iter().cycle()) {
@@ -120,6 +122,7 @@ fn assert_maps<A: Element, B: Element>(input: &[A], op: impl Fn(&Tensor) -> stri
 #[test]
 fn integer_faults_wrap_or_shift_out() {
     assert_maps(&[i64::MIN], |x| x.fmod(-1), &[0i64]);
+    assert_maps(&[i64::MIN], |x| x.remainder(-1), &[0i64]);
     assert_maps(&[i64::MIN], |x| x.trunc_divide(-1), &[i64::MIN]);
     assert_maps(&[i64::MIN], |x| x.floor_divide(-1), &[i64::MIN]);
     assert_maps(&[-128i8], Tensor::abs, &[-128i8]);

@@ -12,6 +12,7 @@ const DTYPES: [DType; 12] = {
     use DType::*;
     [F32, F32, F32, F64, F64, F64, F16, BF16, I32, I64, U8, C64]
 };
+/// The operations that the reference gets right for any values. The others only join in the comparison of bits.
 const UNARY: [UnaryOp; 9] = {
     use UnaryOp::*;
     [Negative, Abs, Square, Sqrt, Relu, Floor, Exp, Sin, IsNan]
@@ -20,6 +21,17 @@ const BINARY: [BinaryOp; 12] = {
     use BinaryOp::*;
     [Add, Add, Subtract, Subtract, Multiply, Multiply, Divide, Maximum, Minimum, Less, Equal, BitwiseXor]
 };
+/// Those that refuse some integers on their right.
+const FALLIBLE: [BinaryOp; 5] = {
+    use BinaryOp::*;
+    [FloorDivide, Remainder, TruncDivide, Fmod, Pow]
+};
+
+/// One of the `usual`, or now and then any of `all`. On a GPU the shaders for all would take too long to compile.
+fn mostly<T: Copy>(rng: &mut Rng, usual: &[T], all: &[T]) -> T {
+    let choices = if rng.usize(..4) == 0 && !draw::on_gpu() { all } else { usual };
+    pick(rng, choices)
+}
 
 struct Run<'a> {
     rng: Rng,
@@ -77,26 +89,31 @@ impl Run<'_> {
     }
 
     fn unary(&mut self, x: &Tensor) -> Option<Tensor> {
-        let op = pick(&mut self.rng, &UNARY);
+        let op = mostly(&mut self.rng, &UNARY, UnaryOp::ALL);
         let dtype = op.domain().admit(x.dtype()).filter(|dtype| dtype.kind() != Kind::Complex || op != UnaryOp::Abs)?;
         let result = x.unary(op).unwrap();
-        self.check(op.name(), &result, || {
-            spread(x, x.shape(), dtype).into_iter().map(|x| naive::unary(op, x)).collect()
-        });
+        if UNARY.contains(&op) {
+            let operands = || spread(x, x.shape(), dtype).into_iter();
+            self.check(op.name(), &result, || operands().map(|x| naive::unary(op, x)).collect());
+        }
         Some(result)
     }
 
     fn binary(&mut self, x: &Tensor) -> Option<Tensor> {
-        let (op, swapped) = (pick(&mut self.rng, &BINARY), self.rng.bool());
+        let (op, swapped) = (mostly(&mut self.rng, &BINARY, BinaryOp::ALL), self.rng.bool());
         let y = match self.rng.usize(..3) {
             0 => Tensor::full([], 3, x.dtype()).unwrap().to_context(self.context).unwrap(),
             _ => self.partner(x),
         };
         let dtype = op.domain().admit(x.dtype().promote(y.dtype())?)?;
-        let (a, b) = if swapped { (&y, x) } else { (x, &y) };
+        let may_fail = dtype.kind() == Kind::Integer && FALLIBLE.contains(&op);
+        let y = if may_fail { Tensor::full([], 3, dtype).unwrap().to_context(self.context).unwrap() } else { y };
+        let (a, b) = if swapped && !may_fail { (&y, x) } else { (x, &y) };
         let result = strida::binary(op, a, b).unwrap();
         let pairs = || spread(a, x.shape(), dtype).into_iter().zip(spread(b, x.shape(), dtype));
-        self.check(op.name(), &result, || pairs().map(|(a, b)| naive::binary(op, a, b, dtype)).collect());
+        if BINARY.contains(&op) || dtype.kind() <= Kind::Integer {
+            self.check(op.name(), &result, || pairs().map(|(a, b)| naive::binary(op, a, b, dtype)).collect());
+        }
         Some(result)
     }
 
@@ -113,7 +130,7 @@ impl Run<'_> {
     }
 
     fn cast(&mut self, x: &Tensor) -> Option<Tensor> {
-        let dtype = pick(&mut self.rng, &DTYPES);
+        let dtype = mostly(&mut self.rng, &DTYPES, &DType::ALL);
         let result = x.cast(dtype).ok()?;
         self.check("cast", &result, || spread(x, x.shape(), dtype).into_iter().map(|x| (x, 0.0)).collect());
         Some(result)
@@ -202,7 +219,7 @@ fn run(
     supply: &mut dyn FnMut(Tensor) -> Tensor,
 ) -> Vec<Tensor> {
     let mut rng = Rng::with_seed(seed);
-    let (shape, dtype) = (draw::shape(&mut rng, most), pick(&mut rng, &DTYPES));
+    let (shape, dtype) = (draw::shape(&mut rng, most), mostly(&mut rng, &DTYPES, &DType::ALL));
     let held = vec![supply(draw::view(&mut rng, &shape, dtype, context))];
     let mut run = Run { rng, seed, context, checks_steps, dtype, held, supply };
     for _ in 0..run.rng.usize(1..20) {
