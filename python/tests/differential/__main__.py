@@ -1,4 +1,4 @@
-"""Runs any number of programs: PYTHONPATH=python:python/tests python -m differential COUNT [--first SEED]."""
+"""Runs any number of programs, and prints each that fails. `scripts/differential` starts it."""
 
 import argparse
 import sys
@@ -25,8 +25,9 @@ for seed in range(options.first, options.first + options.count):
     except Exception:
         tally["failed"] += 1
         print(traceback.format_exc(-3), flush=True)
-steps = sum(count for name, count in tally.items() if name.startswith("step"))
-ways = ", ".join(f"{tally[way]} {way}" for way in ("eager", "unobserved", "compiled", "replayed", "failed"))
-print(f"{device}, {sd.instruction_set()}, {sd.num_threads()} threads: {options.count} programs of {steps} steps")
+ways = ", ".join(f"{tally[way]} {way}" for way in ("steps", "eager", "unobserved", "compiled", "replayed", "failed"))
+print(
+    f"{device}, {sd.instruction_set()}, {sd.num_threads()} threads: {options.count} programs of {tally['steps']} steps"
+)
 print(f"{ways}; {time.process_time() - start:.0f} s of processor time")
 sys.exit(tally["failed"] > 0)

@@ -8,8 +8,8 @@ import strida as sd
 from differential.expect import Mismatch, identical
 from differential.program import Program
 
-# Tracing costs about as much as the rest of a small program, where it fuses nothing.
-COMPILED_SHARE = 0.3
+# The share of small programs that are compiled too, and the size from which compiling fuses and so all are.
+COMPILED_SHARE, FUSED_SIZE = 0.3, 1024
 
 
 def player(program, kept):
@@ -32,7 +32,7 @@ def compare(program, engine, slots, arrays):
         try:
             identical(np.asarray(array), program.mirrors[slot])
         except Mismatch as mismatch:
-            raise Mismatch(f"{engine}, v{slot}: {mismatch.args[0]}") from None
+            raise Mismatch(f"{engine}, v{slot}: {mismatch}") from None
 
 
 def inputs(program, sources):
@@ -81,7 +81,7 @@ def run(seed, device, tally, size=None):
     program = Program(seed, device, size)
     try:
         program.draw_steps()
-        tally.update(["eager", *(f"step {call.function.__name__}" for call in program.calls)])
+        tally.update(eager=1, steps=len(program.calls))
         if not program.repeats:
             return
         used = {slot for call in program.calls for slot in call.operands}
@@ -90,7 +90,7 @@ def run(seed, device, tally, size=None):
         play = player(program, kept)
         unobserved(program, play, kept)
         tally["unobserved"] += 1
-        if program.compiles and (program.size >= 1024 or program.chance(COMPILED_SHARE)):
+        if program.compiles and (program.size >= FUSED_SIZE or program.chance(COMPILED_SHARE)):
             tally["replayed"] += compiled(program, play, kept)
             tally["compiled"] += 1
     except BaseException as error:

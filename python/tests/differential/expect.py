@@ -9,7 +9,7 @@ from differential.dtypes import EPSILON, HALVES, INEXACT, LARGEST, LIMITS, NAMES
 
 
 class Mismatch(AssertionError):
-    pass
+    """A result is not what it must be."""
 
 
 class Equal(NamedTuple):
@@ -59,7 +59,7 @@ def _parts(values):
 def _report(right, got, wanted):
     if not right.all():
         at = tuple(map(int, np.argwhere(~right)[0]))
-        raise Mismatch(f"{got[at]!r} is not {wanted[at]!r} at {at}; {np.sum(~right)} of {right.size} differ", at)
+        raise Mismatch(f"{got[at]!r} is not {wanted[at]!r} at {at}; {np.sum(~right)} of {right.size} differ")
 
 
 def _require_type(got, dtype, shape):

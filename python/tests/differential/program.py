@@ -11,7 +11,7 @@ from reference import DTYPES
 import strida as sd
 from differential import draw
 from differential.dtypes import INEXACT, NAMES, REAL, SMALLEST, promote, working
-from differential.expect import Mismatch, check, identical, require
+from differential.expect import Mismatch, check, identical
 
 # The elements in a program's arrays, and how often each is chosen. Compiled code fuses from 1,024, plain code from
 # 16,384, and threads start somewhat above that.
@@ -287,15 +287,13 @@ class Program:
     def refuse(self, error, function, /, *arguments, **options):
         """A step that raises `error`, no later than a read, and changes nothing. Other runs leave it out."""
         try:
-            call, arrays = self._call(function, arguments, options)
-            for array in arrays:
+            for array in self._call(function, arguments, options)[1]:
                 read(array)
         except error:
-            call = self.calls.pop()
-            for slot in call.operands:
+            for slot in self.calls.pop().operands:
                 identical(np.asarray(self.arrays[slot]), self.mirrors[slot])
         else:
-            require(False, f"no {error.__name__}")
+            raise Mismatch(f"there was no {error.__name__}")
 
     def __str__(self):
         lines = [f"v{slot} = {base.dtype}{view}{', shared' * shared}" for slot, base, view, shared in self.sources]
