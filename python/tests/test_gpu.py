@@ -112,6 +112,17 @@ def test_a_compiled_function_runs_on_the_device_of_its_arguments():
 
 
 @gpu
+@pytest.mark.parametrize("dtype", [sd.float16, sd.bfloat16, sd.float32, sd.float64])
+def test_a_fused_step_that_is_always_zero_multiplies_like_any_other(dtype):
+    def work(x):
+        z = x.astype(sd.complex128)
+        return [str(y.tolist()) for y in (x * x.imag, x.imag * x, z * z)]
+
+    x = sd.asarray([-2, sd.inf, sd.nan], dtype=dtype, device="cpu")
+    assert work(x.to_gpu()) == work(x)
+
+
+@gpu
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="it forks")
 def test_a_forked_child_is_told_that_it_cannot_use_the_gpu():
     code = """

@@ -53,7 +53,7 @@ pub(crate) fn encode(dtype: DType, value: &str) -> String {
         I8 | I16 | U8 | U16 => format!("(bitcast<u32>({value}) & {}u)", (1u32 << (8 * dtype.size())) - 1),
         I32 | U32 => format!("bitcast<u32>({value})"),
         I64 | U64 => format!("encode_u64(bitcast<u64>({value}))"),
-        F16 | BF16 => format!("round_to_{dtype}({value})"),
+        F16 | BF16 => format!("(round_to_{dtype}({value}) + params.zero)"),
         F64 => format!("(encode_f64({value}) + params.zero)"),
         F32 | C64 => format!("(bitcast<{}>({value}) + params.zero)", bits_type(dtype)),
         C128 => format!("encode_c128({value})"),
@@ -149,9 +149,11 @@ pub(crate) fn has_kernel(op: ElementOp, dtype: DType, abilities: &Abilities) -> 
 
 /// The bits of `op` on `operands`, which are bits too, the last of them of `dtype`.
 pub(crate) fn apply(op: ElementOp, dtype: DType, operands: &[&str]) -> String {
-    // A compiler that saw the same float twice might take `x - x` for zero.
+    // A compiler that saw the same float twice might take `x - x` for zero. A plain `params.zero` would cancel the one that
+    // `encode` adds to a step that is always zero, and the compiler might then take `x * 0` for zero too.
+    const ZERO: &str = "params.zero * params.zero";
     let disguised = |place: usize| match operands[place] {
-        bits if place == 1 && dtype.kind() >= Kind::Float => format!("({bits} ^ {}(params.zero))", bits_type(dtype)),
+        bits if place == 1 && dtype.kind() >= Kind::Float => format!("({bits} ^ {}({ZERO}))", bits_type(dtype)),
         bits => bits.to_owned(),
     };
     let values: Vec<_> = (0..operands.len()).map(|place| decode(dtype, &disguised(place))).collect();
