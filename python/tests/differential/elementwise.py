@@ -82,7 +82,9 @@ def approximately(name, dtype, operands, on_gpu):
         # The formula itself has double precision. The tail of `gelu_tanh` magnifies the rounding of its constants.
         ulps = ulps + 3 + np.clip(-x, 0, 40) ** 3 * (name == "gelu_tanh")
     if name == "logaddexp":
-        scale = np.minimum(magnitude(np.maximum(x, y)), 1) * ulps
+        # Small results have an absolute bound: the terms may cancel, and the exponential magnifies the gap's rounding.
+        gap = magnitude(x - y)
+        scale = np.minimum(magnitude(np.maximum(x, y)), 1) * ulps + gap * np.exp(-gap)
     if dtype in COMPLEX:
         ulps = 4 + 2 * on_gpu
         if name in UNSPECIFIED:

@@ -98,13 +98,14 @@ def _near(got, expected, flushes):
     if right.all():
         return
     top, got_parts, wanted_parts = float(LIMITS[dtype].max), _parts(got), _parts(wanted.astype(got.dtype))
+    if got.dtype.kind == "c":
+        # Beside NaN, C99 mostly leaves the sign of the other part open.
+        got_parts = np.where(np.isnan(wanted)[..., None], np.copysign(got_parts, wanted_parts), got_parts)
     # An infinity stands for anything from the largest number on.
     gap = np.abs(np.clip(got_parts, -top, top) - np.clip(wanted_parts, -top, top))
     alike = (got_parts == wanted_parts) | (np.isnan(got_parts) & np.isnan(wanted_parts))
     if got.dtype.kind == "c":
         finite = np.isfinite(wanted_parts)
-        # Beside NaN, C99 mostly leaves the sign of an infinity open.
-        alike |= np.isnan(wanted)[..., None] & np.isinf(got_parts) & np.isinf(wanted_parts)
         own = epsilon * np.asarray(expected.ulps)[..., None] * (np.abs(wanted_parts) + SMALLEST[dtype])
         slack = np.where(finite.all(-1, keepdims=True), np.asarray(allowed)[..., None], own)
         right |= (alike | (finite & (gap <= slack))).all(-1)
