@@ -46,6 +46,9 @@ def test_arrays_are_made_on_a_device_and_move_between_them(tmp_path):
         sd.from_dlpack(np.ones(2), device="gpu"),
         sd.astype(on_cpu, sd.float16, device="gpu"),
         sd.full(2, 1, device="gpu"),
+        sd.full(2, on_gpu[0]),
+        sd.linspace(1, on_gpu[0], 2),
+        sd.arange(0, 2, on_gpu[0]) * 0 + 1,
         sd.ones_like(on_gpu),
         sd.ones_like(on_cpu, device="gpu"),
         sd.eye(2, device="gpu").sum(axis=0),
@@ -106,6 +109,17 @@ def test_a_compiled_function_runs_on_the_device_of_its_arguments():
     results = [step(sd.asarray(x, device=device), sd.asarray(w, device=device)) for device in ("cpu", "gpu") * 2]
     assert [result.device for result in results] == ["cpu", "gpu"] * 2
     np.testing.assert_allclose(results[3], results[0], rtol=1e-5)
+
+
+@gpu
+@pytest.mark.parametrize("dtype", [sd.float16, sd.bfloat16, sd.float32, sd.float64])
+def test_a_fused_step_that_is_always_zero_multiplies_like_any_other(dtype):
+    def work(x):
+        z = x.astype(sd.complex128)
+        return [str(y.tolist()) for y in (x * x.imag, x.imag * x, z * z)]
+
+    x = sd.asarray([-2, sd.inf, sd.nan], dtype=dtype, device="cpu")
+    assert work(x.to_gpu()) == work(x)
 
 
 @gpu
