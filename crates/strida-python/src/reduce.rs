@@ -45,9 +45,9 @@ pub(crate) use reductions;
 macro_rules! reductions_and_methods {
     ($(
         $(#[$doc:meta])*
-        $name:ident($($option:ident: $type:ty = $default:tt),*) |$x:ident, $axes:ident| $reduce:expr;
+        $name:ident($($(#[$how:meta])* $option:ident: $type:ty = $default:tt),*) |$x:ident, $axes:ident| $reduce:expr;
     )*) => {
-        reductions!($($(#[$doc])* $name($($option: $type = $default),*) |$x, $axes| $reduce;)*);
+        reductions!($($(#[$doc])* $name($($(#[$how])* $option: $type = $default),*) |$x, $axes| $reduce;)*);
 
         #[pymethods]
         impl Array {$(

@@ -31,7 +31,13 @@ pub(super) struct Along {
 }
 
 impl Along {
-    pub(super) fn new(graph: &Graph, mut axes: Vec<SubjectAxis>, operands: usize, reduction: Reduction, threads: usize) -> Along {
+    pub(super) fn new(
+        graph: &Graph,
+        mut axes: Vec<SubjectAxis>,
+        operands: usize,
+        reduction: Reduction,
+        threads: usize,
+    ) -> Along {
         // A piece is some of one reduced axis, times all of those inside it.
         let reduced = select(&axes, true);
         let first = (1..reduced.len()).rev().find(|&first| volume(&reduced[first..]) > PIECE / 2).unwrap_or(0);

@@ -5,9 +5,10 @@
 
 use std::borrow::Borrow;
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use strida_core::{Layout, Result};
+use strida_threads::sync::Mutex;
 
 use super::level::{Derivative, Level, Link, Mode, Role};
 use super::rules::Places;
@@ -57,10 +58,6 @@ impl Edge {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Nodes {
     /// Adds a step with a number of `results`, and gives the source of each by its place.
     pub(super) fn add(
@@ -69,7 +66,7 @@ impl Nodes {
         results: usize,
         back: Back,
     ) -> impl Fn(usize) -> Source + use<> {
-        let (count, nodes) = &mut *lock(&self.0);
+        let (count, nodes) = &mut *self.0.lock();
         let number = std::mem::replace(count, *count + 1);
         let node = Arc::new(Node { number, results, step: Mutex::new(Some(Step { number, operands, back })) });
         if nodes.len() == nodes.capacity() {
@@ -82,18 +79,18 @@ impl Nodes {
 
     /// Empties the nodes that are alive, in order.
     pub(super) fn take_steps(&self) -> Vec<Step> {
-        let nodes = std::mem::take(&mut lock(&self.0).1);
-        nodes.iter().filter_map(|node| lock(&node.upgrade()?.step).take()).collect()
+        let nodes = std::mem::take(&mut self.0.lock().1);
+        nodes.iter().filter_map(|node| node.upgrade()?.step.lock().take()).collect()
     }
 }
 
 /// A chain of any length is dropped without recursion.
 impl Drop for Node {
     fn drop(&mut self) {
-        let mut steps = Vec::from_iter(lock(&self.step).take());
+        let mut steps = Vec::from_iter(self.step.get_mut().take());
         while let Some(step) = steps.pop() {
             let orphans = step.operands.into_iter().flatten().filter_map(|edge| Arc::into_inner(edge.source.0));
-            steps.extend(orphans.filter_map(|node| lock(&node.step).take()));
+            steps.extend(orphans.filter_map(|mut node| node.step.get_mut().take()));
         }
     }
 }

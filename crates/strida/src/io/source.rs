@@ -71,7 +71,11 @@ impl Region {
     pub(super) fn read_from(&self, reader: &mut dyn Read) -> Outcome<Tensor> {
         // SAFETY: the storage is dropped unless it has all been written.
         let mut storage = unsafe { self.allocate() }?;
-        pieces(&mut storage).try_for_each(|piece| self.fill(piece, reader))?;
+        for piece in pieces(&mut storage) {
+            // A reader may look at its buffer.
+            piece.fill(0);
+            self.fill(piece, reader)?;
+        }
         self.over(storage)
     }
 
