@@ -1,7 +1,7 @@
 //! Views: new layouts over the same storage.
 
 use strida_core::layout::{Index, Order, Pieces, resolve_shape};
-use strida_core::{Layout, PerAxis, Result};
+use strida_core::{Layout, PerAxis, Result, try_collect};
 
 use crate::Tensor;
 
@@ -149,6 +149,7 @@ impl Tensor {
     }
 
     fn try_views(&self, layouts: Result<Vec<Layout>>) -> Result<Vec<Tensor>> {
-        Ok(layouts.map_err(|error| error.with([self.spec()]))?.into_iter().map(|layout| self.view(layout)).collect())
+        let views = |layouts: Vec<_>| try_collect("split", layouts.into_iter().map(|layout| Ok(self.view(layout))));
+        layouts.and_then(views).map_err(|error| error.with([self.spec()]))
     }
 }

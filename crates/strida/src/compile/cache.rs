@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use strida_core::{Context, Error, ErrorKind, Result, Spec, trace};
+use strida_threads::sync::{Mutex, MutexGuard};
 
 use super::executable::Input;
 use super::memory::Workspaces;
@@ -243,7 +244,7 @@ impl<N> Cache<N> {
     }
 
     fn table(&self) -> MutexGuard<'_, Table<N>> {
-        self.table.lock().unwrap_or_else(PoisonError::into_inner)
+        self.table.lock()
     }
 }
 

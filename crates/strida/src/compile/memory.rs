@@ -1,9 +1,11 @@
 //! Where the values of a fused tape live. Those whose lives do not overlap share a *register* of working memory.
 
+use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, OnceLock, TryLockError};
 
 use smallvec::SmallVec;
 use strida_core::{Context, Result, Storage};
+use strida_threads::fork;
 
 use super::tape::{Id, Origin, Tape};
 
@@ -50,28 +52,29 @@ pub(super) fn assign(tape: &Tape) -> Homes {
         });
     }
 
-    // The size of each register, and the last step that needs what it holds now.
-    let mut registers: Vec<(usize, usize)> = Vec::new();
+    // The size of each register. A free one is listed after its size, and a busy one after the last step that needs it.
+    let mut registers: Vec<usize> = Vec::new();
+    let (mut free, mut busy) = (BTreeSet::new(), BTreeSet::<(usize, usize)>::new());
     for (place, step) in tape.steps.iter().enumerate() {
+        free.extend(busy.extract_if(..(place, 0), |_| true).map(|(_, register)| (registers[register], register)));
         for id in step.writes.iter().map(|write| first[write.view.value]) {
             assert!(matches!(tape.values[id].origin, Origin::Step), "inputs and constants are never written");
             homes[id].get_or_insert_with(|| {
                 // The smallest that is large enough, or else the one that must grow least.
                 let bytes = tape.values[id].bytes;
-                let free = (0..registers.len()).filter(|&register| registers[register].1 < place);
-                let best =
-                    free.min_by_key(|&register| (registers[register].0 < bytes, registers[register].0.abs_diff(bytes)));
-                let register = best.unwrap_or_else(|| {
-                    registers.push((0, 0));
-                    registers.len() - 1
+                let best = free.range((bytes, 0)..).next().or(free.last()).copied();
+                let (size, register) = best.and_then(|best| free.take(&best)).unwrap_or_else(|| {
+                    registers.push(0);
+                    (0, registers.len() - 1)
                 });
-                registers[register] = (registers[register].0.max(bytes), last_step[id]);
+                registers[register] = size.max(bytes);
+                busy.insert((last_step[id], register));
                 Home::Register(register)
             });
         }
     }
     let of_values = first.iter().map(|&id| homes[id].clone()).collect();
-    Homes { of_values, results, registers: registers.into_iter().map(|(bytes, _)| bytes).collect() }
+    Homes { of_values, results, registers }
 }
 
 /// Working memory that the traces of one function pass from run to run.
@@ -102,7 +105,10 @@ impl Workspaces {
             match link.set.try_lock() {
                 Ok(set) => break set,
                 Err(TryLockError::Poisoned(set)) => break set.into_inner(),
-                Err(TryLockError::WouldBlock) => link = link.next.get_or_init(|| Box::new(Workspaces::new(self.limit))),
+                Err(TryLockError::WouldBlock) => {
+                    let _hold = fork::hold();
+                    link = link.next.get_or_init(|| Box::new(Workspaces::new(self.limit)));
+                }
             }
         };
         let suits = |(storage, &bytes): (&Storage, &usize)| storage.size() >= bytes && storage.context() == context;

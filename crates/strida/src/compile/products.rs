@@ -1,9 +1,8 @@
 //! Improves the matrix products of a fused tape: packs constant weights, and takes in the steps that follow.
 
-use std::sync::{Mutex, PoisonError};
-
 use strida_core::op::{ElementOp, Epilogue, HasSpec, Op, Pack, Product, Program};
 use strida_core::{Array, Context, DType, Layout, Operand, Result, Spec, Storage, apply};
+use strida_threads::sync::Mutex;
 
 use super::tape::{Origin, Read, Step, Tape, View, Write};
 
@@ -24,7 +23,7 @@ impl PackedWeights {
             (&packed.source, packed.dtype, &packed.layout, packed.bytes.context())
                 == (source, spec.dtype, spec.layout, context)
         };
-        let all = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let all = || self.0.lock();
         if let Some(packed) = all().iter().find(is_it) {
             return Ok(packed.bytes.clone());
         }
@@ -41,7 +40,7 @@ impl PackedWeights {
     /// Forgets the weights that no trace uses, and those that no later trace can come upon.
     pub(super) fn prune(&self) {
         let is_spent = |packed: &mut Packed| packed.bytes.handles() == 1 || packed.source.handles() == 1;
-        let _spent: Vec<_> = self.0.lock().unwrap_or_else(PoisonError::into_inner).extract_if(.., is_spent).collect();
+        let _spent: Vec<_> = self.0.lock().extract_if(.., is_spent).collect();
     }
 }
 

@@ -175,8 +175,9 @@ impl Plan {
     pub(super) fn path(&self) -> Path {
         let mut waiting: Vec<usize> = (0..self.operands.len()).collect();
         let step = |(number, (pair, _)): (usize, &(Pair, Method))| {
-            let places = (0..waiting.len()).filter(|&place| pair.contains(&waiting[place])).collect();
-            waiting.retain(|tensor| !pair.contains(tensor));
+            let mut places = pair.map(|tensor| waiting.binary_search(&tensor).expect("it is waiting")).to_vec();
+            places.sort_unstable();
+            places.iter().rev().for_each(|&place| _ = waiting.remove(place));
             waiting.push(self.operands.len() + number);
             places
         };

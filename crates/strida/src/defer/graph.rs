@@ -29,7 +29,7 @@ const COSTLY: usize = 20;
 
 type PerNode<T> = SmallVec<[T; 8]>;
 
-/// Computes and stores `root`, and on the way any of `wanted` that it contains.
+/// Computes and stores `root`, and on the way any of `wanted` that it contains. Those are in order of address.
 pub(super) fn evaluate(root: &Arc<Node>, wanted: &[&Arc<Node>]) -> Result<()> {
     while root.value().is_none() {
         let nodes = pending_nodes(root);
@@ -176,7 +176,8 @@ impl<'a> Graph<'a> {
                 || cost(expression.op, &expression.operands) >= COSTLY
                 || expression.tensors().any(frees_memory)
         };
-        let is_wanted = |node| node == self.root || wanted.iter().any(|wanted| Arc::ptr_eq(wanted, &self.nodes[node]));
+        let is_listed = |node| wanted.binary_search_by_key(&Arc::as_ptr(node), |wanted| Arc::as_ptr(wanted)).is_ok();
+        let is_wanted = |node| node == self.root || is_listed(&self.nodes[node]);
         // Ownership is judged before liveness: an operand that only this expression holds cannot gain another holder.
         let mut donors: PerNode<&Storage> = fusion.storages().filter(|storage| self.owns(storage)).collect();
         donors.sort_unstable_by_key(|storage| storage.id());

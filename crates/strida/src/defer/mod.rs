@@ -10,6 +10,7 @@ mod node;
 mod program;
 
 use std::borrow::Borrow;
+use std::sync::Arc;
 
 pub use forecast::only_records;
 pub(crate) use graph::absorb;
@@ -36,9 +37,11 @@ const MAX_HELD_RATIO_OFF_HOST: usize = 12;
 /// No result ever depends on this: see [`Tensor::eval`].
 pub fn eval(tensors: &[impl Borrow<Tensor>]) -> Result<()> {
     let mut nodes: SmallVec<[_; 4]> = tensors.iter().filter_map(|tensor| tensor.borrow().data.pending()).collect();
+    let mut wanted = nodes.clone();
+    wanted.sort_unstable_by_key(|node| Arc::as_ptr(node));
     // A larger expression may contain a smaller one, and never the reverse.
     nodes.sort_by_key(|node| std::cmp::Reverse(node.footprint.operations));
-    nodes.iter().try_for_each(|node| graph::evaluate(node, &nodes))
+    nodes.iter().try_for_each(|node| graph::evaluate(node, &wanted))
 }
 
 /// Runs or defers `op`.

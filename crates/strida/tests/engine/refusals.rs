@@ -68,6 +68,11 @@ const ON_VECTORS: &[(&str, Operation)] = &[
     ("fft", |a, _, _| fft::fft(&a.reshape([-1]).slice(s![1..])?, 0)),
     ("qr", |a, _, _| linalg::qr(&a.reshape([-1, 2])?, linalg::Extent::Thin).map(|qr| qr.q)),
     ("inv", |a, _, _| linalg::inv(&a.reshape([-1, 2, 2])?)),
+    ("avg_pool", |a, _, _| {
+        let options = nn::Pool { stride: &[1], padding: nn::Pad::Same, count_include_pad: false, ..Default::default() };
+        nn::avg_pool(&a.reshape([1, 1, -1])?, &[3], options)
+    }),
+    ("unstack", |a, _, _| a.reshape([-1])?.slice(s![..1000])?.unstack(0).map(|views| views[7].clone())),
     ("array_split", |a, _, _| a.array_split(1000, 0).map(|views| views[3].clone())),
     ("to_vec", |a, _, _| Tensor::from_vec(a.transpose().to_vec::<f32>()?, a.shape())),
 ];

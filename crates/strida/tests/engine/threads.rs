@@ -112,7 +112,9 @@ mod forks {
     #[test]
     fn a_child_can_use_all_that_other_threads_were_using() {
         let (buffer, is_done) = (shared_vector(), AtomicBool::new(false));
+        let compiled = strida::compile(|x: Tensor| (x + 1).sum(..));
         let step = |choice: u8| {
+            compiled.call(&[&buffer.read().slice(s![..usize::from(choice)])?])?;
             use_shared(&buffer, [0, 1, 2, 4][usize::from(choice % 4)])?;
             fft::rfft(&buffer.read().slice(s![..=usize::from(choice)]).cast(DType::F32)?, 0).map(drop)
         };

@@ -3,7 +3,7 @@
 use strida_core::layout::Index;
 use strida_core::op::window::{Action, Slide, Window, lowest};
 use strida_core::op::{Contract, Op};
-use strida_core::{PerAxis, Result, Scalar};
+use strida_core::{PerAxis, Result, Scalar, try_collect};
 
 use crate::{BinaryOp, Buffer, Context, Padding, Tensor};
 
@@ -121,7 +121,7 @@ pub(super) fn averages(sums: Tensor, slides: &[Slide], counts: bool) -> Result<T
         }
         let mut shape = PerAxis::from_elem(1, slides.len() - axis);
         shape[0] = windows;
-        let counts = (0..windows).map(|window| count(window) as f64).collect();
+        let counts = try_collect("avg_pool", (0..windows).map(|window| Ok(count(window) as f64)))?;
         let own = Context::host().enter(|| Tensor::from_vec(counts, shape))?;
         partial = Some(partial.map_or(Ok(own.clone()), |outer| outer * &own)?);
     }
