@@ -10,6 +10,7 @@ mod node;
 mod program;
 
 use std::borrow::Borrow;
+use std::sync::Arc;
 
 pub use forecast::only_records;
 pub(crate) use graph::absorb;
@@ -37,9 +38,11 @@ const MAX_HELD_RATIO_OFF_HOST: usize = 12;
 pub fn eval(tensors: &[impl Borrow<Tensor>]) -> Result<()> {
     let mut nodes: SmallVec<[_; 4]> =
         tensors.iter().filter_map(|tensor| tensor.borrow().data.untracked().pending()).collect();
+    let mut wanted = nodes.clone();
+    wanted.sort_unstable_by_key(|node| Arc::as_ptr(node));
     // A larger expression may contain a smaller one, and never the reverse.
     nodes.sort_by_key(|node| std::cmp::Reverse(node.footprint.operations));
-    nodes.iter().try_for_each(|node| graph::evaluate(node, &nodes))
+    nodes.iter().try_for_each(|node| graph::evaluate(node, &wanted))
 }
 
 /// The results of any `op` in `context`, as an eager call would give them: it is deferred if it is elementwise, and a
