@@ -235,6 +235,8 @@ def conditioned(p):
         expected = Near(np.linalg.pinv(a), x.dtype, scale=(growth / values[..., -1])[..., None, None])
     else:
         y = right_sides(p, x)
+        if not p.fits((x.shape[-1], y.shape[-1])):
+            return
         b = double(y.mirror)
         scale = growth * values[..., 0] / values[..., -1] ** 2 * size(b)
         return p.compute(Near(np.linalg.pinv(a) @ b, x.dtype, scale=scale[..., None, None]), least_squares, x, y)
