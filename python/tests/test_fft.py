@@ -109,3 +109,12 @@ def test_shifts(axes):
 def test_bad_arguments_are_named(call, error, message):
     with pytest.raises(error, match=message):
         call(sd.ones((2, 3)))
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("length", [61, 97, 127])
+def test_the_mean_of_a_constant_line_does_not_drift_at_a_prime_length(length):
+    levels = np.random.default_rng(0).uniform(1, 2, 500).astype(np.complex64)
+    sums = np.asarray(sd.fft.fft(sd.asarray(np.tile(levels, (length, 1))), axis=0)[0])
+    exact = levels.astype(np.complex128) * length
+    assert np.max(np.abs(sums - exact) / np.abs(exact)) < (2 + np.log2(length) / 4) * np.finfo(np.float32).eps

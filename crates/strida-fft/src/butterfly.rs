@@ -152,7 +152,15 @@ impl<S: Simd, T: Float, const TWIDDLED: bool> Legs<S, T, TWIDDLED> {
             let first = Points::get(self.simd, self.at, 0);
             let mut total = first;
             for (index, pair) in pairs.iter_mut().enumerate() {
-                total = total + pair.write(self.pair(index + 1, radix - 1 - index)).0;
+                pair.write(self.pair(index + 1, radix - 1 - index));
+            }
+            // Like terms round alike, so a long sum of them is taken in groups.
+            for group in pairs.chunks(8) {
+                let mut sum = group[0].assume_init().0;
+                for pair in &group[1..] {
+                    sum = sum + pair.assume_init().0;
+                }
+                total = total + sum;
             }
             total.put(self.at, 0);
             for leg in 1..radix / 2 + 1 {

@@ -120,10 +120,11 @@ fn a_result_never_sees_a_later_write() {
 #[test]
 fn a_long_run_stays_flat_in_memory_and_stack() {
     let context = with_threads(1);
-    let start = Tensor::zeros([10_000], DType::F32).unwrap().to_context(&context).unwrap();
+    let len = context.fusion_threshold().max(10_000);
+    let start = Tensor::zeros([len], DType::F32).unwrap().to_context(&context).unwrap();
     let run = || (0..200_000).try_fold(start.clone(), |x, _| x + 1);
     let (end, peak) = with_peak(&context, || run().min(..).item::<f32>());
-    assert!(end == 200_000.0 && peak < 200_000, "{peak} bytes");
+    assert!(end == 200_000.0 && peak < 20 * len, "{peak} bytes");
     drop(run());
 }
 
