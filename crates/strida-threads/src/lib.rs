@@ -48,7 +48,6 @@ struct Quarters {
 
 impl Quarters {
     fn new() -> Quarters {
-        let _hold = fork::hold();
         Quarters { generation: fork::generation(), crew: plain::Mutex::new(None), of_child: OnceLock::new() }
     }
 }
@@ -56,6 +55,8 @@ impl Quarters {
 impl Pool {
     /// A pool that runs jobs on up to `threads` threads, the caller's included.
     pub fn new(threads: usize) -> Pool {
+        // Forks are counted from the first hold. A pool of one has no workers to lose, and costs nothing to make.
+        let _hold = (threads > 1).then(fork::hold);
         Pool { threads: threads.clamp(1, MAX_THREADS), quarters: Quarters::new() }
     }
 
