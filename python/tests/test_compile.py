@@ -425,3 +425,14 @@ def test_a_profile_shows_the_fused_kernels(wrap):
     assert (entry.bytes, entry.dispatches, entry.through_host) == (808_000, 0 if x.device == "cpu" else 2, False)
     assert entry.seconds > 0
     assert str(profile).endswith("exp > multiply > sum: f32[1000, 100] -> f32[1000]")
+
+
+@pytest.mark.cpu_only
+def test_memory_that_a_write_displaces_is_released_after_the_array_is_unlocked():
+    source, seen = np.ones(4), []
+    source.flags.writeable = False
+    x = sd.asarray(source)
+    weakref.finalize(source, lambda: seen.append(x.device))
+    del source
+    sd.compile(lambda y: y.__setitem__(0, 2))(x)
+    assert (x.tolist(), seen) == ([2, 1, 1, 1], ["cpu"])

@@ -238,6 +238,21 @@ def test_a_warm_compiled_function_is_differentiated_through_any_capture():
     assert sd.grad(lambda x: queue.appendleft(x) or compiled(sd.ones(())))(2.0) == 1
 
 
+def test_a_step_that_a_write_displaces_is_released_after_the_array_is_unlocked():
+    def loss(x):
+        def double(x):
+            return 2 * x
+
+        y = sd.checkpoint(double)(x)
+        weakref.finalize(double, lambda: seen.append(y.device))
+        del double
+        y[...] = 3 * x
+        return y
+
+    seen = []
+    assert (sd.grad(loss)(1.0), len(seen)) == (3, 1)
+
+
 def test_a_cycle_through_a_pullback_is_collected():
     class Layer:
         def forward(self, x):

@@ -1,8 +1,9 @@
 //! Finding the machine's adapters, and opening each once. No driver is loaded before the first call.
 
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use strida_core::{Result, error};
+use strida_threads::sync::Lazy;
 use wgpu::{AdapterInfo, DeviceType};
 
 use crate::device::{Device, NAME};
@@ -24,7 +25,7 @@ struct Found {
     process: u32,
 }
 
-static FOUND: LazyLock<Found> = LazyLock::new(|| {
+static FOUND: Lazy<Found> = Lazy::new(|| {
     let settings = wgpu::InstanceDescriptor {
         flags: wgpu::InstanceFlags::empty(),
         ..wgpu::InstanceDescriptor::new_without_display_handle()

@@ -11,6 +11,7 @@ use strida_core::layout::MAX_RANK;
 use crate::error::{Error, Result, refuse};
 
 /// Axes, strides, or lengths of which one may be −1.
+#[derive(Default)]
 pub(crate) struct Integers(pub(crate) PerAxis<isize>);
 
 impl Integers {
@@ -38,9 +39,13 @@ impl FromPyObject<'_, '_> for Integers {
                 .map(Integers);
         }
         match (!object.is_instance_of::<PyInt>()).then(|| object.try_iter()) {
-            // One too many is enough to be refused, and an iterator may never end.
-            Some(Ok(items)) => {
-                items.take(MAX_RANK + 1).map(|item| Ok(item?.extract::<isize>()?)).collect::<Result<_>>().map(Integers)
+            // An iterator may never end.
+            Some(Ok(mut items)) => {
+                let first = items.by_ref().take(MAX_RANK).map(|item| item?.extract()).collect::<PyResult<_>>()?;
+                if items.next().is_some() {
+                    refuse!(Shape, "axes", "expected a list of at most {MAX_RANK} axes, lengths or shifts");
+                }
+                Ok(Integers(first))
             }
             _ => Ok(Integers(PerAxis::from_slice(&[object.extract()?]))),
         }

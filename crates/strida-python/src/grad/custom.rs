@@ -11,6 +11,7 @@ use super::Object;
 use super::callback::{engine, python};
 use super::held::Held;
 use super::nest::{Nest, Nests, pair, places};
+use crate::arguments::Integers;
 use crate::error::{Result, refuse};
 use crate::tree::Tree;
 use crate::{add_functions, wrapper};
@@ -41,24 +42,24 @@ impl Kind {
 struct Custom {
     kind: Kind,
     function: Py<PyAny>,
-    nondiff_argnums: Vec<isize>,
+    nondiff_argnums: Integers,
 }
 
-fn custom<'py>(kind: Kind, function: &Object<'py>, nondiff_argnums: Vec<isize>) -> Result<Object<'py>> {
+fn custom<'py>(kind: Kind, function: &Object<'py>, nondiff_argnums: Integers) -> Result<Object<'py>> {
     wrapper::of(kind.name(), function, Custom { kind, function: function.clone().unbind(), nondiff_argnums })
 }
 
 /// `function`, whose derivatives come from what its `defvjp` is given. The arguments at `nondiff_argnums` may be any
 /// objects.
-#[pyfunction(signature = (function, /, nondiff_argnums=Vec::new()), text_signature = "(function, /, nondiff_argnums=())")]
-fn custom_vjp<'py>(function: &Object<'py>, nondiff_argnums: Vec<isize>) -> Result<Object<'py>> {
+#[pyfunction(signature = (function, /, nondiff_argnums=Integers::default()), text_signature = "(function, /, nondiff_argnums=())")]
+fn custom_vjp<'py>(function: &Object<'py>, nondiff_argnums: Integers) -> Result<Object<'py>> {
     custom(Kind::Vjp, function, nondiff_argnums)
 }
 
 /// `function`, whose derivatives come from what its `defjvp` is given. The arguments at `nondiff_argnums` may be any
 /// objects.
-#[pyfunction(signature = (function, /, nondiff_argnums=Vec::new()), text_signature = "(function, /, nondiff_argnums=())")]
-fn custom_jvp<'py>(function: &Object<'py>, nondiff_argnums: Vec<isize>) -> Result<Object<'py>> {
+#[pyfunction(signature = (function, /, nondiff_argnums=Integers::default()), text_signature = "(function, /, nondiff_argnums=())")]
+fn custom_jvp<'py>(function: &Object<'py>, nondiff_argnums: Integers) -> Result<Object<'py>> {
     custom(Kind::Jvp, function, nondiff_argnums)
 }
 
@@ -67,7 +68,7 @@ fn custom_jvp<'py>(function: &Object<'py>, nondiff_argnums: Vec<isize>) -> Resul
 /// It must give the same results each time, and pass out what is differentiated only by returning it.
 #[pyfunction(signature = (function, /))]
 fn checkpoint<'py>(function: &Object<'py>) -> Result<Object<'py>> {
-    custom(Kind::Checkpoint, function, Vec::new())
+    custom(Kind::Checkpoint, function, Integers::default())
 }
 
 #[pymethods]

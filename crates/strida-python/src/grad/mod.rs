@@ -16,6 +16,7 @@ use self::callback::{engine, python};
 pub(crate) use self::custom::RULES;
 use self::held::Holdings;
 use self::nest::{Nest, Nests, pair, places};
+use crate::arguments::Integers;
 use crate::error::{Result, refuse, type_name};
 use crate::tree::Tree;
 use crate::{add_functions, object, wrapper};
@@ -26,7 +27,7 @@ type Object<'py> = Bound<'py, PyAny>;
 #[derive(FromPyObject)]
 enum Argnums {
     One(isize),
-    Several(Vec<isize>),
+    Several(Integers),
 }
 
 /// A function that gives the gradient of another. `grad` and `value_and_grad` make one.

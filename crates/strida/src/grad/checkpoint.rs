@@ -17,7 +17,7 @@ const NAME: &str = "checkpoint";
 /// `function`, with only its arguments kept for reverse mode, which runs it again. That trades time for memory.
 ///
 /// Anything that is differentiated must come in as an argument and go out as a result, and the results must be the same
-/// each time. Breaking either rule is an error.
+/// each time. Breaking the first rule is an error, and so is breaking the second by more than a checksum can miss.
 pub fn checkpoint<A: Tensors, R: Tensors>(
     function: impl Fn(A) -> Result<R> + Send + Sync + 'static,
 ) -> impl Fn(A) -> Result<R> {
@@ -56,23 +56,33 @@ fn recomputed(function: Arc<Definition>, arguments: Vec<Tensor>) -> Result<Vec<T
 /// Enough of a result to tell it from another.
 struct Digest {
     shape: Vec<usize>,
-    /// Of the elements, with weights that follow no pattern of the shape's.
-    sum: Tensor,
+    /// Of its two [`views`], with weights that follow no pattern of the shape's.
+    sums: [Tensor; 2],
 }
 
 impl Digest {
     fn of(x: &Tensor) -> Result<Digest> {
-        let dtype = x.dtype.inexact().compute();
-        let turns = (x.range_beside(1, x.len() + 1, dtype.real()).reshape(x.shape())? * std::f64::consts::LN_2)?;
-        let sum = x.stop_gradient().cast(dtype).multiply(&turns - turns.round()).sum(..)?;
-        Ok(Digest { shape: x.shape().to_vec(), sum })
+        let turns = x.range_beside(1, x.len() + 1, x.dtype.inexact().compute().real()).reshape(x.shape())?;
+        let turns = (turns * std::f64::consts::LN_2)?;
+        let [plain, bounded] = views(x)?.map(|view| view.multiply(&turns - turns.round()).sum(..));
+        Ok(Digest { shape: x.shape().to_vec(), sums: [plain?, bounded?] })
     }
 
     /// A GPU may add in another order each time, so rounding is allowed for.
     fn matches(&self, x: &Tensor) -> Result<bool> {
-        let (Digest { shape, sum }, rounding) = (Digest::of(x)?, Precision::of(x.dtype).epsilon);
-        let size = linalg::norm(&x.stop_gradient().cast(sum.dtype)?)?;
-        let limit = size * (rounding + Precision::of(sum.dtype).epsilon.sqrt());
-        Ok(shape == self.shape && !(sum - &self.sum).abs().greater(limit)?.any_unusual()?)
+        let Digest { shape, sums } = Digest::of(x)?;
+        let mut is_same = shape == self.shape;
+        for ((sum, first), view) in sums.iter().zip(&self.sums).zip(views(x)?) {
+            let share = Precision::of(x.dtype).epsilon + Precision::of(sum.dtype).epsilon.sqrt();
+            is_same &= !(sum - first).abs().greater(linalg::norm(&view)? * share)?.any_unusual()?;
+        }
+        Ok(is_same)
     }
+}
+
+/// The values of `x`, and the same squeezed so that huge ones, such as those of a mask, cannot hide the rest.
+fn views(x: &Tensor) -> Result<[Tensor; 2]> {
+    let plain = x.stop_gradient().cast(x.dtype.inexact().compute())?;
+    let bounded = plain.isnan().select(0.0, plain.real().tanh())?;
+    Ok([plain, bounded])
 }

@@ -168,6 +168,11 @@ fn a_checkpoint_refuses_what_it_would_get_wrong() -> Result<()> {
     let scales = checkpoint(move |x: Tensor| x * read.read());
     let changes = |x: Tensor| scales(x).and_then(|y| side.write(5.0).map(|()| y));
     assert!(refusal(&changes).starts_with("checkpoint: the function gave other results"));
+    for mask in [-1e30, f64::NEG_INFINITY, f64::NAN] {
+        side.write(2.0)?;
+        let masked = |x: Tensor| changes((x + Tensor::new([0.0, mask]))?.multiply(0.1)?).sum(..);
+        assert!(refusal(&masked).starts_with("checkpoint: the function gave other results"));
+    }
     assert_eq!(grad(grad(|x| scales(x).square()))(number(1.0)).item::<f64>()?, 50.0);
     Ok(())
 }
