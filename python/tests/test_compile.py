@@ -436,3 +436,12 @@ def test_memory_that_a_write_displaces_is_released_after_the_array_is_unlocked()
     del source
     sd.compile(lambda y: y.__setitem__(0, 2))(x)
     assert (x.tolist(), seen) == ([2, 1, 1, 1], ["cpu"])
+
+
+def test_wrappers_nest_only_so_deep():
+    function = sd.sin
+    for _ in range(64):
+        function = sd.compile(function)
+    assert function(sd.zeros(())) == 0
+    with pytest.raises(ValueError, match="wrapped 64 times"):
+        sd.grad(sd.compile(function))

@@ -96,7 +96,7 @@ pub unsafe trait Backend: Any + Send + Sync {
     /// Decides how to run `op`. The inputs and outputs have passed [`Op::infer`], and no output is empty.
     fn plan(&self, op: &Op<'_>, inputs: &[Spec<'_>], outputs: &[Spec<'_>]) -> Result<Box<dyn Plan>>;
 
-    /// Plans `op` and runs it once.
+    /// Plans `op` and runs it once. A backend may do that with less ceremony.
     ///
     /// # Safety
     ///
@@ -107,7 +107,17 @@ pub unsafe trait Backend: Any + Send + Sync {
         op: &Op<'_>,
         inputs: &[Operand<'_>],
         outputs: &[Output<'_>],
-    ) -> Result<()>;
+    ) -> Result<()> {
+        let written = outputs.iter().map(|output| (output.spec(), Source::Stored(output.storage())));
+        let operands = inputs.iter().map(|input| (input.spec(), input.source())).chain(written);
+        let (specs, places): (Vec<_>, Vec<_>) = operands.map(|(spec, source)| (spec, Place::of(spec, source))).unzip();
+        let plan = self.plan(op, &specs[..inputs.len()], &specs[inputs.len()..])?;
+        // SAFETY: a plan writes its scratch before reading it, and the caller vouches for the rest.
+        unsafe {
+            let scratch = self.allocate(context, plan.scratch_bytes()).map_err(|error| error.during(op.name()))?;
+            plan.run(&places, Some(&scratch))
+        }
+    }
 
     /// How much memory is in use.
     fn memory_use(&self) -> MemoryUse;

@@ -10,6 +10,7 @@ use std::any::Any;
 use std::ptr::NonNull;
 use std::sync::Weak;
 
+use strida_threads::fork::Foreign;
 use strida_threads::sync::Mutex;
 use strida_threads::sync::atomic::{AtomicU32, AtomicUsize, Ordering, fence};
 
@@ -123,7 +124,7 @@ impl Storage {
         let owner = std::sync::Arc::new(owner);
         let bytes = (*owner).as_ref();
         // SAFETY: the owner no longer moves, and nothing else can reach it, so the borrow lasts until it is dropped.
-        unsafe { Storage::from_raw(context, bytes.as_ptr(), bytes.len(), Access::Frozen, owner) }
+        unsafe { Storage::from_raw(context, bytes.as_ptr(), bytes.len(), Access::Frozen, Foreign::new(owner)) }
     }
 
     /// Device memory, which only the backend can interpret.

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use pyo3::exceptions::PyMemoryError;
+use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyTuple};
 use strida_core::PerAxis;
@@ -88,17 +88,20 @@ impl Deref for Shape {
     }
 }
 
-/// The first `MOST` items of a sequence. A `Vec` argument would abort on one that is too long for memory, as a `range` can be.
+/// A sequence of up to `MOST` items. A `Vec` argument would abort on one that is too long for memory, as a `range` can be.
 pub(crate) struct List<T, const MOST: usize = { usize::MAX }>(pub(crate) Vec<T>);
 
-/// An item for each of some axes. One too many is enough to be refused.
-pub(crate) type AxisList<T> = List<T, { MAX_RANK + 1 }>;
+/// An item for each of some axes.
+pub(crate) type AxisList<T> = List<T, MAX_RANK>;
 
 impl<'py, T: FromPyObjectOwned<'py>, const MOST: usize> FromPyObject<'_, 'py> for List<T, MOST> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let (len, mut items) = (object.len()?.min(MOST), Vec::new());
+        let (len, mut items) = (object.len()?, Vec::new());
+        if len > MOST {
+            return Err(PyValueError::new_err(format!("expected at most {MOST} items, not {len}")));
+        }
         items.try_reserve_exact(len).map_err(|_| PyMemoryError::new_err(format!("{len} items are too many")))?;
         for place in 0..len {
             items.push(object.get_item(place)?.extract().map_err(Into::<PyErr>::into)?);

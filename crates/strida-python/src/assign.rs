@@ -1,7 +1,7 @@
 //! Writing to arrays. A snapshot is handed to the engine by value, so that it does not count as another owner.
 
 use pyo3::prelude::*;
-use strida::{Arg, AsArg, BinaryOp, Kind, Selector, Tensor};
+use strida::{Arg, AsArg, BinaryOp, Kind, Selector};
 
 use crate::array::Array;
 use crate::error::Result;
@@ -49,20 +49,7 @@ impl Array {
         value: T,
         write: impl FnOnce(T) -> strida::Result<()> + Send,
     ) -> Result<()> {
-        // Handing foreign memory back runs Python code, which must wait until the buffer is unlocked.
-        let (work, _borrowed) = {
-            let target = self.read();
-            let operands = [Arg::Tensor(&target), value.as_arg()?];
-            (Work::combining(operands), operands.map(borrowed))
-        };
+        let work = Work::combining([Arg::Tensor(&self.read()), value.as_arg()?]);
         Ok(work.run(py, || write(value))?)
-    }
-}
-
-/// Another handle to the memory of `operand`, if that is someone else's.
-fn borrowed(operand: Arg<'_>) -> Option<Tensor> {
-    match operand {
-        Arg::Tensor(tensor) if tensor.is_borrowed() => Some(tensor.clone()),
-        _ => None,
     }
 }

@@ -57,7 +57,8 @@ struct Shared {
     started: AtomicUsize,
     /// The number of [`Warm`] guards.
     warm: AtomicUsize,
-    panic: plain::Mutex<Option<Panic>>,
+    /// They are dropped by the caller, since dropping one may panic again.
+    panics: plain::Mutex<Vec<Panic>>,
 }
 
 // SAFETY: `job` is written only while the gate is closed and empty, and read only inside it. `Work` is `Sync`.
@@ -83,7 +84,7 @@ impl Crew {
             asleep: (0..threads).map(|_| AtomicBool::new(false)).collect(),
             started: AtomicUsize::new(0),
             warm: AtomicUsize::new(0),
-            panic: plain::Mutex::new(None),
+            panics: plain::Mutex::default(),
         });
         let spawn = |seat| {
             let shared = Arc::clone(&shared);
@@ -135,8 +136,8 @@ impl Crew {
             return outcome;
         }
         shared.gate.fetch_and(!PANICKED, Relaxed);
-        let theirs = shared.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
-        outcome.and(theirs.map_or(Ok(()), Err))
+        let theirs = std::mem::take(&mut *shared.panics.lock().unwrap_or_else(PoisonError::into_inner));
+        outcome.and(theirs.into_iter().next().map_or(Ok(()), Err))
     }
 }
 
@@ -204,7 +205,7 @@ impl Shared {
         if let Err(panic) =
             catch_unwind(AssertUnwindSafe(|| work(seat, Chunks::shared(&self.homes[..job.seats], seat))))
         {
-            *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(panic);
+            self.panics.lock().unwrap_or_else(PoisonError::into_inner).push(panic);
             self.gate.fetch_or(PANICKED, Relaxed);
         }
     }

@@ -6,6 +6,8 @@ use std::sync::Barrier;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use strida_threads::Pool;
+use strida_threads::fork::Foreign;
+use strida_threads::sync::Mutex;
 
 fn counters(count: usize) -> Vec<AtomicUsize> {
     (0..count).map(|_| AtomicUsize::new(0)).collect()
@@ -53,6 +55,18 @@ fn a_busy_pool_runs_nested_and_concurrent_jobs_inline() {
             });
         }
     });
+}
+
+#[test]
+fn a_foreign_value_is_dropped_once_its_thread_holds_no_lock() {
+    let (outer, inner, count) = (Mutex::new(()), Mutex::new(()), std::rc::Rc::new(()));
+    let (first, second) = (outer.lock(), inner.lock());
+    drop(Foreign::new(count.clone()));
+    drop(first);
+    assert_eq!(std::rc::Rc::strong_count(&count), 2);
+    drop(second);
+    drop(Foreign::new(count.clone()));
+    assert_eq!(std::rc::Rc::strong_count(&count), 1);
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! What the pool and the locks do to their process: forks, and the threads that the system sees.
 #![cfg(all(unix, not(loom)))]
 
+mod forked;
+
 use std::sync::Barrier;
 use std::thread;
 use std::time::Duration;
@@ -8,23 +10,10 @@ use std::time::Duration;
 use strida_threads::Pool;
 use strida_threads::sync::{Lazy, Mutex};
 
+use self::forked::assert_in_forked_child;
+
 /// Long enough for another thread to reach its fork. If it is not, a test passes without having tried much.
 const PAUSE: Duration = Duration::from_millis(30);
-
-fn assert_in_forked_child(holds: impl FnOnce() -> bool) {
-    // SAFETY: the child only computes and exits. The parent waits for it, and the alarm bounds that wait.
-    let status = unsafe {
-        let child = libc::fork();
-        if child == 0 {
-            libc::alarm(60);
-            libc::_exit(i32::from(!holds()));
-        }
-        let mut status = -1;
-        libc::waitpid(child, &mut status, 0);
-        status
-    };
-    assert_eq!(status, 0);
-}
 
 /// Returns once every thread of `pool` has run `visit`.
 fn on_every_thread(pool: &Pool, visit: impl Fn(usize) + Sync) {

@@ -1,12 +1,11 @@
 //! Devices by name, and the one that new tensors are made on.
 
-#[cfg(feature = "gpu")]
-use std::sync::{Mutex, PoisonError};
-
 use strida_core::op::Op;
 use strida_core::{Backend, Contents, Error, MemoryUse, Operand, Output, Plan, Result, Spec, Storage, error};
 #[cfg(feature = "gpu")]
 use strida_gpu::{Gpu, GpuOptions};
+#[cfg(feature = "gpu")]
+use strida_threads::sync::{Lazy, Mutex};
 
 use crate::{Context, Tensor};
 
@@ -54,8 +53,8 @@ impl Context {
 
 #[cfg(feature = "gpu")]
 fn shared_gpu(adapter: usize) -> Result<Context> {
-    static SHARED: Mutex<Vec<(usize, &'static Gpu)>> = Mutex::new(Vec::new());
-    let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+    static SHARED: Lazy<Mutex<Vec<(usize, &'static Gpu)>>> = Lazy::new(Mutex::default);
+    let mut shared = SHARED.lock();
     shared.retain(|(_, gpu)| !gpu.is_lost());
     let gpu = match shared.iter().find(|&&(own, _)| own == adapter) {
         Some(&(_, gpu)) => gpu,

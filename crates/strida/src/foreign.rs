@@ -5,6 +5,7 @@
 use std::any::Any;
 
 use strida_core::{Access, DType, Layout, Result, Storage};
+use strida_threads::fork::Foreign;
 
 use crate::{Context, Tensor};
 
@@ -55,7 +56,7 @@ impl Tensor {
             return Err(strida_core::error!(Value, NAME, "the strides {strides:?} leave the address space"));
         }
         // SAFETY: these are the bytes that the caller vouches for.
-        let storage = unsafe { Storage::from_raw(&Context::host(), lowest, size, access, release) }?;
+        let storage = unsafe { Storage::from_raw(&Context::host(), lowest, size, access, Foreign::new(release)) }?;
         Tensor::aligned(NAME, dtype, layout, storage)
     }
 }

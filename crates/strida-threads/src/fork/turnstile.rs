@@ -19,16 +19,24 @@ const FIRST_PATIENCE: usize = if cfg!(loom) { 1 } else { 50 };
 /// How many times one thread has entered and not left. Only that thread writes it.
 #[derive(Default)]
 #[repr(align(128))]
-pub(super) struct Depth(AtomicUsize);
+pub(super) struct Depth {
+    count: AtomicUsize,
+    /// Whether the thread has something to drop once it is outside.
+    pub(super) has_leftovers: AtomicBool,
+}
 
 impl Depth {
     #[inline(always)]
     pub(super) fn leave(&self) {
-        self.0.store(self.0.load(Relaxed) - 1, Release);
+        self.count.store(self.count.load(Relaxed) - 1, Release);
     }
 
-    fn is_inside(&self) -> bool {
-        self.0.load(Acquire) > 0
+    pub(super) fn is_outermost(&self) -> bool {
+        self.count.load(Relaxed) == 1
+    }
+
+    pub(super) fn is_inside(&self) -> bool {
+        self.count.load(Acquire) > 0
     }
 }
 
@@ -43,7 +51,6 @@ pub(super) struct Turnstile {
 pub(super) struct Closed<'a> {
     turnstile: &'a Turnstile,
     threads: plain::MutexGuard<'a, Vec<Arc<Depth>>>,
-    #[cfg_attr(loom, expect(dead_code, reason = "a model has no child"))]
     own: Option<Arc<Depth>>,
 }
 
@@ -58,9 +65,9 @@ impl Turnstile {
 
     #[inline(always)]
     pub(super) fn enter(&self, depth: &Depth) {
-        let before = depth.0.load(Relaxed);
-        depth.0.store(before + 1, Release);
-        if cfg!(all(target_os = "linux", not(loom))) {
+        let before = depth.count.load(Relaxed);
+        depth.count.store(before + 1, Release);
+        if cfg!(all(any(target_os = "linux", not(unix)), not(loom))) {
             std::sync::atomic::compiler_fence(SeqCst);
         } else {
             fence(SeqCst);
@@ -74,7 +81,7 @@ impl Turnstile {
     fn enter_when_open(&self, depth: &Depth) {
         depth.leave();
         let _threads = self.threads();
-        depth.0.store(1, Relaxed);
+        depth.count.store(1, Relaxed);
     }
 
     /// Waits until no thread is inside. If the caller's `own` count says that it is, it does not wait, since the others
@@ -113,7 +120,7 @@ impl Closed<'_> {
     /// Opens the turnstile in a forked child, where a thread that was being turned back will never lower its count.
     pub(super) fn forget_other_threads(self) {
         let is_other = |depth: &&Arc<Depth>| self.own.as_ref().is_none_or(|own| !Arc::ptr_eq(own, depth));
-        self.threads.iter().filter(is_other).for_each(|depth| depth.0.store(0, Relaxed));
+        self.threads.iter().filter(is_other).for_each(|depth| depth.count.store(0, Relaxed));
     }
 }
 

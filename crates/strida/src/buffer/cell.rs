@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use strida_core::{Access, DType, Result, Storage, error};
+use strida_core::{DType, Result, Storage, error};
 use strida_threads::fork;
 use strida_threads::sync::thread::{self, Thread, ThreadId};
 use strida_threads::sync::{Mutex, MutexGuard};
@@ -39,11 +39,7 @@ struct Loan {
 }
 
 /// A locked cell that holds its data.
-pub(crate) struct Locked<'a> {
-    state: MutexGuard<'a, State>,
-    /// What the cell held before, which is dropped after the lock, since that may run its owner's code.
-    displaced: Option<Data>,
-}
+pub(crate) struct Locked<'a>(MutexGuard<'a, State>);
 
 impl Cell {
     #[inline(always)]
@@ -71,18 +67,14 @@ impl Cell {
     #[inline(always)]
     pub(crate) fn lock(&self, operation: &'static str) -> Result<Locked<'_>> {
         let state = self.state();
-        if let Contents::Held(_) = state.contents {
-            Ok(Locked { state, displaced: None })
-        } else {
-            self.wait(state, operation)
-        }
+        if let Contents::Held(_) = state.contents { Ok(Locked(state)) } else { self.wait(state, operation) }
     }
 
     #[cold]
     fn wait<'a>(&'a self, mut state: MutexGuard<'a, State>, operation: &'static str) -> Result<Locked<'a>> {
         loop {
             match &mut state.contents {
-                Contents::Held(_) => return Ok(Locked { state, displaced: None }),
+                Contents::Held(_) => return Ok(Locked(state)),
                 Contents::Freed => return Err(error!(Value, operation, "the buffer has been freed")),
                 Contents::Lent(loan) if loan.holder == Some(thread::current().id()) => {
                     return Err(error!(Value, operation, "this thread has acquired the buffer; release it first"));
@@ -122,12 +114,12 @@ impl Cell {
 impl Locked<'_> {
     #[inline(always)]
     pub(crate) fn data(&mut self) -> &mut Data {
-        let Contents::Held(data) = &mut self.state.contents else { unreachable!("a locked cell holds its data") };
+        let Contents::Held(data) = &mut self.0.contents else { unreachable!("a locked cell holds its data") };
         data
     }
 
     pub(crate) fn version(&self) -> u64 {
-        self.state.version
+        self.0.version
     }
 
     /// A snapshot of all the storage, as a vector of `dtype`.
@@ -137,8 +129,7 @@ impl Locked<'_> {
     }
 
     pub(crate) fn replace(&mut self, data: Data) {
-        let old = self.exchange(Contents::Held(data));
-        self.displaced.get_or_insert(old);
+        self.exchange(Contents::Held(data));
     }
 
     /// Takes the data out, until it is [restored](Cell::restore).
@@ -153,8 +144,8 @@ impl Locked<'_> {
     }
 
     fn exchange(&mut self, contents: Contents) -> Data {
-        self.state.version += 1;
-        let Contents::Held(data) = std::mem::replace(&mut self.state.contents, contents) else {
+        self.0.version += 1;
+        let Contents::Held(data) = std::mem::replace(&mut self.0.contents, contents) else {
             unreachable!("a locked cell holds its data")
         };
         data
@@ -162,10 +153,7 @@ impl Locked<'_> {
 
     /// Calls `change` with the data, which it leaves with the same size and arrangement.
     pub(super) fn changing<T>(&mut self, change: impl FnOnce(&mut Data) -> T) -> T {
-        self.state.version += 1;
-        if self.data().untracked().stored().is_some_and(|storage| storage.access() != Access::Owned) {
-            self.displaced = Some(self.data().untracked().clone());
-        }
+        self.0.version += 1;
         change(self.data())
     }
 
@@ -174,7 +162,7 @@ impl Locked<'_> {
     pub(super) fn writing_in_place(&mut self, change: impl FnOnce(Writer<'_>)) -> Option<()> {
         let data = &*self.data();
         change(data.sole_writer(None).or_else(|| data.shared_writer())?);
-        self.state.version += 1;
+        self.0.version += 1;
         Some(())
     }
 
@@ -185,14 +173,12 @@ impl Locked<'_> {
         value: Option<&Held>,
         change: impl FnOnce(Writer<'_>) -> Result<T>,
     ) -> Result<T> {
-        self.state.version += 1;
+        self.0.version += 1;
         let data = &*self.data();
         if let Some(writer) = data.sole_writer(value).or_else(|| data.shared_writer()) {
             return change(writer);
         }
-        let copy = self.whole(dtype)?.copy()?.data;
-        let old = std::mem::replace(self.data(), copy);
-        self.displaced.get_or_insert(old);
+        *self.data() = self.whole(dtype)?.copy()?.data;
         change(self.data().sole_writer(value).expect("a copy has one owner"))
     }
 }

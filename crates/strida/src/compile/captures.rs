@@ -29,7 +29,7 @@ struct Capture {
 
 /// The captures of a function that is being traced. Cells are known by their addresses.
 pub(super) struct Capturing {
-    /// The cells to make inputs of.
+    /// The cells to make inputs of, in order.
     changing: Vec<Weak<Cell>>,
     next_input: usize,
     /// In the order of their first use, each with its stand-in.
@@ -39,7 +39,8 @@ pub(super) struct Capturing {
 }
 
 impl Capturing {
-    pub(super) fn new(arguments: usize, changing: Vec<Weak<Cell>>) -> Capturing {
+    pub(super) fn new(arguments: usize, mut changing: Vec<Weak<Cell>>) -> Capturing {
+        changing.sort_unstable_by_key(Weak::as_ptr);
         let (found, places, made) = Default::default();
         Capturing { changing, next_input: arguments, found, places, made }
     }
@@ -68,7 +69,8 @@ impl Capturing {
         if self.made.contains_key(&address) && !data.is_volatile() {
             return Ok(Arc::clone(cell));
         }
-        let is_input = data.is_volatile() || self.changing.iter().any(|other| other.as_ptr().addr() == address);
+        let is_input =
+            data.is_volatile() || self.changing.binary_search_by_key(&Arc::as_ptr(cell), Weak::as_ptr).is_ok();
         let stand_in = Cell::new(if is_input { Data::Stored(input(self.next_input, data)?) } else { data.clone() });
         self.next_input += usize::from(is_input);
         let bytes = data.size();

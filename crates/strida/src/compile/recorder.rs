@@ -7,8 +7,8 @@
 
 use std::any::Any;
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, ThreadId};
 
 use strida_core::op::Op;
@@ -16,6 +16,7 @@ use strida_core::trace::Unknown;
 use strida_core::{
     Backend, Contents, Context, DType, Error, MemoryUse, Operand, Output, Plan, Result, Source, Spec, Storage, error,
 };
+use strida_threads::sync::Mutex;
 
 use super::borrowed::Borrowed;
 use super::captures::Capturing;
@@ -93,11 +94,11 @@ impl Recording {
     }
 
     pub(super) fn take_captures(&self) -> Option<Capturing> {
-        Recorder::of(&self.0).captures.lock().unwrap_or_else(PoisonError::into_inner).take()
+        Recorder::of(&self.0).captures.lock().take()
     }
 
     fn take_draft(&self) -> Option<Draft> {
-        Recorder::of(&self.0).draft.lock().unwrap_or_else(PoisonError::into_inner).take()
+        Recorder::of(&self.0).draft.lock().take()
     }
 
     /// The tape of a function that returns `outputs`.
@@ -154,25 +155,17 @@ impl Recorder {
     /// Notes that the traced function has made `cell`.
     #[cold]
     pub(crate) fn note_new(&self, cell: &Arc<Cell>) {
-        self.captures
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .iter_mut()
-            .for_each(|captures| captures.note_new(cell));
+        self.captures.lock().iter_mut().for_each(|captures| captures.note_new(cell));
     }
 
     /// Whether the traced function made `cell`, and over memory of its own.
     pub(super) fn made(&self, cell: &Arc<Cell>) -> bool {
-        self.captures
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .as_ref()
-            .is_some_and(|captures| captures.made(cell))
+        self.captures.lock().as_ref().is_some_and(|captures| captures.made(cell))
     }
 
     /// The cell that the traced function uses in place of `cell`, which may be that one.
     pub(crate) fn stand_in(&self, context: &Context, cell: &Arc<Cell>, dtype: DType) -> Result<Arc<Cell>> {
-        let mut captures = self.captures.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut captures = self.captures.lock();
         let captures = captures.as_mut().expect("an active trace has not ended");
         captures.stand_in(cell, dtype, |input, data| {
             self.check_device(data.context())?;
@@ -212,7 +205,7 @@ impl Recorder {
     }
 
     fn drafting<T>(&self, change: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
-        self.draft.lock().unwrap_or_else(PoisonError::into_inner).as_mut().map_or_else(|| Err(escaped()), change)
+        self.draft.lock().as_mut().map_or_else(|| Err(escaped()), change)
     }
 }
 

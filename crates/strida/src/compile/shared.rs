@@ -1,10 +1,12 @@
 //! [`compile`](super::compile()) for a language whose arrays are [`Buffer`]s, so that a function may write its arguments
 //! and return views of them.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 use strida_core::{Access, DType, Error, Layout, Result, trace};
+use strida_threads::fork::Foreign;
 
 use super::Recorder;
 use super::cache::{Budget, Cache};
@@ -12,7 +14,7 @@ use super::trace::{Effects, Trace, Traced};
 use crate::{Buffer, Tensor};
 
 /// The traces of a function of buffers. Each has notes of the binding's own, such as how its results nest.
-pub struct BufferTraces<N>(Cache<Notes<N>>);
+pub struct BufferTraces<N: 'static>(Cache<Notes<N>>);
 
 /// What came of calling a function on traced buffers.
 pub struct Called<N> {
@@ -24,9 +26,9 @@ pub struct Called<N> {
     pub notes: N,
 }
 
-struct Notes<N> {
+struct Notes<N: 'static> {
     returned: Vec<Returned>,
-    theirs: N,
+    theirs: Foreign<N>,
 }
 
 /// Where a returned buffer comes from.
@@ -43,7 +45,7 @@ enum Returned {
 }
 
 /// A call for which there is a trace.
-pub struct Replay<'a, N> {
+pub struct Replay<'a, N: 'static> {
     cache: &'a Cache<Notes<N>>,
     trace: Arc<Trace<Notes<N>>>,
 }
@@ -91,15 +93,14 @@ fn describe<N>(
 ) -> Result<Traced<Notes<N>>> {
     let (trace, mut results) = (trace::active().expect("the function is being traced"), Vec::new());
     let bytes = |buffer: &Buffer| buffer.cell.lock("read")?.whole(DType::U8);
+    let (of_arguments, of_returned) = (first_places(arguments), first_places(&returned));
     let mut origin = |(place, buffer): (usize, &Buffer)| {
-        let (is_alias, layout) = (|other: &Buffer| other.memory_id() == buffer.memory_id(), buffer.layout.clone());
-        if let Some(argument) = arguments.iter().position(is_alias) {
+        let (memory, layout) = (buffer.memory_id(), buffer.layout.clone());
+        if let Some(&argument) = of_arguments.get(&memory) {
             return Ok(Returned::Argument(argument, layout));
         }
-        if let Some(earlier) =
-            returned[..place].iter().position(is_alias).filter(|_| Recorder::of(&trace).made(&buffer.cell))
-        {
-            return Ok(Returned::Like(earlier, layout));
+        if of_returned[&memory] < place && Recorder::of(&trace).made(&buffer.cell) {
+            return Ok(Returned::Like(of_returned[&memory], layout));
         }
         let values = buffer.read()?;
         Ok(if !Recorder::of(&trace).made(&buffer.cell) {
@@ -121,7 +122,12 @@ fn describe<N>(
     let returned = returned.iter().enumerate().map(&mut origin).collect::<Result<_>>()?;
     let written = arguments.iter().enumerate().filter(|(_, argument)| argument.version() > 0);
     let updates = written.map(|(index, argument)| Ok((index, bytes(argument)?))).collect::<Result<_>>()?;
-    Ok(Traced { results, updates, effects, notes: Notes { returned, theirs } })
+    Ok(Traced { results, updates, effects, notes: Notes { returned, theirs: Foreign::new(theirs) } })
+}
+
+/// For each memory, the place of the first of `buffers` that views it.
+fn first_places(buffers: &[Buffer]) -> HashMap<usize, usize> {
+    buffers.iter().enumerate().rev().map(|(place, buffer)| (buffer.memory_id(), place)).collect()
 }
 
 impl<N> Replay<'_, N> {

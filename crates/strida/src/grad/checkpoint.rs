@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use strida_core::{Result, error};
+use strida_threads::fork::Foreign;
 
 use super::custom::{split, uncaptured};
 use super::level::Role;
@@ -21,7 +22,8 @@ const NAME: &str = "checkpoint";
 pub fn checkpoint<A: Tensors, R: Tensors>(
     function: impl Fn(A) -> Result<R> + Send + Sync + 'static,
 ) -> impl Fn(A) -> Result<R> {
-    let function: Arc<Definition> = Arc::new(move |arguments| on_lists(&function, arguments));
+    let function = Foreign::new(function);
+    let function: Arc<Definition> = Arc::new(move |arguments| on_lists(&*function, arguments));
     move |arguments| gather(recomputed(Arc::clone(&function), arguments.into_list())?)
 }
 
@@ -34,7 +36,7 @@ fn recomputed(function: Arc<Definition>, arguments: Vec<Tensor>) -> Result<Vec<T
         Tape::record_some(Role::Rehearsal(Arc::clone(&level)), values, &wanted, &*first).map(|(results, _)| results)
     };
     let results = uncaptured(NAME, &split, recomputed(Arc::new(rehearse), values)?)?;
-    let digests = results.iter().map(Digest::of).collect::<Result<Vec<_>>>()?;
+    let digests = results.iter().map(|result| Digest::of(&views(result)?)).collect::<Result<Vec<_>>>()?;
     let again = move |arguments| {
         let results = function(arguments)?;
         let mut is_same = results.len() == digests.len();
@@ -61,18 +63,18 @@ struct Digest {
 }
 
 impl Digest {
-    fn of(x: &Tensor) -> Result<Digest> {
-        let turns = x.range_beside(1, x.len() + 1, x.dtype.inexact().compute().real()).reshape(x.shape())?;
-        let turns = (turns * std::f64::consts::LN_2)?;
-        let [plain, bounded] = views(x)?.map(|view| view.multiply(&turns - turns.round()).sum(..));
+    fn of(views @ [x, _]: &[Tensor; 2]) -> Result<Digest> {
+        let turns = (x.range_beside(1, x.len() + 1, x.dtype.real()).reshape(x.shape())? * std::f64::consts::LN_2)?;
+        let [plain, bounded] = views.each_ref().map(|view| view.multiply(&turns - turns.round()).sum(..));
         Ok(Digest { shape: x.shape().to_vec(), sums: [plain?, bounded?] })
     }
 
     /// A GPU may add in another order each time, so rounding is allowed for.
     fn matches(&self, x: &Tensor) -> Result<bool> {
-        let Digest { shape, sums } = Digest::of(x)?;
+        let views = views(x)?;
+        let Digest { shape, sums } = Digest::of(&views)?;
         let mut is_same = shape == self.shape;
-        for ((sum, first), view) in sums.iter().zip(&self.sums).zip(views(x)?) {
+        for ((sum, first), view) in sums.iter().zip(&self.sums).zip(views) {
             let share = Precision::of(x.dtype).epsilon + Precision::of(sum.dtype).epsilon.sqrt();
             is_same &= !(sum - first).abs().greater(linalg::norm(&view)? * share)?.any_unusual()?;
         }

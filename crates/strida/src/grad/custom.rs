@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use strida_core::{Result, error};
+use strida_threads::fork::Foreign;
 
 use super::level::{Level, Role};
 use super::rules::kept;
@@ -62,10 +63,10 @@ pub fn with_pullback<A: Tensors, R: Tensors, P: Fn(R) -> Result<A> + Send + Sync
     let (kinds, is_forward) = (Like::all(&values), split.is_forward());
     let (results, pullback) = forward(gather(values)?)?;
     let results = uncaptured(NAME, &split, results.into_list())?;
-    let own = Like::all(&results);
+    let (own, pullback) = (Like::all(&results), Foreign::new(pullback));
     let pull = move |cotangents: Deltas| {
         let cotangents = Like::fill(&own, cotangents)?;
-        let cotangents = on_lists(&pullback, if is_forward { off_zero(cotangents)? } else { cotangents })?;
+        let cotangents = on_lists(&*pullback, if is_forward { off_zero(cotangents)? } else { cotangents })?;
         Like::check(NAME, "cotangent", &kinds, present(cotangents))
     };
     gather(split.join(results, Box::new(pull))?)

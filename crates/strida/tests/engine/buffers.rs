@@ -1,9 +1,10 @@
 //! Writes: to a tensor, through a buffer's aliases, and to memory that is borrowed or handed out.
 
-use std::sync::Arc;
+use std::sync::mpsc::{Sender, channel};
+use std::sync::{Arc, OnceLock};
 
 use strida::prelude::*;
-use strida::{Access, BinaryOp, Buffer, ErrorKind};
+use strida::{Access, BinaryOp, Buffer, ErrorKind, Result};
 
 fn buffer<N: strida::Nested>(values: N) -> Buffer {
     Buffer::new(Tensor::new(values).unwrap()).unwrap()
@@ -274,4 +275,28 @@ fn single_elements_are_read_and_written_at_once_or_not_at_all() {
         other.recycle();
     }
     assert_eq!([snapshot.item::<u8>(), clone.read().item()], [Ok(9), Ok(2)]);
+}
+
+/// A pending expression, and then a buffer, have the last handle, and let go of it under their locks.
+#[test]
+fn an_owner_may_use_what_released_it_as_it_is_dropped() -> Result<()> {
+    struct Owner(Vec<u8>, Arc<OnceLock<Buffer>>, Sender<u8>);
+    impl AsRef<[u8]> for Owner {
+        fn as_ref(&self) -> &[u8] {
+            &self.0
+        }
+    }
+    impl Drop for Owner {
+        fn drop(&mut self) {
+            self.2.send(self.1.get().unwrap().read().unwrap().max(..).item().unwrap()).unwrap();
+        }
+    }
+    for is_pending in [true, false] {
+        let (slot, (sender, seen)) = (Arc::new(OnceLock::new()), channel());
+        let x = Tensor::from_owner(Owner(vec![1; 1 << 20], Arc::clone(&slot), sender), DType::U8, [1 << 20])?;
+        let buffer = Buffer::new(if is_pending { (x + 1)? } else { x })?;
+        slot.get_or_init(|| buffer).write_at(at![0], 7)?;
+        assert_eq!(seen.try_recv(), Ok(7));
+    }
+    Ok(())
 }

@@ -201,23 +201,7 @@ fn threaded_work_finishes_in_a_forked_child() {
     let x = ramp(&[MILLION], DType::F64, &with_threads(2));
     let work = || x.sin().sum(..).item::<f64>().unwrap();
     let expected = work();
-    assert_in_forked_child(|| work() == expected);
-}
-
-#[cfg(unix)]
-pub(crate) fn assert_in_forked_child(holds: impl Fn() -> bool) {
-    // SAFETY: the child only computes and exits. The parent waits for it, and the alarm bounds that wait.
-    let status = unsafe {
-        let child = libc::fork();
-        if child == 0 {
-            libc::alarm(60);
-            libc::_exit(i32::from(!holds()));
-        }
-        let mut status = -1;
-        libc::waitpid(child, &mut status, 0);
-        status
-    };
-    assert_eq!(status, 0);
+    crate::forked::assert_in_forked_child(|| work() == expected);
 }
 
 /// Whatever runs takes memory for its result, since the test keeps every operand.

@@ -4,7 +4,7 @@ use fastrand::Rng;
 use strida::prelude::*;
 use strida::{Context, CpuOptions, Element, Index, Kind, MemoryUse, Result, Scalar, c128, with_dtype};
 use strida_core::op::Op;
-use strida_core::{Backend, Contents, Context as Core, Operand, Output, Place, Plan, Source, Spec, Storage};
+use strida_core::{Backend, Contents, Context as Core, Plan, Spec, Storage};
 
 /// A backend with another fusion threshold. It runs everything through prepared plans.
 struct Tuned(Core, usize);
@@ -47,20 +47,6 @@ unsafe impl Backend for Tuned {
     }
     fn plan(&self, op: &Op<'_>, inputs: &[Spec<'_>], outputs: &[Spec<'_>]) -> Result<Box<dyn Plan>> {
         self.0.plan(op, inputs, outputs)
-    }
-    unsafe fn execute(
-        &self,
-        context: &Core,
-        op: &Op<'_>,
-        inputs: &[Operand<'_>],
-        outputs: &[Output<'_>],
-    ) -> Result<()> {
-        let written = outputs.iter().map(|output| (output.spec(), Source::Stored(output.storage())));
-        let operands = inputs.iter().map(|input| (input.spec(), input.source())).chain(written);
-        let (specs, places): (Vec<_>, Vec<_>) = operands.map(|(spec, source)| (spec, Place::of(spec, source))).unzip();
-        let plan = self.plan(op, &specs[..inputs.len()], &specs[inputs.len()..])?;
-        // SAFETY: a plan writes its scratch before reading it, and the caller vouches for the rest.
-        unsafe { plan.run(&places, Some(&self.allocate(context, plan.scratch_bytes())?)) }
     }
     fn memory_use(&self) -> MemoryUse {
         self.0.memory_use()

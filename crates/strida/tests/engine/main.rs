@@ -17,6 +17,9 @@ mod errors;
 mod fenced;
 mod fft;
 mod files;
+#[cfg(unix)]
+#[path = "../../../strida-threads/tests/forked/mod.rs"]
+mod forked;
 #[cfg(feature = "gpu")]
 mod gpu;
 mod gradients;

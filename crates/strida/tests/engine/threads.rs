@@ -107,7 +107,7 @@ mod forks {
     use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
     use super::*;
-    use crate::deferral::assert_in_forked_child;
+    use crate::forked::assert_in_forked_child;
 
     #[test]
     fn a_child_can_use_all_that_other_threads_were_using() {

@@ -10,6 +10,7 @@ use super::{Call, Rule, conj, only, project};
 use crate::linalg::{Extent, Svd, adjoint, det, inv, svd};
 use crate::{Precision, Tensor, TensorResult};
 
+/// How far a singular value may be below the third smallest before the derivatives of the inverse lose too many digits.
 const TOLERABLE_RATIO: f64 = 256.0;
 
 pub(super) fn rule(call: &Call<'_>) -> Result<Rule> {

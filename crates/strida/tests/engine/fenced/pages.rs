@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use strida::{Context, CpuOptions, DType, MemoryUse, Result};
 use strida_core::op::Op;
-use strida_core::{Access, Backend, Contents, Context as Core, Operand, Output, Place, Plan, Source, Spec, Storage};
+use strida_core::{Access, Backend, Contents, Context as Core, Place, Plan, Source, Spec, Storage};
 
 use self::memory::Fenced as Pages;
 use crate::catalogue;
@@ -85,23 +85,6 @@ unsafe impl Backend for Fenced {
         };
         let (plan, reaches) = (self.inner.plan(op, inputs, outputs)?, inputs.iter().chain(outputs).map(reach));
         Ok(Box::new(FencedPlan { plan, reaches: reaches.collect(), inputs: inputs.len(), is_after: self.is_after }))
-    }
-    unsafe fn execute(
-        &self,
-        context: &Core,
-        op: &Op<'_>,
-        inputs: &[Operand<'_>],
-        outputs: &[Output<'_>],
-    ) -> Result<()> {
-        let written = outputs.iter().map(|output| (output.spec(), Source::Stored(output.storage())));
-        let operands = inputs.iter().map(|input| (input.spec(), input.source())).chain(written);
-        let (specs, places): (Vec<_>, Vec<_>) = operands.map(|(spec, source)| (spec, Place::of(spec, source))).unzip();
-        let plan = self.plan(op, &specs[..inputs.len()], &specs[inputs.len()..])?;
-        // SAFETY: a plan writes its scratch before reading it, and the caller vouches for the rest.
-        unsafe {
-            let scratch = self.allocate(context, plan.scratch_bytes()).map_err(|error| error.during(op.name()))?;
-            plan.run(&places, Some(&scratch))
-        }
     }
     fn memory_use(&self) -> MemoryUse {
         self.inner.memory_use()

@@ -199,6 +199,6 @@ fn a_threaded_decomposition_finishes_in_a_forked_child() -> Result<()> {
         (s.sum(..)? + linalg::norm(&linalg::inv(&a)?)).item::<f64>()
     };
     let expected = work()?;
-    crate::deferral::assert_in_forked_child(|| work() == Ok(expected));
+    crate::forked::assert_in_forked_child(|| work() == Ok(expected));
     Ok(())
 }
