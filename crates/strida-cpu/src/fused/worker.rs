@@ -17,6 +17,9 @@ use crate::tiling::{MIN_ROW, Tile, Tiling};
 /// Bytes for all of a worker's buffers together: a part of the second-level cache. Fitting the first level instead
 /// saves less than binding the smaller tiles costs.
 const BUFFER_BYTES: usize = 128 << 10;
+/// The bytes of a consumed result that are computed at once. They must still be in the first-level cache when they are
+/// used, although the inputs and temporaries have passed through it since.
+const PORTION_BYTES: usize = 8 << 10;
 /// The bounds on a tile's elements. Within them there are `TILES` or more, so that threads finish together.
 const TILE: Range<usize> = 3072..24576;
 const TILES: usize = 16;
@@ -42,7 +45,7 @@ pub(crate) enum Results {
     Stored,
     /// Likewise, and they are too large to stay in cache.
     Streamed,
-    /// There is one, and each tile of it is only looked at, through [`Worker::produce`].
+    /// There is one, which is only looked at, through [`Worker::produce`].
     Consumed,
 }
 
@@ -58,6 +61,8 @@ pub(crate) struct Pass {
     steps: Vec<usize>,
     /// Where each local is in a worker's scratch.
     locals: Vec<usize>,
+    /// The most elements of a consumed result that exist at once.
+    portion: usize,
     /// The scratch that each worker needs.
     pub(crate) worker_bytes: usize,
     /// Roughly how many picoseconds one element takes.
@@ -93,12 +98,23 @@ pub(crate) fn tile_elements(graph: &Graph, tiling: &Tiling, results: Results) ->
 
 impl Pass {
     pub(crate) fn new(graph: &Graph, tiling: Tiling, results: Results) -> Pass {
-        let mut scratch = Scratch::default();
-        let place = |(route, size)| match route {
-            Route::Buffer(_) => (Route::Buffer(scratch.reserve(tiling.max_rows * tiling.max_cols() * size)), size),
+        Pass::in_portions(graph, tiling, results, usize::MAX)
+    }
+
+    /// A pass whose result is consumed, in rows that may be cut at multiples of `unit`.
+    pub(crate) fn consumed(graph: &Graph, tiling: Tiling, unit: usize) -> Pass {
+        let size = graph.operand_sizes().last().expect("there is a result");
+        Pass::in_portions(graph, tiling, Results::Consumed, (PORTION_BYTES / size / unit).max(1) * unit)
+    }
+
+    fn in_portions(graph: &Graph, tiling: Tiling, results: Results, portion: usize) -> Pass {
+        let (mut scratch, tile) = (Scratch::default(), tiling.max_rows * tiling.max_cols());
+        let place = |(operand, (route, size))| match route {
+            Route::Buffer(_) if operand < graph.inputs => (Route::Buffer(scratch.reserve(tile * size)), size),
+            Route::Buffer(_) => (Route::Buffer(scratch.reserve(tile.min(portion) * size)), size),
             _ => (route, size),
         };
-        let operands: SmallVec<[_; 8]> = routes(graph, &tiling, results).map(place).collect();
+        let operands: SmallVec<[_; 8]> = routes(graph, &tiling, results).enumerate().map(place).collect();
 
         let repeats: SmallVec<[_; 16]> =
             operands[..graph.inputs].iter().map(|&(route, _)| route == Route::Repeats).collect();
@@ -118,7 +134,7 @@ impl Pass {
             Route::Buffer(_) => 2 * size,
         };
         let cost = graph.cost() + operands.iter().map(traffic).sum::<usize>() * BYTE_COST;
-        Pass { tiling, code, operands, inputs: graph.inputs, steps, locals, worker_bytes: scratch.bytes, cost }
+        Pass { tiling, code, operands, inputs: graph.inputs, steps, locals, portion, worker_bytes: scratch.bytes, cost }
     }
 
     /// Whether making a [`Worker`] allocates.
@@ -186,23 +202,40 @@ impl<'a> Worker<'a> {
         }
     }
 
-    /// Computes `tile` of the consumed result, which lasts until the next call.
+    /// Computes `tile` of the consumed result, and gives it to `consume` in portions, each with its first row and column.
     ///
     /// # Safety
     ///
     /// The inputs' addresses are those of the operands that the tiling describes.
-    pub(crate) unsafe fn produce(&mut self, tile: &Tile) -> Block {
-        let (result, cols) = (self.pass.operands.len() - 1, tile.span * self.pass.tiling.inner);
+    #[inline(always)]
+    pub(crate) unsafe fn produce(&mut self, tile: &Tile, mut consume: impl FnMut([usize; 2], Block)) {
+        let Pass { code, operands, steps, portion, .. } = self.pass;
+        let (result, width) = (operands.len() - 1, tile.span * self.pass.tiling.inner);
         // SAFETY: the caller vouches for the inputs, and the pass reserved the buffers.
         unsafe { self.bind_inputs(tile) };
-        if self.pass.code.is_some() {
-            self.bind(result, std::ptr::null_mut(), cols);
+        let Some(code) = code else {
+            let row_stride = self.row_steps[0] >> operands[0].1.trailing_zeros();
+            return consume([0, 0], Block { ptr: self.slots[0].start, rows: tile.rows, cols: width, row_stride });
+        };
+        self.bind(result, std::ptr::null_mut(), width);
+        let (ptr, height, mut at) = (self.slots[result].start, (portion / width).max(1), [0, 0]);
+        while let [row, col] = at
+            && row < tile.rows
+        {
+            let (rows, cols) = (height.min(tile.rows - row), (width - col).min(*portion));
+            let ends_row = col + cols == width;
+            self.slots[result].start = ptr;
+            for _ in 0..rows {
+                // SAFETY: the inputs' slots are at this row and column of the tile, and the result's within its buffer.
+                unsafe { code.run(&mut self.slots, steps, cols, Writes { apart: true, stream: false }) };
+                for ((slot, &down), &across) in self.slots.iter_mut().zip(&self.row_steps).zip(steps) {
+                    let step = if ends_row { down - (col * across) as isize } else { (cols * across) as isize };
+                    slot.start = slot.start.wrapping_offset(step);
+                }
+            }
+            consume(at, Block { ptr, rows, cols, row_stride: cols as isize });
+            at = if ends_row { [row + rows, 0] } else { [row, col + cols] };
         }
-        let row_stride = self.row_steps[result] >> self.pass.operands[result].1.trailing_zeros();
-        let block = Block { ptr: self.slots[result].start, rows: tile.rows, cols, row_stride };
-        // SAFETY: as above.
-        unsafe { self.run_rows(tile, Writes { apart: true, stream: false }) };
-        block
     }
 
     #[inline]

@@ -76,7 +76,8 @@ impl Across {
             tiling.max_rows = rows_of(tiling.max_cols());
         }
 
-        let pass = Pass::new(graph, tiling, Results::Consumed);
+        let unit = if joined { tiling.inner } else { 1 };
+        let pass = Pass::consumed(graph, tiling, unit);
         let (tiling, pieces) = (&pass.tiling, count.div_ceil(piece));
         let (spans, cols) = if joined {
             (1, tiling.inner)
@@ -127,23 +128,22 @@ impl Across {
         while done < len {
             place(&mut tile, self.reduced.clone(), first + done);
             let available = (len - done).min(tiling.axes[innermost].len - tile.origin[innermost]);
+            if self.joined {
+                tile.span = available.min(tiling.max_span);
+            } else {
+                tile.rows = available.min(tiling.max_rows);
+            }
             // SAFETY: the tile lies within the operands, and the caller vouches for the partials.
-            done += unsafe {
-                let block = if self.joined {
-                    tile.span = available.min(tiling.max_span);
-                    Block {
-                        rows: tile.span,
-                        cols: tiling.inner,
-                        row_stride: tiling.inner as isize,
-                        ..worker.produce(&tile)
+            unsafe {
+                worker.produce(&tile, |[row, col], block| match tiling.inner {
+                    cols if self.joined => {
+                        let block = Block { rows: block.cols / cols, cols, row_stride: cols as isize, ..block };
+                        partials.fold_columns(at, block, done + col / cols);
                     }
-                } else {
-                    tile.rows = available.min(tiling.max_rows);
-                    worker.produce(&tile)
-                };
-                partials.fold_columns(at, block, done);
-                block.rows
-            };
+                    _ => partials.fold_columns(at + col, block, done + row),
+                });
+            }
+            done += if self.joined { tile.span } else { tile.rows };
         }
     }
 }

@@ -7,7 +7,7 @@ use super::{Partials, SubjectAxis, add_packed_strides, select};
 use crate::axes::{Axes, volume};
 use crate::fused::{Graph, Pass, Results, Worker, buffered_bytes, tile_elements};
 use crate::task::{Job, Split};
-use crate::tiling::{MIN_ROW, Tile, Tiling, first_column};
+use crate::tiling::{MIN_ROW, Tiling, first_column};
 
 /// The most elements in a piece. Each vector lane sums its share in sequence, so longer pieces are less accurate.
 pub(crate) const PIECE: usize = 1024;
@@ -80,7 +80,7 @@ impl Along {
             tiling.limit_rows(elements.max(rows * tiling.max_cols()));
         }
 
-        let pass = Pass::new(graph, tiling, Results::Consumed);
+        let pass = Pass::consumed(graph, tiling, piece);
         let split = Split::new(pass.tiling.tiles(), pass.tiling.max_rows * pass.tiling.max_cols() * pass.cost, threads);
         Along { pass, split, pieces, piece, stretch, joined, partial: operands }
     }
@@ -101,16 +101,23 @@ impl Along {
     pub(super) unsafe fn run(&self, job: Job<'_>, partials: Partials) {
         self.split.run(job.pool, |seat, claims| {
             let mut worker = Worker::new(&self.pass, job.inputs, job.scratch, seat);
-            // SAFETY: each piece is in one tile, which is this thread's alone.
-            self.pass.tiling.for_each(claims, |tile| unsafe { self.fold(tile, worker.produce(tile), &partials) });
+            let tiling = &self.pass.tiling;
+            let row_step = tiling.row_axis().strides[self.partial] as usize;
+            tiling.for_each(claims, |tile| {
+                let skipped = if self.joined { 0 } else { tile.origin[tiling.row + 1] * tiling.inner };
+                let first = tiling.offset(tile, self.partial) as usize;
+                // SAFETY: each piece is in one portion of one tile, which is this thread's alone.
+                unsafe {
+                    worker.produce(tile, |[row, col], block| {
+                        self.fold(block, first + row * row_step + (skipped + col) / self.piece, row_step, &partials)
+                    });
+                }
+            });
         });
     }
 
-    unsafe fn fold(&self, tile: &Tile, block: Block, partials: &Partials) {
-        let tiling = &self.pass.tiling;
-        let skipped = if self.joined { 0 } else { tile.origin[tiling.row + 1] * tiling.inner / self.piece };
-        let first = tiling.offset(tile, self.partial) as usize + skipped;
-        let row_step = tiling.row_axis().strides[self.partial] as usize;
+    /// Folds `block` into the partials from `first`, of which each of its rows starts `row_step` further on.
+    unsafe fn fold(&self, block: Block, first: usize, row_step: usize, partials: &Partials) {
         // SAFETY: each call folds whole pieces of the block into their own partials.
         unsafe {
             if block.cols <= self.piece && row_step == 1 {
