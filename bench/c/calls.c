@@ -1,28 +1,10 @@
 /* The cases of calls.rs, from C. Each line has a name, and the nanoseconds of a call in the best batch. */
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
 
-#include <strida.h>
+#include "bench.h"
 
 enum { BATCHES = 15, SMALL_CALLS = 20000, LARGE_CALLS = 5 };
-
-static strida_error *error;
-
-static double nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1e9 + now.tv_nsec;
-}
-
-static void check(strida_status status) {
-    if (status != STRIDA_OK) {
-        fprintf(stderr, "%s\n", strida_error_message(error));
-        exit(1);
-    }
-}
 
 /* Times `call`, which may put a tensor in `out`, together with the release of that tensor. */
 #define REPORT(name, calls, call)                                                                                      \

@@ -1,66 +1,62 @@
-# Times calls from Elixir beside the same ones from Rust. `run` builds both, and passes the Rust program and a filter.
+# Elixir's side of bench/lines/beside.rs: answers each case with the seconds of a run, and a digest of its result.
 defmodule Calls do
-  @round_ns 100_000_000
-  @rounds 3
+  alias Strida.Random
 
-  @cases [
-    add: [16],
-    sum: [100],
-    matmul: [8, 8],
-    softmax: [4, 10],
-    add_eval: [65_536],
-    add_eval: [1_048_576],
-    add_eval: [16_777_216],
-    chain: [1_048_576],
-    sum: [16_777_216],
-    softmax: [1024, 1024],
-    matmul: [128, 128],
-    matmul: [1024, 1024],
-    svd: [256, 256]
-  ]
-
-  defp call(:add, a, b), do: Strida.add(a, b)
-  defp call(:add_eval, a, b), do: Strida.eval(Strida.add(a, b))
-  defp call(:sum, a, _), do: Strida.sum(a)
-  defp call(:softmax, a, _), do: Strida.softmax(a)
-  defp call(:matmul, a, b), do: Strida.matmul(a, b)
-  defp call(:svd, a, _), do: Strida.LinAlg.svd(a)
-
-  defp call(:chain, a, b) do
-    a |> Strida.mul(b) |> Strida.exp() |> Strida.add(1.0) |> Strida.tanh() |> Strida.mul(a) |> Strida.eval()
+  def answer(line) do
+    [[seconds, _family, type | head], steps] = line |> String.split("|") |> Enum.map(&String.split/1)
+    operands = head |> Enum.map(&word/1) |> Enum.reduce([], &load(&1, &2, String.to_atom(type))) |> Enum.reverse()
+    steps = Enum.map(steps, &step(word(&1), operands))
+    digest = digest(run(steps, hd(operands)))
+    IO.puts("#{time(steps, hd(operands), number(seconds), 1)} #{digest}")
   end
 
-  def main([program | filter]) do
-    rust = Port.open({:spawn_executable, program}, [:binary, line: 80])
-    IO.puts("| Case | Shape | Rust, µs | Elixir, µs | Ratio |\n|---|---|--:|--:|--:|")
+  defp word(text), do: String.split(text, "=")
+  defp number(text), do: elem(Float.parse(text), 0)
+  defp integers(text), do: text |> String.split(",") |> Enum.map(&String.to_integer/1)
 
-    for {name, shape} <- @cases, String.contains?(to_string(name), Enum.join(filter)) do
-      [a, b] = for seed <- 0..1, do: Strida.Random.uniform(Strida.Random.key(seed), shape)
-      {theirs, ours} = Enum.unzip(for _ <- 1..@rounds, do: {ask(rust, name, shape), time(name, a, b, 1)})
-      figures = [Enum.min(theirs), Enum.min(ours), Enum.min(ours) / Enum.min(theirs)]
-      IO.puts("| #{name} | #{Enum.join(shape, " × ")} | #{Enum.map_join(figures, " | ", &Float.round(&1, 3))} |")
-    end
+  defp load(["permute", order], [x | rest], _), do: [Strida.permute(x, integers(order)) | rest]
+  defp load(["crop"], [x | rest], _), do: [x[List.duplicate(.., length(Strida.shape(x)) - 1) ++ [1..-3//1]] | rest]
+
+  defp load([_name, shape], operands, type) do
+    [Strida.eval(Random.uniform(Random.key(length(operands)), integers(shape), type, 0.1, 0.9)) | operands]
   end
 
-  defp ask(rust, name, shape) do
-    Port.command(rust, "#{name} #{Enum.join(shape, " ")}\n")
-    receive do: ({^rust, {:data, {:eol, line}}} -> String.to_float(line))
+  defp step(["matmul"], [_, y]), do: &Strida.matmul(&1, y)
+  defp step(["flatten"], _), do: &Strida.reshape(&1, [-1])
+  defp step(["svd"], _), do: &elem(Strida.LinAlg.svd(&1), 1)
+  defp step([name], _), do: Function.capture(Strida, String.to_atom(name), 1)
+  defp step([name, "x"], [x | _]), do: with_argument(name, x)
+  defp step([name, "y"], [_, y]), do: with_argument(name, y)
+  defp step([name, axis], _) when name in ["sum", "max"], do: with_argument(name, String.to_integer(axis))
+  defp step([name, value], _), do: with_argument(name, number(value))
+
+  defp with_argument(name, argument) do
+    function = Function.capture(Strida, String.to_atom(name), 2)
+    &function.(&1, argument)
   end
 
-  # The mean over a loop that lasts a round, in which results are also collected.
-  defp time(name, a, b, count) do
+  defp run([], x), do: x
+  defp run([step | steps], x), do: run(steps, step.(x))
+
+  defp digest(result) do
+    weights = Random.uniform(Random.key(2), Strida.shape(result), :f64, -1.0, 1.0)
+    result |> Strida.multiply(weights) |> Strida.sum() |> Strida.to_number()
+  end
+
+  # The mean over a loop that lasts `seconds`, in which results are also collected.
+  defp time(steps, x, seconds, count) do
     start = System.monotonic_time(:nanosecond)
-    repeat(name, a, b, count)
-    elapsed = System.monotonic_time(:nanosecond) - start
-    if elapsed >= @round_ns, do: elapsed / count / 1000, else: time(name, a, b, count * 2)
+    repeat(steps, x, count)
+    elapsed = (System.monotonic_time(:nanosecond) - start) / 1.0e9
+    if elapsed >= seconds, do: elapsed / count, else: time(steps, x, seconds, count * 2)
   end
 
-  defp repeat(_name, _a, _b, 0), do: :ok
+  defp repeat(_steps, _x, 0), do: :ok
 
-  defp repeat(name, a, b, count) do
-    call(name, a, b)
-    repeat(name, a, b, count - 1)
+  defp repeat(steps, x, count) do
+    run(steps, x)
+    repeat(steps, x, count - 1)
   end
 end
 
-Calls.main(System.argv())
+Enum.each(IO.stream(), &Calls.answer/1)

@@ -27,6 +27,8 @@ pub enum Unary {
     Tanh,
     /// Exchanges the first two axes.
     Transpose,
+    /// Puts the elements along one axis, in row-major order.
+    Flatten,
 }
 
 /// Positions are given as floats, and the variance is that of a sample.
@@ -54,6 +56,8 @@ pub trait Tensor: Clone + 'static {
     fn reduce(op: Reduce, x: Cow<Self>) -> Self;
     fn product(&self, y: &Self) -> Self;
     fn window(&self, rows: Range<usize>, columns: Range<usize>) -> Self;
+    fn narrowed(&self, axis: usize, range: Range<usize>) -> Self;
+    fn permuted(&self, order: &[usize]) -> Self;
 }
 
 /// Gives a [`Tensor`] operators and methods.

@@ -52,6 +52,7 @@ impl<const D: usize> array::Tensor for Tensor<D> {
             Unary::Cos => x.cos(),
             Unary::Tanh => x.tanh(),
             Unary::Transpose => x.swap_dims(0, 1),
+            Unary::Flatten => x.flatten::<1>(0, D - 1).unsqueeze(),
         }
     }
 
@@ -75,5 +76,13 @@ impl<const D: usize> array::Tensor for Tensor<D> {
 
     fn window(&self, rows: Range<usize>, columns: Range<usize>) -> Self {
         self.clone().slice([rows, columns])
+    }
+
+    fn narrowed(&self, axis: usize, range: Range<usize>) -> Self {
+        self.clone().narrow(axis, range.start, range.len())
+    }
+
+    fn permuted(&self, order: &[usize]) -> Self {
+        self.clone().permute(std::array::from_fn::<_, D, _>(|axis| order[axis] as isize))
     }
 }

@@ -8,6 +8,16 @@ use candle_core::{DType, Device, IndexOp, Tensor};
 use crate::array::{self, Binary, Reduce, Unary};
 use crate::input::{Input, Precision};
 
+/// candle multiplies only dense matrices and their transposes, and leaves it to its user to copy any other.
+#[inline]
+fn for_matmul(x: &Tensor) -> Cow<'_, Tensor> {
+    if x.is_contiguous() || x.t().unwrap().is_contiguous() {
+        Cow::Borrowed(x)
+    } else {
+        Cow::Owned(x.contiguous().unwrap())
+    }
+}
+
 impl array::Tensor for Tensor {
     fn load(input: &Input) -> Self {
         let dtype = if input.precision == Precision::F32 { DType::F32 } else { DType::F64 };
@@ -55,6 +65,7 @@ impl array::Tensor for Tensor {
             Unary::Cos => x.cos(),
             Unary::Tanh => x.tanh(),
             Unary::Transpose => x.transpose(0, 1),
+            Unary::Flatten => x.flatten_all(),
         };
         result.unwrap()
     }
@@ -74,10 +85,18 @@ impl array::Tensor for Tensor {
 
     #[inline]
     fn product(&self, y: &Self) -> Self {
-        self.matmul(y).unwrap()
+        for_matmul(self).matmul(&for_matmul(y)).unwrap()
     }
 
     fn window(&self, rows: Range<usize>, columns: Range<usize>) -> Self {
         self.i((rows, columns)).unwrap()
+    }
+
+    fn narrowed(&self, axis: usize, range: Range<usize>) -> Self {
+        self.narrow(axis, range.start, range.len()).unwrap()
+    }
+
+    fn permuted(&self, order: &[usize]) -> Self {
+        self.permute(order).unwrap()
     }
 }

@@ -127,6 +127,10 @@ fn by_row(inputs: &[Input], fold: impl Fn(ArrayView1<f32>) -> f32 + Send + Sync 
     run(inputs, move |[a]: &[Array2<f32>; 1]| [Zip::from(a.rows()).par_map_collect(&fold)])
 }
 
+pub fn load<A: NdFloat>(input: &Input) -> ArrayD<A> {
+    ArrayD::from_shape_vec(&input.shape[..], input.values()).unwrap().mapv(|value| A::from(value).unwrap())
+}
+
 fn run<A, D, O, const N: usize, const R: usize>(
     inputs: &[Input],
     program: impl Fn(&[Array<A, D>; N]) -> [O; R] + 'static,
@@ -136,9 +140,6 @@ where
     D: Dimension + 'static,
     O: IntoIterator<Item = A>,
 {
-    let arrays = std::array::from_fn(|index| {
-        let array = ArrayD::from_shape_vec(&inputs[index].shape[..], inputs[index].values()).unwrap();
-        array.mapv(|value| A::from(value).unwrap()).into_dimensionality().unwrap()
-    });
+    let arrays = std::array::from_fn(|index| load(&inputs[index]).into_dimensionality().unwrap());
     Job::new(arrays, program, |results| results.map(|result| result.into_iter().map(A::into).collect()).to_vec())
 }

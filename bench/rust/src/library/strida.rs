@@ -55,6 +55,7 @@ impl array::Tensor for Tensor {
             Unary::Cos => x.cos(),
             Unary::Tanh => x.tanh(),
             Unary::Transpose => x.swap_axes(0, 1),
+            Unary::Flatten => x.reshape([-1]),
         };
         result.unwrap()
     }
@@ -80,5 +81,15 @@ impl array::Tensor for Tensor {
 
     fn window(&self, rows: Range<usize>, columns: Range<usize>) -> Self {
         self.slice(s![rows, columns]).unwrap()
+    }
+
+    fn narrowed(&self, axis: usize, range: Range<usize>) -> Self {
+        let mut indices = vec![(..).into(); axis];
+        indices.push(range.into());
+        self.slice(indices).unwrap()
+    }
+
+    fn permuted(&self, order: &[usize]) -> Self {
+        self.permute(order.iter().map(|&axis| axis as isize).collect::<Vec<_>>()).unwrap()
     }
 }
