@@ -12,6 +12,8 @@ pub(crate) struct Edge {
     pub(crate) to: isize,
 }
 
+/// The fewest elements of a transpose that repay a call of the kernel.
+const LEAST_TRANSPOSE: usize = 48;
 const UNIT: Edge = Edge { len: 1, from: 0, to: 0 };
 
 /// Copies elements of `size` bytes along `edges`, which are in the order of the destination or of the source.
@@ -39,7 +41,10 @@ pub(crate) fn as_matrices(edges: impl Iterator<Item = Edge>) -> (PerAxis<Edge>, 
     }
     let cols = loops.pop().unwrap_or(UNIT);
     // The rows are the axis along which the other side is dense, which makes a transpose; else the longest.
-    let transposes = |edge: &Edge| (edge.from == 1 && cols.from.abs() > 1) || (edge.to == 1 && cols.to.abs() > 1);
+    let transposes = |edge: &Edge| {
+        ((edge.from == 1 && cols.from.abs() > 1) || (edge.to == 1 && cols.to.abs() > 1))
+            && edge.len * cols.len >= LEAST_TRANSPOSE
+    };
     let best = (0..loops.len()).max_by_key(|&axis| (transposes(&loops[axis]), loops[axis].len));
     let rows = best.map_or(UNIT, |axis| loops.remove(axis));
     (loops, [rows, cols])

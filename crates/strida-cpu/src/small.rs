@@ -11,7 +11,12 @@ use crate::task::{Address, BYTE_COST, Split, address};
 use crate::{FUSION_THRESHOLD, reduce};
 
 /// The most bytes of an operand that are gathered on the stack. More would be slower than walking it by plan.
-const GATHER_BYTES: usize = 1024;
+const GATHER_BYTES: usize = 4096;
+/// The most bytes that are copied as one box. More would leave the first-level cache, and need tiles.
+const COPY_BYTES: usize = 16 << 10;
+
+/// The elements that no operation shares among threads, so that its cost need not be reckoned.
+const SURELY_SMALL: usize = 1024;
 
 #[repr(align(64))]
 struct Gathered(MaybeUninit<[u8; GATHER_BYTES]>);
@@ -52,7 +57,7 @@ pub(crate) fn might_run(op: &Op<'_>, output: Spec<'_>) -> bool {
         Op::Fused(program) => program.steps().iter().filter(|(step, _)| matches!(step, Step::Apply(..))).count() == 1,
         _ => matches!(op, Op::Element(_) | Op::Reduce(Reduce { producer: None, .. }) | Op::Concat(_)),
     };
-    is_simple && output.layout.is_contiguous()
+    is_simple && is_one_run(output.layout)
 }
 
 /// Runs `op` if it is small and simple, and says whether it did.
@@ -89,16 +94,24 @@ pub(crate) unsafe fn try_run(op: &Op<'_>, inputs: &[impl Located], output: &impl
 #[inline(always)]
 pub(crate) fn kernel(op: ElementOp, inputs: usize, dtype: DType, output: Spec<'_>) -> Option<Kernel> {
     let (len, bytes) = (output.layout.len(), || (2 * inputs + op.cost(dtype)) * dtype.size() / 2 + output.dtype.size());
-    if !output.layout.is_contiguous() || (len > GATHER_BYTES && Split::new(len, bytes() * BYTE_COST, 2).threads > 1) {
+    if !is_one_run(output.layout) || (len > SURELY_SMALL && Split::new(len, bytes() * BYTE_COST, 2).threads > 1) {
         return None;
     }
     kernels::element(op, dtype)
 }
 
-/// Whether an operand with `layout` is one run, as long as the contiguous `result`.
+/// Whether the elements of `layout` are adjacent, and follow the one at index zero.
+#[inline(always)]
+fn is_one_run(layout: &Layout) -> bool {
+    layout.is_contiguous() || (layout.start() == layout.offset() && layout.is_packed())
+}
+
+/// Whether an operand with `layout` lies as the `result` does, which is one run.
 #[inline(always)]
 pub(crate) fn is_dense(layout: &Layout, result: &Layout) -> bool {
-    layout.is_contiguous() && layout.len() == result.len()
+    let steps_alike = |(axis, (len, stride))| len == 1 || layout.broadcast_stride(axis, result.rank()) == stride;
+    layout.len() == result.len()
+        && if result.is_contiguous() { layout.is_contiguous() } else { result.axes().enumerate().all(steps_alike) }
 }
 
 #[inline(always)]
@@ -112,6 +125,11 @@ unsafe fn map(op: ElementOp, inputs: &[impl Located], output: &impl Located) -> 
         *operand = kernels::Operand { ptr, repeats: layout.len() == 1 };
         if !(operand.repeats || is_dense(layout, result)) {
             let size = input.spec().dtype.size();
+            if op == ElementOp::Cast(dtype) && result.len() * size <= COPY_BYTES && dtype != DType::Bool {
+                // SAFETY: the input broadcasts to the result, and does not overlap it, since it lies otherwise.
+                unsafe { gather(size, ptr, layout, output.address().get(), result) };
+                return true;
+            }
             if result.len() * size > GATHER_BYTES {
                 return false;
             }

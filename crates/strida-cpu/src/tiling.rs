@@ -26,6 +26,8 @@ pub(crate) struct Tiling {
     pub(crate) row: usize,
     /// The number of elements that the inner axes span.
     pub(crate) inner: usize,
+    /// How many indices at the end of the innermost axis do not exist. They only bridge the gaps between the inputs' rows.
+    pub(crate) gap: usize,
     pub(crate) max_rows: usize,
     pub(crate) max_span: usize,
 }
@@ -48,7 +50,7 @@ impl Tiling {
         if columns.is_empty() {
             outer.push(Axis::unit(operands));
         }
-        Tiling { inner: volume(&outer[row + 2..]), axes: outer, row, max_rows: 1, max_span: 1 }
+        Tiling { inner: volume(&outer[row + 2..]), axes: outer, row, gap: 0, max_rows: 1, max_span: 1 }
     }
 
     pub(crate) fn row_axis(&self) -> &Axis {
@@ -174,7 +176,7 @@ impl Tiling {
         let mut to = 1;
         for (place, axis) in self.axes[self.row..].iter().enumerate().rev() {
             let len = [rows, span].get(place).copied().unwrap_or(axis.len);
-            edges.push(Edge { len, from: axis.strides[operand], to });
+            edges.push(Edge { len: if edges.is_empty() { len - self.gap } else { len }, from: axis.strides[operand], to });
             to *= len as isize;
         }
         edges.into_iter().rev()

@@ -11,6 +11,9 @@ use super::instruction::Instruction;
 use super::machine::{Machine, Place, Writes};
 use crate::copy::copy_streaming;
 
+/// A shorter end of a row is added to the block before it, since it would not fill the accumulator.
+pub(super) const LEAST_BLOCK: usize = 128;
+
 pub(super) enum Stage {
     /// One step, by its slice kernel.
     Call { kernel: Kernel, result: usize, operands: [usize; 3] },
@@ -35,7 +38,7 @@ pub(super) struct Code {
     pub(super) locals: Vec<Local>,
     /// The bytes that each temporary needs.
     pub(super) temporary_bytes: usize,
-    /// The elements that go through all stages before the next ones start.
+    /// The elements that go through all stages before the next ones start. The last block may have more.
     pub(super) block: usize,
 }
 
@@ -57,7 +60,7 @@ impl Code {
         };
         let mut done = 0;
         loop {
-            let count = self.block.min(len - done);
+            let count = if len - done < self.block.saturating_add(LEAST_BLOCK) { len - done } else { self.block };
             for stage in &self.stages {
                 // SAFETY: the places hold `count` elements from here.
                 unsafe { self.run_stage(stage, places, steps, count, writes) };

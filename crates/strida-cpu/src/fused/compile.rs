@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use strida_core::op::{BinaryOp, ElementOp};
 
-use super::code::{Code, Local, Stage};
+use super::code::{Code, LEAST_BLOCK, Local, Stage};
 use super::graph::{Graph, Node};
 use super::instruction::{Form, Instruction, Opcode, form};
 use super::machine::machine;
@@ -47,7 +47,7 @@ pub(super) fn compile(graph: &Graph, repeats: &[bool], may_stream: bool) -> Code
     let bytes_per_element = widest * code.locals.iter().filter(|&&local| local == Local::Temporary).count();
     if bytes_per_element > 0 {
         code.block = if bytes_per_element * BLOCK.end <= TEMPORARY_BYTES { BLOCK.end } else { BLOCK.start };
-        code.temporary_bytes = code.block * widest;
+        code.temporary_bytes = (code.block + LEAST_BLOCK) * widest;
     }
     code
 }

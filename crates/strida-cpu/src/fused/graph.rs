@@ -82,6 +82,10 @@ impl Graph {
         self.dtypes.len() - 1
     }
 
+    pub(crate) fn inputs(&self) -> usize {
+        self.inputs
+    }
+
     /// Whether the only result is the only input.
     pub(crate) fn is_copy(&self) -> bool {
         matches!(self.nodes[..], [Node { op: ElementOp::Cast(to), .. }] if self.inputs == 1 && to == self.dtypes[0])

@@ -76,7 +76,7 @@ fn routes(graph: &Graph, tiling: &Tiling, results: Results) -> impl Iterator<Ite
         let is_input = operand < graph.inputs;
         if is_input && !is_input_itself && tiling.repeats(operand) {
             (Route::Repeats, size)
-        } else if (is_input || results != Results::Consumed) && tiling.is_dense(operand) {
+        } else if (is_input || (results != Results::Consumed && tiling.gap == 0)) && tiling.is_dense(operand) {
             (Route::Direct, size)
         } else {
             (Route::Buffer(0), size)
@@ -280,10 +280,10 @@ impl<'a> Worker<'a> {
     }
 
     unsafe fn run_rows(&mut self, tile: &Tile, writes: Writes) {
-        let Some(code) = &self.pass.code else { return };
+        let Pass { code: Some(code), tiling, steps, .. } = self.pass else { return };
         for _ in 0..tile.rows {
             // SAFETY: the slots are bound to this row of the tile.
-            unsafe { code.run(&mut self.slots, &self.pass.steps, tile.span * self.pass.tiling.inner, writes) };
+            unsafe { code.run(&mut self.slots, steps, tile.span * tiling.inner - tiling.gap, writes) };
             for (slot, &step) in self.slots.iter_mut().zip(&self.row_steps) {
                 slot.start = slot.start.wrapping_offset(step);
             }

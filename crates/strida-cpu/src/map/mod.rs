@@ -16,6 +16,8 @@ use crate::tiling::{MIN_ROW, Tiling, first_column};
 
 /// The bytes that joining short rows may gather for each. Beyond it, starting the code anew on each row is cheaper.
 const JOIN_BYTES: usize = 1024;
+/// The longest rows, in bytes, whose gaps are bridged. Longer ones lose more to the buffer than they gain.
+const BRIDGE_BYTES: usize = 512;
 /// Bytes read from each row of a transposed operand at a time: two cache lines, which are often fetched as a pair.
 const TRANSPOSE_BYTES: usize = 128;
 /// The most elements in such a tile. Each of its columns is another page or cache set, so it must stay narrow.
@@ -53,7 +55,7 @@ impl Map {
         let mut spans: Vec<_> = operands.copied().map(byte_span).collect();
         let is_large = lead.len() * outputs[0].dtype.size() >= STREAM_FROM / 8
             && spans.iter().map(Range::len).fold(0, usize::saturating_add) >= STREAM_FROM;
-        if !(is_large && (inputs.len()..spans.len()).all(|output| tiling.is_dense(output))) {
+        if !(is_large && tiling.gap == 0 && (inputs.len()..spans.len()).all(|output| tiling.is_dense(output))) {
             spans.clear();
         }
 
@@ -97,6 +99,9 @@ pub(crate) fn byte_span(Spec { dtype, layout }: Spec<'_>) -> Range<isize> {
 
 /// The tiles for `graph`, and whether they are tall because an operand is transposed.
 fn tile(graph: &Graph, mut axes: Axes) -> (Tiling, bool) {
+    if let Some(tiling) = bridged(graph, &axes) {
+        return (tiling, false);
+    }
     let sizes = || graph.operand_sizes().enumerate();
     let joining_gathers = |outer: &Axis, inner: &Axis| {
         let is_gathered = |&(operand, _): &(usize, usize)| {
@@ -136,6 +141,26 @@ fn tile(graph: &Graph, mut axes: Axes) -> (Tiling, bool) {
         tiling.limit_rows(elements);
     }
     (tiling, transposed.is_some())
+}
+
+/// The tiles for several inputs with short rows, which all lie the same way with small gaps between them, as in a stencil.
+/// Computing the gaps too joins the rows where they lie, and only the results pass through a buffer.
+fn bridged(graph: &Graph, axes: &Axes) -> Option<Tiling> {
+    let [rest @ .., outer, inner] = &axes[..] else { return None };
+    let (operands, inputs) = (inner.strides.len(), graph.inputs());
+    let moving = || (0..inputs).map(|input| [outer.strides[input], inner.strides[input]]).filter(|&own| own != [0; 2]);
+    let pitch = usize::try_from(moving().next()?[0]).ok()?;
+    let gap = pitch.checked_sub(inner.len).filter(|gap| (1..=inner.len / 2).contains(gap))?;
+    let is_short = graph.operand_sizes().all(|size| inner.len * size <= BRIDGE_BYTES);
+    if !is_short || moving().count() <= operands - inputs || moving().any(|own| own != [pitch as isize, 1]) {
+        return None;
+    }
+    let columns = [outer.clone(), Axis { len: pitch, ..inner.clone() }];
+    let mut tiling = Tiling { gap, ..Tiling::new(rest.iter().cloned().collect(), &columns, operands) };
+    let elements = tile_elements(graph, &tiling, Results::Stored);
+    tiling.limit_cols(elements);
+    tiling.limit_rows(elements);
+    Some(tiling)
 }
 
 impl Task for Map {

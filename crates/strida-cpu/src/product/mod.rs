@@ -69,13 +69,22 @@ fn choose(mut problem: Problem, threads: usize) -> Choice {
         return Choice::Planned(Box::new(reducer));
     }
     let is_whole = Whole::suits(&problem);
-    let is_narrow = || problem.kept.last().is_some_and(|columns| columns.len * problem.dtype.size() < WIDE_BYTES);
-    if (!is_whole || is_narrow())
+    if (!is_whole || is_narrow(&problem))
         && let Some(gated) = Gated::plan(&problem, threads)
     {
         return Choice::Planned(Box::new(gated));
     }
     if is_whole { Choice::Whole(problem) } else { Choice::Boxes(problem) }
+}
+
+/// Whether the rows of the result leave so much of the GEMM's tiles idle that a gate does better.
+fn is_narrow(problem: &Problem) -> bool {
+    let (dtype, columns) = (problem.dtype, problem.kept.last().map_or(1, |columns| columns.len));
+    // One tall matrix keeps the tiles busier than a batch does, and a gate pays a permutation for each step.
+    let is_one_matrix = problem.kept.len() == 2;
+    columns * dtype.size() < WIDE_BYTES
+        && (!is_one_matrix
+            || (problem.len(Role::Depth) <= FEW_USES && (dtype != dtype.real() || columns * dtype.size() < CACHE_LINE / 2)))
 }
 
 /// A problem with one summed axis, whose result ends in the rows and columns of a matrix product.

@@ -4,7 +4,7 @@ use strida_core::op::Reduction;
 use strida_kernels::Block;
 
 use super::{Partials, SubjectAxis, add_packed_strides, select};
-use crate::axes::{Axes, volume};
+use crate::axes::{Axes, Axis, volume};
 use crate::fused::{Graph, Pass, Results, Worker, buffered_bytes, tile_elements};
 use crate::task::{Job, Split};
 use crate::tiling::{MIN_ROW, Tiling, first_column};
@@ -56,12 +56,21 @@ impl Along {
         add_packed_strides(axes.iter_mut().filter(|axis| !axis.reduced), pieces);
         let mut outer: Axes = axes.into_iter().map(|axis| axis.axis).collect();
 
-        // Short rows are joined for the sake of a producer or a gather. The fold itself takes them as they lie.
+        // Rows are joined for the sake of a producer or a gather, if they are short or follow each other anyway. The fold
+        // itself takes them as they lie.
         let is_direct = || {
             let apart = Tiling::new(outer.clone(), &columns, operands + 1);
             apart.row_axis().len >= super::NARROW && buffered_bytes(graph, &apart, Results::Consumed) == 0
         };
-        let joined = pieces == 1 && stretch < MIN_ROW && !outer.is_empty() && !is_direct();
+        let is_free = |rows: &Axis, first: &Axis| {
+            (0..operands).all(|operand| rows.strides[operand] == first.strides[operand] * first.len as isize)
+        };
+        let joined = pieces == 1
+            && match (outer.last(), &columns[..]) {
+                (None, _) => false,
+                (Some(rows), [only]) if !graph.is_copy() && is_free(rows, only) => true,
+                _ => stretch < MIN_ROW && !is_direct(),
+            };
         if joined {
             let first = first_column(&outer, MIN_ROW.div_ceil(stretch));
             columns.insert_many(0, outer.drain(first..));
@@ -73,7 +82,7 @@ impl Along {
             tiling.limit_rows(elements);
         } else {
             // Results that interleave in memory are gathered together, so that their cache lines are read once.
-            let step = |axis: &crate::axes::Axis| axis.strides[operands - 1].unsigned_abs();
+            let step = |axis: &Axis| axis.strides[operands - 1].unsigned_abs();
             let interleaved = (1..step(&tiling.axes[tiling.axes.len() - 1])).contains(&step(tiling.row_axis()));
             let rows = if interleaved { tiling.row_axis().len.min(super::NARROW) } else { 1 };
             tiling.max_span = ((elements / rows / piece).max(1) * piece / inner).min(tiling.span_axis().len);

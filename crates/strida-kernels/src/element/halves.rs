@@ -1,4 +1,4 @@
-//! Rounding to `f16` and `bf16`, and widening `f16`.
+//! Rounding to `f16` and `bf16`, widening `f16`, and arithmetic that does both on its way.
 
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
@@ -10,7 +10,62 @@ use strida_element::DType;
 use strida_simd::{Simd, SimdBase, dispatch};
 
 use super::map::{each_chunk, kernel, map_scalar};
+use crate::vector::MAX_WIDTH;
 use crate::{Kernel, Operand};
+
+/// For a half-precision dtype, the kernel that rounds a function of two `f32`.
+macro_rules! widened {
+    ($dtype:expr, |$x:ident, $y:ident| $body:expr) => {{
+        #[inline(always)]
+        fn wide($x: f32, $y: f32) -> f32 {
+            $body
+        }
+        unsafe fn of_f16(out: *mut u8, operands: *const Operand, len: usize) {
+            // SAFETY: the contracts are the same.
+            unsafe { strida_simd::dispatch!(simd => halves::combine_f16(simd, out, operands, len, wide)) }
+        }
+        match $dtype {
+            DType::F16 => Some(of_f16 as Kernel),
+            DType::BF16 => Some(kernel!(|x: u16, y: u16| {
+                halves::round_to_bf16(wide(f32::from_bits(u32::from(x) << 16), f32::from_bits(u32::from(y) << 16)))
+            })),
+            _ => None,
+        }
+    }};
+}
+pub(super) use widened;
+
+#[inline(always)]
+pub(super) unsafe fn combine_f16<S: Simd>(
+    _: S,
+    out: *mut u8,
+    operands: *const Operand,
+    len: usize,
+    f: impl Fn(f32, f32) -> f32,
+) {
+    // SAFETY: the contracts are the same, and a chunk fills a register, which each array has room for.
+    unsafe {
+        if len < S::f32s::LEN {
+            return map_scalar(out, operands, len, |x: f16, y: f16, ()| f(x.scalar(), y.scalar()).scalar());
+        }
+        each_chunk::<f16, f16, (), f16>(
+            S::f32s::LEN,
+            out,
+            operands,
+            len,
+            #[inline(always)]
+            |to, x, y, _| {
+                let [mut left, mut right] = [[0.0; MAX_WIDTH / size_of::<f32>()]; 2];
+                f16::register::<S>(left.as_mut_ptr(), x);
+                f16::register::<S>(right.as_mut_ptr(), y);
+                for lane in 0..S::f32s::LEN {
+                    left[lane] = f(left[lane], right[lane]);
+                }
+                f32::register::<S>(to, left.as_ptr());
+            },
+        );
+    }
+}
 
 /// The bits of the nearest `bf16`, ties to even. A NaN stays one.
 #[inline(always)]

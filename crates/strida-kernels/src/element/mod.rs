@@ -16,6 +16,7 @@ use strida_element::op::{BinaryOp, ElementOp, UnaryOp};
 use strida_simd::fearless_simd::SimdIntElement;
 
 use self::cast::{cast, copy, from_parts};
+use self::halves::widened;
 use self::integer::{divide, multiply, power};
 use self::map::{kernel, map};
 use crate::family::families;
@@ -24,7 +25,7 @@ use crate::{Kernel, Operand};
 /// The kernel for `op` when its last operand has dtype `operand`.
 ///
 /// There is one whenever [`ElementOp::result`] accepts the dtype, except that `f16` and `bf16` have only casts,
-/// selection and `nextafter`. An integer divisor of zero and a negative integer exponent give 0.
+/// selection, `nextafter`, `abs` and the operators. An integer divisor of zero and a negative integer exponent give 0.
 ///
 /// ```
 /// use strida_element::{DType, op::{BinaryOp, ElementOp}};
@@ -71,12 +72,13 @@ macro_rules! row {
 fn unary(op: UnaryOp, dtype: DType) -> Option<Kernel> {
     use UnaryOp::*;
     match op {
-        Negative => row!(dtype; wrapping => [|x| x.wrapping_neg()], float | complex => [|x| -x]),
+        Negative => row!(dtype; wrapping => [|x| x.wrapping_neg()], half => [kernel!(|x: u16| x ^ 0x8000)], float | complex => [|x| -x]),
         Positive => Some(copy(dtype)),
         Abs => row!(dtype;
             bool => [cast(dtype, dtype)?],
             signed => [|x| x.wrapping_abs()],
             unsigned => [copy(dtype)],
+            half => [kernel!(|x: u16| x & 0x7fff)],
             float => [|x| x.abs()],
         )
         .or(math!(dtype, complex abs)),
@@ -186,15 +188,15 @@ fn binary(op: BinaryOp, dtype: DType) -> Option<Kernel> {
             bool => [logical(LogicalOr)?],
             wrapping => [|x, y| x.wrapping_add(y)],
             float | complex => [|x, y| x + y],
-        ),
-        Subtract => row!(dtype; wrapping => [|x, y| x.wrapping_sub(y)], float | complex => [|x, y| x - y]),
+        ).or(widened!(dtype, |x, y| x + y)),
+        Subtract => row!(dtype; wrapping => [|x, y| x.wrapping_sub(y)], float | complex => [|x, y| x - y]).or(widened!(dtype, |x, y| x - y)),
         Multiply => row!(dtype;
             bool => [logical(LogicalAnd)?],
             wrapping => [multiply::<T>],
             float => [|x, y| x * y],
         )
-        .or(math!(dtype, complex multiply)),
-        Divide => row!(dtype; float => [|x, y| x / y]).or(math!(dtype, complex divide)),
+        .or(widened!(dtype, |x, y| x * y)).or(math!(dtype, complex multiply)),
+        Divide => row!(dtype; float => [|x, y| x / y]).or(widened!(dtype, |x, y| x / y)).or(math!(dtype, complex divide)),
         FloorDivide => row!(dtype; signed => [divide::<T, true, false>], unsigned => [divide::<T, false, false>])
             .or(math!(dtype, float floor_divide)),
         Remainder => row!(dtype; signed => [divide::<T, true, true>], unsigned => [divide::<T, false, true>])
