@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import sys
 import threading
 import types
 import typing
@@ -425,6 +426,15 @@ def test_a_profile_shows_the_fused_kernels(wrap):
     assert (entry.bytes, entry.dispatches, entry.through_host) == (808_000, 0 if x.device == "cpu" else 2, False)
     assert entry.seconds > 0
     assert str(profile).endswith("exp > multiply > sum: f32[1000, 100] -> f32[1000]")
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="a local variable adds no reference")
+def test_a_reduction_stores_a_costly_operand_that_has_a_name():
+    x = draw(1000, 100)
+    with sd.profile() as profile:
+        named = sd.exp(x)
+        sd.eval(named / named.sum(axis=1, keepdims=True))
+    assert [entry.operations for entry in profile.entries] == [("exp",), ("sum",), ("divide",)]
 
 
 @pytest.mark.cpu_only

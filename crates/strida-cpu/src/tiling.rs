@@ -176,7 +176,11 @@ impl Tiling {
         let mut to = 1;
         for (place, axis) in self.axes[self.row..].iter().enumerate().rev() {
             let len = [rows, span].get(place).copied().unwrap_or(axis.len);
-            edges.push(Edge { len: if edges.is_empty() { len - self.gap } else { len }, from: axis.strides[operand], to });
+            edges.push(Edge {
+                len: if edges.is_empty() { len - self.gap } else { len },
+                from: axis.strides[operand],
+                to,
+            });
             to *= len as isize;
         }
         edges.into_iter().rev()

@@ -27,6 +27,25 @@ impl<'py> FromPyObject<'_, 'py> for ArrayLike<'py> {
 }
 
 impl ArrayLike<'_> {
+    /// [`Array::map`] for a job that would consume a pending array without storing it. Costly values that have a name, as
+    /// the exponentials of a softmax do, are likely to be used again, so those are stored first.
+    #[inline(always)]
+    pub(crate) fn reduce(
+        &self,
+        py: Python<'_>,
+        job: impl FnOnce(&Tensor) -> strida::Result<Tensor> + Send,
+    ) -> Result<Py<Array>> {
+        // A temporary has the caller's reference and this one.
+        // SAFETY: the object is alive.
+        let is_named = unsafe { pyo3::ffi::Py_REFCNT(self.0.as_ptr()) } > 2;
+        self.map(py, |x| {
+            if is_named && x.is_worth_storing() {
+                x.eval()?;
+            }
+            job(x)
+        })
+    }
+
     /// The values, flattened if there is no `axis`.
     #[inline]
     pub(crate) fn along(&self, axis: Option<isize>) -> Result<Tensor> {

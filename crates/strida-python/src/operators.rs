@@ -112,7 +112,9 @@ impl Array {
 
     fn __contains__(slf: &Bound<'_, Self>, value: &Bound<'_, PyAny>) -> Result<bool> {
         let Ok(other) = value.extract::<Other>() else { return Ok(false) };
-        binary(BinaryOp::Equal, slf, &other.0)?.get().any(slf.py(), None, false)?.get().__bool__(slf.py())
+        Array::any(binary(BinaryOp::Equal, slf, &other.0)?.bind(slf.py()), slf.py(), None, false)?
+            .get()
+            .__bool__(slf.py())
     }
 
     fn __divmod__(slf: &Bound<'_, Self>, other: Other<'_, '_>) -> Result<(Py<Array>, Py<Array>)> {

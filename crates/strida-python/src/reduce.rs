@@ -29,7 +29,7 @@ macro_rules! reductions {
                 keepdims: bool,
             ) -> Result<Py<Array>> {
                 let $axes = axes(axis, keepdims);
-                x.map(py, |$x| $reduce)
+                x.reduce(py, |$x| $reduce)
             }
         )*
 
@@ -54,14 +54,14 @@ macro_rules! reductions_and_methods {
             $(#[$doc])*
             #[pyo3(signature = (axis=None, *, $($option=$default,)* keepdims=false))]
             pub(crate) fn $name(
-                &self,
+                slf: &Bound<'_, Self>,
                 py: Python<'_>,
                 axis: Option<Integers>,
                 $($(#[$how])* $option: $type,)*
                 keepdims: bool,
             ) -> Result<Py<Array>> {
                 let $axes = axes(axis, keepdims);
-                self.map(py, |$x| $reduce)
+                ArrayLike(slf.clone()).reduce(py, |$x| $reduce)
             }
         )*}
     };

@@ -84,7 +84,8 @@ fn is_narrow(problem: &Problem) -> bool {
     let is_one_matrix = problem.kept.len() == 2;
     columns * dtype.size() < WIDE_BYTES
         && (!is_one_matrix
-            || (problem.len(Role::Depth) <= FEW_USES && (dtype != dtype.real() || columns * dtype.size() < CACHE_LINE / 2)))
+            || (problem.len(Role::Depth) <= FEW_USES
+                && (dtype != dtype.real() || columns * dtype.size() < CACHE_LINE / 2)))
 }
 
 /// A problem with one summed axis, whose result ends in the rows and columns of a matrix product.

@@ -72,7 +72,9 @@ macro_rules! row {
 fn unary(op: UnaryOp, dtype: DType) -> Option<Kernel> {
     use UnaryOp::*;
     match op {
-        Negative => row!(dtype; wrapping => [|x| x.wrapping_neg()], half => [kernel!(|x: u16| x ^ 0x8000)], float | complex => [|x| -x]),
+        Negative => {
+            row!(dtype; wrapping => [|x| x.wrapping_neg()], half => [kernel!(|x: u16| x ^ 0x8000)], float | complex => [|x| -x])
+        }
         Positive => Some(copy(dtype)),
         Abs => row!(dtype;
             bool => [cast(dtype, dtype)?],
@@ -188,15 +190,20 @@ fn binary(op: BinaryOp, dtype: DType) -> Option<Kernel> {
             bool => [logical(LogicalOr)?],
             wrapping => [|x, y| x.wrapping_add(y)],
             float | complex => [|x, y| x + y],
-        ).or(widened!(dtype, |x, y| x + y)),
-        Subtract => row!(dtype; wrapping => [|x, y| x.wrapping_sub(y)], float | complex => [|x, y| x - y]).or(widened!(dtype, |x, y| x - y)),
+        )
+        .or(widened!(dtype, |x, y| x + y)),
+        Subtract => row!(dtype; wrapping => [|x, y| x.wrapping_sub(y)], float | complex => [|x, y| x - y])
+            .or(widened!(dtype, |x, y| x - y)),
         Multiply => row!(dtype;
             bool => [logical(LogicalAnd)?],
             wrapping => [multiply::<T>],
             float => [|x, y| x * y],
         )
-        .or(widened!(dtype, |x, y| x * y)).or(math!(dtype, complex multiply)),
-        Divide => row!(dtype; float => [|x, y| x / y]).or(widened!(dtype, |x, y| x / y)).or(math!(dtype, complex divide)),
+        .or(widened!(dtype, |x, y| x * y))
+        .or(math!(dtype, complex multiply)),
+        Divide => {
+            row!(dtype; float => [|x, y| x / y]).or(widened!(dtype, |x, y| x / y)).or(math!(dtype, complex divide))
+        }
         FloorDivide => row!(dtype; signed => [divide::<T, true, false>], unsigned => [divide::<T, false, false>])
             .or(math!(dtype, float floor_divide)),
         Remainder => row!(dtype; signed => [divide::<T, true, true>], unsigned => [divide::<T, false, true>])

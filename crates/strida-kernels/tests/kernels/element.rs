@@ -17,8 +17,10 @@ fn operations() -> impl Iterator<Item = ElementOp> {
 }
 
 fn is_required(op: ElementOp, dtype: DType) -> bool {
-    let moves = matches!(op, ElementOp::Cast(_) | ElementOp::Select | ElementOp::Binary(BinaryOp::NextAfter));
-    op.result(dtype).is_some() && (moves || dtype.compute() == dtype)
+    use {BinaryOp::*, ElementOp::*, UnaryOp::*};
+    let takes_halves =
+        matches!(op, Cast(_) | Select | Unary(Negative | Abs) | Binary(NextAfter | Add | Subtract | Multiply | Divide));
+    op.result(dtype).is_some() && (takes_halves || dtype.compute() == dtype)
 }
 
 /// The unrounded result, or `None` for a function that `strida-math` computes and tests.

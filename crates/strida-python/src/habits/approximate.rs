@@ -26,7 +26,7 @@ fn isclose(a: Object<'_, '_>, b: Object<'_, '_>, rtol: f64, atol: f64, equal_nan
 /// Whether `isclose` holds everywhere, as a Python bool.
 #[pyfunction(signature = (a, b, /, rtol=1e-5, atol=1e-8, equal_nan=false))]
 fn allclose(a: Object<'_, '_>, b: Object<'_, '_>, rtol: f64, atol: f64, equal_nan: bool) -> Result<bool> {
-    isclose(a, b, rtol, atol, equal_nan)?.get().all(a.py(), None, false)?.get().__bool__(a.py())
+    Array::all(isclose(a, b, rtol, atol, equal_nan)?.bind(a.py()), a.py(), None, false)?.get().__bool__(a.py())
 }
 
 /// Whether the two have the same shape and equal elements, as a Python bool. With `equal_nan`, NaN equals NaN.

@@ -88,7 +88,7 @@ impl Array {
         dtype: Option<DTypeLike>,
     ) -> Result<Py<Array>> {
         let last = crate::arguments::Integers([-1].into_iter().collect());
-        self.diagonal(py, offset, axis1, axis2)?.get().sum(py, Some(last), dtype, false)
+        Array::sum(self.diagonal(py, offset, axis1, axis2)?.bind(py), py, Some(last), dtype, false)
     }
 }
 

@@ -4,7 +4,7 @@ use strida_core::layout::broadcast_shapes;
 use strida_core::op::{BinaryOp, ElementOp};
 use strida_core::{DType, Kind};
 
-use super::node::Footprint;
+use super::footprint::Footprint;
 use super::{MAX_HELD_RATIO, MAX_OPERATIONS, bytes};
 use crate::arg::Held;
 use crate::{Arg, Tensor};
@@ -15,6 +15,13 @@ impl Tensor {
     #[inline]
     pub fn pending_work(&self) -> usize {
         self.data.pending().map_or(0, |node| node.layout.len().saturating_mul(node.footprint.cost))
+    }
+
+    /// Whether the tensor is pending, and so costly that it is better stored than computed twice. A reduction stores
+    /// nothing, so [`eval`](Self::eval) such a tensor first if it has another use.
+    #[inline]
+    pub fn is_worth_storing(&self) -> bool {
+        self.data.untracked().pending().is_some_and(|node| node.footprint.cost >= super::graph::COSTLY)
     }
 }
 
@@ -52,7 +59,7 @@ pub fn only_records(op: ElementOp, operands: &[Arg<'_>]) -> bool {
     };
     tensors().all(is_held_as_it_is) && {
         let footprint = Footprint::of(op, &tensors().cloned().map(Held::Tensor).collect::<Vec<_>>());
-        footprint.operations <= MAX_OPERATIONS && footprint.held_bytes() <= budget
+        footprint.operations() <= MAX_OPERATIONS && footprint.held_bytes() <= budget
     }
 }
 

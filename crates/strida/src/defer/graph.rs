@@ -1,9 +1,9 @@
 //! Runs the pending expression below a node, and decides which of its nodes to store on the way.
 //!
 //! A node is *live* if something outside the expression holds it. Storing every live node would write each named
-//! temporary to memory, and storing none would repeat work without bound. So a live node is stored when it has a
-//! *debt*, its own or one from the unstored nodes below it: work that has run before, work that is costly, or an
-//! operand that only the expression keeps alive, and whose memory can take the result.
+//! temporary to memory, and storing none would repeat work without bound. So a live node is stored when its *debt*,
+//! with those of the unstored nodes below it, is costly. A debt is the node's work. It is costly by itself if that has run
+//! before, or if only the expression keeps an operand alive, whose memory can take the result.
 //!
 //! Every node of the expression is locked for the length of a pass, in order of address.
 
@@ -19,13 +19,14 @@ use strida_core::op::{Op, Program};
 use strida_core::{Access, Layout, Operand, Output, Result, Spec, Storage, apply_into};
 use strida_threads::sync::MutexGuard;
 
-use super::node::{Expression, Node, cost};
+use super::footprint::cost;
+use super::node::{Expression, Node};
 use super::program::{Fusion, Unfusible};
 use crate::Tensor;
 use crate::arg::Held;
 
 /// The cost, in additions, from which storing an element is cheaper than the chance of computing it again.
-const COSTLY: usize = 20;
+pub(super) const COSTLY: usize = 20;
 
 type PerNode<T> = SmallVec<[T; 8]>;
 
@@ -119,11 +120,11 @@ impl<'a> Graph<'a> {
         self.expressions.iter().flat_map(|guard| guard.iter()).flat_map(Expression::tensors)
     }
 
-    /// The nodes to store, each before those that contain it. `has_debt` tells whether a node has one of its own.
+    /// The nodes to store, each before those that contain it. `debt_of` gives a node's own.
     fn choose(
         &self,
         fusion: &Fusion<'_>,
-        has_debt: impl Fn(usize) -> bool,
+        debt_of: impl Fn(usize) -> usize,
         is_wanted: impl Fn(usize) -> bool,
     ) -> PerNode<usize> {
         // The list of nodes holds one reference to each.
@@ -131,12 +132,13 @@ impl<'a> Graph<'a> {
         for node in self.tensors().filter_map(|tensor| tensor.data.pending()) {
             references[self.place(node)] += 1;
         }
-        let (mut stored, mut debts) = (PerNode::new(), PerNode::from_elem(false, self.nodes.len()));
+        let (mut stored, mut debts) = (PerNode::new(), PerNode::from_elem(0, self.nodes.len()));
         for node in fusion.visits.iter().map(|visit| visit.node) {
-            let mut below = self.expression(node).tensors().filter_map(|tensor| tensor.data.pending());
-            let debt = has_debt(node) || below.any(|child| debts[self.place(child)]);
-            let is_stored = is_wanted(node) || (debt && Arc::strong_count(&self.nodes[node]) > references[node]);
-            debts[node] = debt && !is_stored;
+            let below = self.expression(node).tensors().filter_map(|tensor| tensor.data.pending());
+            let debt = below.fold(debt_of(node), |debt, child| debt + debts[self.place(child)]).min(COSTLY);
+            let is_live = || Arc::strong_count(&self.nodes[node]) > references[node];
+            let is_stored = is_wanted(node) || (debt == COSTLY && is_live());
+            debts[node] = if is_stored { 0 } else { debt };
             if is_stored && !stored.contains(&node) {
                 stored.push(node);
             }
@@ -147,7 +149,8 @@ impl<'a> Graph<'a> {
     /// The program whose only result is the root, seen through `view`; unless some node has run too often.
     fn fuse_for_consumer(&self, view: &Layout) -> Result<Fusion<'_>, Unfusible> {
         let mut fusion = Fusion::of(self, view)?;
-        if let Some(&node) = self.choose(&fusion, |node| self.repeats_work(node), |_| false).first() {
+        let debt_of = |node| if self.repeats_work(node) { COSTLY } else { 0 };
+        if let Some(&node) = self.choose(&fusion, debt_of, |_| false).first() {
             return Err(Unfusible(node));
         }
         fusion.output(self.root);
@@ -166,15 +169,14 @@ impl<'a> Graph<'a> {
     }
 
     fn run(&self, mut fusion: Fusion<'_>, wanted: &[&Arc<Node>]) -> Result<PerNode<(usize, Storage)>> {
-        let has_debt = |node| {
+        let debt_of = |node| {
             let expression = self.expression(node);
             let frees_memory = |tensor: &Tensor| {
                 tensor.len() == self.nodes[node].layout.len()
                     && tensor.data.stored().is_some_and(|storage| self.owns(storage))
             };
-            self.repeats_work(node)
-                || cost(expression.op, &expression.operands) >= COSTLY
-                || expression.tensors().any(frees_memory)
+            let is_due = self.repeats_work(node) || expression.tensors().any(frees_memory);
+            if is_due { COSTLY } else { cost(expression.op, &expression.operands) }
         };
         let is_listed = |node| wanted.binary_search_by_key(&Arc::as_ptr(node), |wanted| Arc::as_ptr(wanted)).is_ok();
         let is_wanted = |node| node == self.root || is_listed(&self.nodes[node]);
@@ -182,7 +184,7 @@ impl<'a> Graph<'a> {
         let mut donors: PerNode<&Storage> = fusion.storages().filter(|storage| self.owns(storage)).collect();
         donors.sort_unstable_by_key(|storage| storage.id());
         donors.dedup();
-        let stored = self.choose(&fusion, has_debt, is_wanted);
+        let stored = self.choose(&fusion, debt_of, is_wanted);
 
         // The root goes first, since its order of axes is the pass's.
         stored.iter().rev().for_each(|&index| fusion.output(index));

@@ -4,6 +4,7 @@
 //! expression first; and a result's layout is fixed at the call. This module decides *whether* a step is deferred,
 //! `graph` which nodes a pass stores, and `program` turns them into something that a backend can run.
 
+mod footprint;
 mod forecast;
 mod graph;
 mod node;
@@ -19,12 +20,12 @@ use smallvec::SmallVec;
 use strida_core::op::{ElementOp, Inferred, Op, Reduce};
 use strida_core::{DType, Kind, Layout, Result, apply, apply_each};
 
-use self::node::Footprint;
+use self::footprint::Footprint;
 use crate::arg::{Held, Term};
 use crate::tensor::Data;
 use crate::{Context, Tensor, grad};
 
-/// The most operations in an expression, a shared one counted at each use. This bounds recursion and recomputation.
+/// The most operations in an expression. This bounds recursion and recomputation.
 const MAX_OPERATIONS: usize = 64;
 /// An expression keeps alive at most this many times the bytes of its largest operand or result. More fuses longer;
 /// less frees dropped operands sooner.
@@ -41,7 +42,7 @@ pub fn eval(tensors: &[impl Borrow<Tensor>]) -> Result<()> {
     let mut wanted = nodes.clone();
     wanted.sort_unstable_by_key(|node| Arc::as_ptr(node));
     // A larger expression may contain a smaller one, and never the reverse.
-    nodes.sort_by_key(|node| std::cmp::Reverse(node.footprint.operations));
+    nodes.sort_by_key(|node| std::cmp::Reverse(node.footprint.operations()));
     nodes.iter().try_for_each(|node| graph::evaluate(node, &wanted))
 }
 
@@ -138,7 +139,7 @@ fn defer(context: &Context, op: ElementOp, terms: &[Term<'_>]) -> Result<Option<
     }
 
     let mut footprint = Footprint::of(op, &operands);
-    if footprint.operations > MAX_OPERATIONS || footprint.held_bytes() > budget {
+    if footprint.operations() > MAX_OPERATIONS || footprint.held_bytes() > budget {
         for operand in &mut operands {
             if let Held::Tensor(tensor) = operand {
                 *tensor = tensor.eval()?;

@@ -3,10 +3,11 @@
 use std::sync::{Arc, Weak};
 
 use smallvec::SmallVec;
-use strida_core::op::{ElementOp, HasSpec};
+use strida_core::op::ElementOp;
 use strida_core::{Context, DType, Layout, Reader, Result, Storage};
 use strida_threads::sync::{Mutex, MutexGuard, OnceLock};
 
+use super::footprint::Footprint;
 use crate::arg::Held;
 use crate::tensor::Data;
 
@@ -33,44 +34,6 @@ pub(super) struct Expression {
     pub(super) has_run: bool,
     /// The nodes that have this one as an operand. They become readers of its storage.
     parents: SmallVec<[Weak<Node>; 1]>,
-}
-
-/// What an expression and all below it amounted to when it was recorded.
-pub(super) struct Footprint {
-    pub(super) operations: usize,
-    /// In additions for each element.
-    pub(super) cost: usize,
-    /// The identity and size of each storage that it keeps alive.
-    held: SmallVec<[(usize, usize); 4]>,
-}
-
-/// How many additions `op` is worth for each element.
-pub(super) fn cost(op: ElementOp, operands: &[Held]) -> usize {
-    op.cost(operands[operands.len() - 1].term().spec().dtype)
-}
-
-impl Footprint {
-    pub(super) fn of(op: ElementOp, operands: &[Held]) -> Footprint {
-        let mut footprint = Footprint { operations: 1, cost: cost(op, operands), held: SmallVec::new() };
-        let mut previous = None;
-        for tensor in operands.iter().filter_map(Held::tensor) {
-            // `x * x` computes `x` once, but each other view of it computes it again.
-            let seen = tensor.data.pending().map(|node| (Arc::as_ptr(node), &tensor.layout));
-            if let Some(node) = tensor.data.pending().filter(|_| std::mem::replace(&mut previous, seen) != seen) {
-                footprint.operations += node.footprint.operations;
-                footprint.cost += node.footprint.cost;
-                footprint.held.extend_from_slice(&node.footprint.held);
-            }
-            footprint.held.extend(tensor.data.stored().map(|storage| (storage.id(), storage.size())));
-        }
-        footprint.held.sort_unstable();
-        footprint.held.dedup();
-        footprint
-    }
-
-    pub(super) fn held_bytes(&self) -> usize {
-        self.held.iter().map(|&(_, size)| size).sum()
-    }
 }
 
 impl Node {

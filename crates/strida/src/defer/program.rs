@@ -49,7 +49,7 @@ impl<'a> Fusion<'a> {
         let expression = graph.expression(node);
         // The larger operand goes first, so that fewer values wait while it is computed.
         let size = |operand: &Held| {
-            operand.tensor().and_then(|tensor| tensor.data.pending()).map_or(0, |node| node.footprint.operations)
+            operand.tensor().and_then(|tensor| tensor.data.pending()).map_or(0, |node| node.footprint.operations())
         };
         let mut order = [0, 1, 2];
         let order = &mut order[..expression.operands.len()];

@@ -109,6 +109,33 @@ fn work_that_is_used_again_is_stored() {
 }
 
 #[test]
+fn a_stencil_on_short_rows_writes_nothing_between_them() -> Result<()> {
+    for (dtype, width) in [(DType::F32, 7), (DType::F64, 61), (DType::I32, 130), (DType::U8, 400)] {
+        let (grid, rows) = (ramp(&[3, 50_000 / width, width], dtype, &with_threads(2)), 50_000 / width);
+        let (old, mut new) = (grid.cast(DType::I64).to_vec::<i64>()?, grid.copy()?);
+        let [up, left, right] = [s![.., ..-1, 1..-1], s![.., 1.., ..-2], s![.., 1.., 2..]].map(|part| grid.slice(part));
+        new.slice_assign(s![.., 1.., 1..-1], up.maximum(left).minimum(right))?;
+        let expected = (0..old.len()).map(|at| match (at / width % rows, at % width) {
+            (row, column) if row == 0 || column == 0 || column == width - 1 => old[at],
+            _ => old[at - width].max(old[at - 1]).min(old[at + 1]),
+        });
+        assert!(new.cast(DType::I64).to_vec::<i64>()?.into_iter().eq(expected), "{dtype}");
+    }
+    Ok(())
+}
+
+#[test]
+fn turns_of_a_loop_that_share_their_state_share_a_pass() -> Result<()> {
+    let start = ramp(&[MILLION], DType::F32, &Context::current());
+    let turns = |count| (0..count).try_fold((start.clone(), start.clone()), |(x, y), _| Ok(((&x + &y)?, (&x - &y)?)));
+    let profile = strida::profile(|| turns(20).and_then(|(x, y)| x.eval().and(strida::eval(&[y])))).1;
+    assert!(profile.entries().iter().map(|entry| entry.calls).sum::<usize>() <= 2, "{profile}");
+    // Two turns double the state, so a hundred are exact, and take several passes.
+    assert_eq!(turns(100)?.0.slice(s![3]).item::<f32>()?, 3.0 * 2f32.powi(50));
+    Ok(())
+}
+
+#[test]
 fn a_result_never_sees_a_later_write() {
     let mut x = Tensor::zeros([MILLION], DType::F32).unwrap();
     let (y, address) = ((&x + 1).unwrap(), x.as_bytes().ok().map(<[u8]>::as_ptr));
