@@ -435,6 +435,10 @@ def test_a_reduction_stores_a_costly_operand_that_has_a_name():
         named = sd.exp(x)
         sd.eval(named / named.sum(axis=1, keepdims=True))
     assert [entry.operations for entry in profile.entries] == [("exp",), ("sum",), ("divide",)]
+    table = sd.exp(x[:, :1] - x[:, 0])
+    with sd.profile() as profile:
+        table.sum(axis=1)
+    assert len(profile.entries) == 1, "a table that is far larger than its operands is not stored"
 
 
 @pytest.mark.cpu_only
@@ -448,10 +452,14 @@ def test_memory_that_a_write_displaces_is_released_after_the_array_is_unlocked()
     assert (x.tolist(), seen) == ([2, 1, 1, 1], ["cpu"])
 
 
-def test_wrappers_nest_only_so_deep():
-    function = sd.sin
-    for _ in range(64):
-        function = sd.compile(function)
-    assert function(sd.zeros(())) == 0
-    with pytest.raises(ValueError, match="wrapped 64 times"):
-        sd.grad(sd.compile(function))
+@pytest.mark.parametrize("wrap", [sd.compile, sd.grad, sd.checkpoint, sd.custom_vjp])
+def test_wrappers_survive_collections_and_any_depth(wrap):
+    function, thresholds = sd.sin, gc.get_threshold()
+    gc.set_threshold(1, 10**6, 10**6)
+    try:
+        for _ in range(20_000):
+            function = wrap(function)
+    finally:
+        gc.set_threshold(*thresholds)
+    with pytest.raises(RecursionError):
+        function(sd.zeros(()))

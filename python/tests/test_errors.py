@@ -126,9 +126,9 @@ def test_a_sequence_that_is_too_long_for_memory_is_refused():
     for call in (sd.split, sd.array_split, lambda x, order: sd.einsum("i,i", x, x, optimize=order)):
         with pytest.raises(MemoryError):
             call(x, endless)
-    with pytest.raises(ValueError, match="at most 64"):
+    with pytest.raises(ValueError, match="pad"):
         sd.pad(x, endless)
-    with pytest.raises(ValueError, match="at most 64"):
+    with pytest.raises(ValueError, match="gather"):
         sd.gather(x, [0], offset_dims=endless, collapsed_slice_dims=[0], start_index_map=[0], slice_sizes=[1])
     with pytest.raises(ValueError, match="at most 64"):
         sd.roll(x, [1] * 100, [0] * 100)

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use pyo3::exceptions::{PyMemoryError, PyValueError};
+use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyTuple};
 use strida_core::PerAxis;
@@ -88,20 +88,14 @@ impl Deref for Shape {
     }
 }
 
-/// A sequence of up to `MOST` items. A `Vec` argument would abort on one that is too long for memory, as a `range` can be.
-pub(crate) struct List<T, const MOST: usize = { usize::MAX }>(pub(crate) Vec<T>);
+/// The items of a sequence. A `Vec` argument would abort on one that is too long for memory, as a `range` can be.
+pub(crate) struct List<T>(pub(crate) Vec<T>);
 
-/// An item for each of some axes.
-pub(crate) type AxisList<T> = List<T, MAX_RANK>;
-
-impl<'py, T: FromPyObjectOwned<'py>, const MOST: usize> FromPyObject<'_, 'py> for List<T, MOST> {
+impl<'py, T: FromPyObjectOwned<'py>> FromPyObject<'_, 'py> for List<T> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         let (len, mut items) = (object.len()?, Vec::new());
-        if len > MOST {
-            return Err(PyValueError::new_err(format!("expected at most {MOST} items, not {len}")));
-        }
         items.try_reserve_exact(len).map_err(|_| PyMemoryError::new_err(format!("{len} items are too many")))?;
         for place in 0..len {
             items.push(object.get_item(place)?.extract().map_err(Into::<PyErr>::into)?);
@@ -110,7 +104,32 @@ impl<'py, T: FromPyObjectOwned<'py>, const MOST: usize> FromPyObject<'_, 'py> fo
     }
 }
 
-impl<T, const MOST: usize> Deref for List<T, MOST> {
+/// An item for each of some axes, or the length of a sequence that has too many to be read.
+pub(crate) struct AxisList<T>(Result<Vec<T>, usize>);
+
+impl<T> AxisList<T> {
+    pub(crate) const EMPTY: AxisList<T> = AxisList(Ok(Vec::new()));
+
+    pub(crate) fn items(&self, operation: &'static str) -> Result<&[T]> {
+        match &self.0 {
+            Ok(items) => Ok(items),
+            Err(len) => refuse!(Shape, operation, "expected a list for at most {MAX_RANK} axes, not {len}"),
+        }
+    }
+}
+
+impl<'py, T: FromPyObjectOwned<'py>> FromPyObject<'_, 'py> for AxisList<T> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        Ok(AxisList(match object.len()? {
+            ..=MAX_RANK => Ok(object.extract::<List<T>>()?.0),
+            len => Err(len),
+        }))
+    }
+}
+
+impl<T> Deref for List<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {

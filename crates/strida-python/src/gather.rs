@@ -6,7 +6,7 @@ use strida::{Arg, Combine, GatherConfig, ScatterConfig, Tensor, Update};
 use strida_core::layout::resolve_axis;
 
 use crate::add_functions;
-use crate::arguments::{AxisList, List, Shape};
+use crate::arguments::{AxisList, Shape};
 use crate::array::Array;
 use crate::error::{Result, refuse};
 use crate::gil::Work;
@@ -112,7 +112,7 @@ fn update(operation: &'static str, combine: &str, unique_indices: bool) -> Resul
 /// The index vectors lie along the last axis unless `index_vector_dim` says otherwise. `indices_are_sorted` changes nothing.
 #[pyfunction(signature = (
     x, start_indices, /, *, offset_dims, collapsed_slice_dims, start_index_map, slice_sizes, index_vector_dim=None,
-    operand_batching_dims=List(Vec::new()), start_indices_batching_dims=List(Vec::new()), indices_are_sorted=false
+    operand_batching_dims=AxisList::EMPTY, start_indices_batching_dims=AxisList::EMPTY, indices_are_sorted=false
 ))]
 #[pyo3(text_signature = "(x, start_indices, /, *, offset_dims, collapsed_slice_dims, start_index_map, slice_sizes, \
     index_vector_dim=None, operand_batching_dims=(), start_indices_batching_dims=(), indices_are_sorted=False)")]
@@ -131,11 +131,11 @@ fn gather(
 ) -> Result<Py<Array>> {
     let (py, x, indices) = (start_indices.py(), x.read(), integers(start_indices, &x.home())?);
     let config = GatherConfig {
-        offset_dims: &offset_dims,
-        collapsed_slice_dims: &collapsed_slice_dims,
-        operand_batching_dims: &operand_batching_dims,
-        start_indices_batching_dims: &start_indices_batching_dims,
-        start_index_map: &start_index_map,
+        offset_dims: offset_dims.items("gather")?,
+        collapsed_slice_dims: collapsed_slice_dims.items("gather")?,
+        operand_batching_dims: operand_batching_dims.items("gather")?,
+        start_indices_batching_dims: start_indices_batching_dims.items("gather")?,
+        start_index_map: start_index_map.items("gather")?,
         index_vector_dim: index_vector_dim.unwrap_or(indices.rank().saturating_sub(1)),
         slice_sizes: &slice_sizes,
     };
@@ -148,8 +148,8 @@ fn gather(
 /// An element that would land outside is dropped. See `gather` and `scatter_along` for the other options.
 #[pyfunction(signature = (
     x, scatter_indices, updates, /, *, update_window_dims, inserted_window_dims, scatter_dims_to_operand_dims,
-    index_vector_dim=None, input_batching_dims=List(Vec::new()), scatter_indices_batching_dims=List(Vec::new()), combine="set",
-    indices_are_sorted=false, unique_indices=false
+    index_vector_dim=None, input_batching_dims=AxisList::EMPTY, scatter_indices_batching_dims=AxisList::EMPTY,
+    combine="set", indices_are_sorted=false, unique_indices=false
 ))]
 #[pyo3(text_signature = "(x, scatter_indices, updates, /, *, update_window_dims, inserted_window_dims, \
     scatter_dims_to_operand_dims, index_vector_dim=None, input_batching_dims=(), scatter_indices_batching_dims=(), \
@@ -172,11 +172,11 @@ fn scatter(
     let (py, x, indices, updates) =
         (scatter_indices.py(), x.read(), integers(scatter_indices, &x.home())?, updates.read());
     let config = ScatterConfig {
-        update_window_dims: &update_window_dims,
-        inserted_window_dims: &inserted_window_dims,
-        input_batching_dims: &input_batching_dims,
-        scatter_indices_batching_dims: &scatter_indices_batching_dims,
-        scatter_dims_to_operand_dims: &scatter_dims_to_operand_dims,
+        update_window_dims: update_window_dims.items("scatter")?,
+        inserted_window_dims: inserted_window_dims.items("scatter")?,
+        input_batching_dims: input_batching_dims.items("scatter")?,
+        scatter_indices_batching_dims: scatter_indices_batching_dims.items("scatter")?,
+        scatter_dims_to_operand_dims: scatter_dims_to_operand_dims.items("scatter")?,
         index_vector_dim: index_vector_dim.unwrap_or(indices.rank().saturating_sub(1)),
     };
     let update = update("scatter", combine, unique_indices)?;

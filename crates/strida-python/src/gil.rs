@@ -1,7 +1,7 @@
 //! When other Python threads may run: during large work, and never at a cost to small calls.
 //!
 //! A thread may wait for a buffer's lock while it holds the GIL. That cannot deadlock, because nothing waits for the
-//! GIL or runs Python code under such a lock: see [`crate::exchange`] for the one thing that could.
+//! GIL or runs Python code under such a lock: the engine puts off the destructors that could.
 
 use pyo3::prelude::*;
 use strida::{Arg, Tensor};

@@ -63,7 +63,8 @@ fn pad(
             &**amounts
         ),
     };
-    let (x, paddings, mut slot) = (x.read(), paddings.iter().map(padding).collect::<Result<Vec<_>>>()?, None);
+    let (x, paddings, mut slot) =
+        (x.read(), paddings.items("pad")?.iter().map(padding).collect::<Result<Vec<_>>>()?, None);
     let value = value.map_or(Ok(Arg::Scalar(false.into())), |value| operand_for(value, &mut slot, &x, x.dtype()))?;
     let shape: Vec<_> = paddings.iter().zip(x.shape()).filter_map(|(padding, &len)| padding.padded(len)).collect();
     Array::compute(py, Work::filling(&shape).max(Work::reading(&x)), || x.pad(&paddings, value))

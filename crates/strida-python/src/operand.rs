@@ -40,7 +40,8 @@ impl ArrayLike<'_> {
         let is_named = unsafe { pyo3::ffi::Py_REFCNT(self.0.as_ptr()) } > 2;
         self.map(py, |x| {
             if is_named && x.is_worth_storing() {
-                x.eval()?;
+                // If there is no room, the job does without.
+                _ = x.eval();
             }
             job(x)
         })

@@ -5,9 +5,6 @@ use pyo3::{IntoPyObjectExt, intern};
 
 use crate::error::{Result, refuse, type_name};
 
-/// The most wrappers directly around one function. Calling or freeing them recurses with no Python frame to count.
-const MAX_DEPTH: usize = 64;
-
 /// `wrapper`, with the name and the docstring of `function`, of which `operation` made it.
 pub(crate) fn of<'py>(
     operation: &'static str,
@@ -17,12 +14,18 @@ pub(crate) fn of<'py>(
     if !function.is_callable() {
         refuse!(DType, operation, "expected a function, not {}", type_name(function));
     }
-    let inner = |outer: &Bound<'py, PyAny>| outer.getattr("__dict__").ok()?.get_item("__wrapped__").ok();
-    if std::iter::successors(Some(function.clone()), inner).nth(MAX_DEPTH).is_some() {
-        refuse!(Value, operation, "the function has been wrapped {MAX_DEPTH} times already");
-    }
     let py = function.py();
-    Ok(py.import("functools")?.call_method1("update_wrapper", (wrapper.into_bound_py_any(py)?, function))?)
+    // The object is tracked, and its dict allocated, before its fields are written. A collection then would visit them.
+    // SAFETY: this thread is attached, and no Python code runs before the collector is as it was.
+    let wrapper = unsafe {
+        let was_enabled = pyo3::ffi::PyGC_Disable() == 1;
+        let wrapper = wrapper.into_bound_py_any(py);
+        if was_enabled {
+            pyo3::ffi::PyGC_Enable();
+        }
+        wrapper?
+    };
+    Ok(py.import("functools")?.call_method1("update_wrapper", (wrapper, function))?)
 }
 
 /// What `__get__` gives, which makes a `wrapper` in a class a method.

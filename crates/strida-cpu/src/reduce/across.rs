@@ -1,4 +1,7 @@
 //! The level whose vectors run across neighbouring results. Its partials are a matrix with one column for each result.
+//!
+//! Where few results are neighbours, the rows of a *band* are dealt out to several pieces in turn, so that a vector runs
+//! across those pieces too. Each such group of neighbours then has a matrix of its own.
 
 use strida_core::PerAxis;
 use strida_core::op::Reduction;
@@ -19,19 +22,29 @@ const DIRECT_COLS: usize = 2048;
 /// Results folded at once through a buffer.
 const BUFFERED_COLS: usize = 768;
 
+/// Among how many pieces to deal out a band, for `results` of `count` elements each, of which so many are `neighbours`.
+pub(super) fn hands(reduction: Reduction, results: usize, neighbours: usize, count: usize) -> usize {
+    let hands = (MIN_ROW / neighbours).min(count / (2 * ROUNDED_PIECE));
+    // Many narrow groups mostly come of broadcasting, whose operands are gathered less often along the results' elements.
+    let is_left_along = neighbours == 1 || (neighbours < super::NARROW && results > neighbours);
+    if reduction.is_positional() || is_left_along || hands * neighbours < MIN_ROW / 4 { 1 } else { hands }
+}
+
 pub(super) struct Across {
     pass: Pass,
     split: Split,
     /// Pieces in each result.
     pub(super) pieces: usize,
-    /// Elements in a whole piece.
-    pub(super) piece: usize,
+    /// Elements of each result in a whole band, which is one piece unless it is dealt out.
+    pub(super) band: usize,
+    hands: usize,
     /// Where the reduced axes are among the tiling's. Kept ones come before and after.
     reduced: std::ops::Range<usize>,
     /// Whether the results are so few that the innermost reduced axis is the spanned one, and a tile is one long row.
     joined: bool,
-    results: usize,
-    /// The operand whose strides give a tile's first result.
+    /// The results in a row of partials.
+    pub(super) width: usize,
+    /// The operand whose strides give a tile's first partial in the first piece.
     result: usize,
 }
 
@@ -41,20 +54,25 @@ impl Across {
         mut axes: Vec<SubjectAxis>,
         operands: usize,
         reduction: Reduction,
+        hands: usize,
         threads: usize,
     ) -> Across {
         let piece = if matches!(reduction, Reduction::Sum | Reduction::Prod) { ROUNDED_PIECE } else { EXACT_PIECE };
-        let results = add_packed_strides(axes.iter_mut().filter(|axis| !axis.reduced), 1);
+        let (band, count) = (piece * hands, volume(&select(&axes, true)));
+        let pieces = count / band * hands + (count % band).min(hands);
+        let beyond = axes.iter().rposition(|axis| axis.reduced).filter(|_| hands > 1).map_or(0, |last| last + 1);
+        let width = add_packed_strides(axes[beyond..].iter_mut().filter(|axis| !axis.reduced), 1);
+        add_packed_strides(axes[..beyond].iter_mut().filter(|axis| !axis.reduced), width * pieces);
         axes.iter_mut().filter(|axis| axis.reduced).for_each(|axis| axis.axis.strides.push(0));
         let (mut outer, mut reduced) = (select(&axes, false), axes::merge(select(&axes, true).into_iter()));
         if reduced.is_empty() {
             reduced.push(axes::Axis::unit(operands + 1));
         }
-        let (count, depth) = (volume(&reduced), reduced[reduced.len() - 1].len.min(piece));
+        let depth = reduced[reduced.len() - 1].len.min(band);
 
         // The results inside the reduced axes are enough if a piece of them fills a row. Otherwise more are gathered.
         let inside = outer.len() - axes.iter().rev().take_while(|axis| !axis.reduced).count();
-        let enough = if volume(&outer[inside..]) * depth >= MIN_ROW { inside } else { 0 };
+        let enough = if hands > 1 || volume(&outer[inside..]) * depth >= MIN_ROW { inside } else { 0 };
         let mut columns: Axes = outer.drain(first_column(&outer, MIN_ROW).max(enough)..).collect();
         let joined = volume(&columns) < MIN_ROW;
         let first_reduced = outer.len();
@@ -76,18 +94,18 @@ impl Across {
             tiling.max_rows = rows_of(tiling.max_cols());
         }
 
-        let unit = if joined { tiling.inner } else { 1 };
+        let unit = if joined { hands * tiling.inner } else { 1 };
         let pass = Pass::consumed(graph, tiling, unit);
-        let (tiling, pieces) = (&pass.tiling, count.div_ceil(piece));
+        let tiling = &pass.tiling;
         let (spans, cols) = if joined {
             (1, tiling.inner)
         } else {
             (tiling.span_axis().len.div_ceil(tiling.max_span), tiling.max_cols())
         };
-        let units = volume(&tiling.axes[..first_reduced]) * pieces * spans;
-        let split = Split::new(units, piece.min(count) * cols * pass.cost, threads);
+        let units = volume(&tiling.axes[..first_reduced]) * count.div_ceil(band) * spans;
+        let split = Split::new(units, band.min(count) * cols * pass.cost, threads);
         let reduced = first_reduced..first_reduced + reduced_len + usize::from(joined);
-        Across { pass, split, pieces, piece, reduced, joined, results, result: operands }
+        Across { pass, split, pieces, band, hands, reduced, joined, width, result: operands }
     }
 
     pub(super) fn scratch_bytes(&self) -> usize {
@@ -107,7 +125,7 @@ impl Across {
         });
     }
 
-    /// Folds one piece of a span of neighbouring results.
+    /// Folds one band of a span of neighbouring results.
     unsafe fn fold(&self, mut unit: usize, worker: &mut Worker<'_>, partials: &Partials) {
         let tiling = &self.pass.tiling;
         let mut tile = Tile { origin: PerAxis::from_elem(0, tiling.row + 2), rows: 1, span: 0 };
@@ -115,15 +133,15 @@ impl Across {
             let start = take_digit(&mut unit, tiling.span_axis().len.div_ceil(tiling.max_span)) * tiling.max_span;
             (tile.origin[tiling.row + 1], tile.span) = (start, tiling.max_span.min(tiling.span_axis().len - start));
         }
-        let piece = take_digit(&mut unit, self.pieces);
+        let band = take_digit(&mut unit, self.pieces.div_ceil(self.hands));
         let place = |tile: &mut Tile, axes: std::ops::Range<usize>, mut number: usize| {
             axes.rev().for_each(|axis| tile.origin[axis] = take_digit(&mut number, tiling.axes[axis].len));
         };
         place(&mut tile, 0..self.reduced.start, unit);
-        let at = piece * self.results + tiling.offset(&tile, self.result) as usize;
+        let at = band * self.hands * self.width + tiling.offset(&tile, self.result) as usize;
 
-        let (first, innermost) = (piece * self.piece, self.reduced.end - 1);
-        let len = self.piece.min(volume(&tiling.axes[self.reduced.clone()]) - first);
+        let (first, innermost) = (band * self.band, self.reduced.end - 1);
+        let len = self.band.min(volume(&tiling.axes[self.reduced.clone()]) - first);
         let mut done = 0;
         while done < len {
             place(&mut tile, self.reduced.clone(), first + done);
@@ -135,15 +153,30 @@ impl Across {
             }
             // SAFETY: the tile lies within the operands, and the caller vouches for the partials.
             unsafe {
-                worker.produce(&tile, |[row, col], block| match tiling.inner {
-                    cols if self.joined => {
-                        let block = Block { rows: block.cols / cols, cols, row_stride: cols as isize, ..block };
-                        partials.fold_columns(at, block, done + col / cols);
-                    }
-                    _ => partials.fold_columns(at + col, block, done + row),
+                worker.produce(&tile, |[row, col], block| match self.joined {
+                    true => self.deal(block, at, done + col / tiling.inner, partials),
+                    false => partials.fold_columns(at + col, block, done + row),
                 });
             }
             done += if self.joined { tile.span } else { tile.rows };
+        }
+    }
+
+    /// Folds a `block` of joined rows, which come after `done` others in their band, into the partials from `at`.
+    unsafe fn deal(&self, block: Block, at: usize, mut done: usize, partials: &Partials) {
+        let (width, mut ptr) = (self.pass.tiling.inner, block.ptr);
+        let end = done + block.cols / width;
+        while done < end {
+            let hand = done % self.hands;
+            let dealt = (self.hands - hand).min(end - done);
+            let (rounds, cols) = (if dealt == self.hands { (end - done) / dealt } else { 1 }, dealt * width);
+            // SAFETY: these are the block's next rows, and the partials of the pieces that they go to.
+            unsafe {
+                let next = Block { ptr, rows: rounds, cols, row_stride: cols as isize };
+                partials.fold_columns(at + hand * width, next, done / self.hands);
+                ptr = ptr.add(rounds * cols * partials.size);
+            }
+            done += rounds * dealt;
         }
     }
 }

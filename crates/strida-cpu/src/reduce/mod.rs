@@ -130,10 +130,11 @@ impl Reducer {
 
         let neighbours: usize = axes.iter().rev().take_while(|axis| !axis.reduced).map(|axis| axis.axis.len).product();
         let operands = inputs.len() + 1;
-        let level = if neighbours == 1 || (neighbours < NARROW && count >= SHORT) {
+        let hands = across::hands(reduce.reduction, results, neighbours, count);
+        let level = if neighbours == 1 || (neighbours < NARROW && count >= SHORT && hands == 1) {
             Level::Along(Along::new(&graph, axes, operands, reduce.reduction, threads))
         } else {
-            Level::Across(Across::new(&graph, axes, operands, reduce.reduction, threads))
+            Level::Across(Across::new(&graph, axes, operands, reduce.reduction, hands, threads))
         };
         let (pieces, mut working_bytes) = match &level {
             Level::Along(level) => (level.pieces, level.scratch_bytes()),
@@ -148,10 +149,10 @@ impl Reducer {
             let positions = reserve(if pieces > 1 { results * pieces } else { 0 }, size_of::<i64>());
             (Kernels::Positions(kernels), Rest::Choose { values, positions, best })
         } else if pieces > 1 {
-            let (shape, axis) =
-                if let Level::Along(_) = level { ([results, pieces], 1) } else { ([pieces, results], 0) };
+            let width = if let Level::Across(level) = &level { level.width } else { 1 };
+            let shape = [results / width, pieces, width];
             let partials = Spec { dtype, layout: &Layout::contiguous(reduce.reduction.name(), &shape)? };
-            let again = Reduce { axes: AxisSet::default().with(axis), producer: None, ..*reduce };
+            let again = Reduce { axes: AxisSet::default().with(1), producer: None, ..*reduce };
             let next = Box::new(Reducer::new(&again, &[partials], threads)?);
             working_bytes = working_bytes.max(next.scratch_bytes);
             let values = reserve(results * pieces, dtype.size());
@@ -186,7 +187,7 @@ impl Reducer {
                 let piece = *position as usize;
                 let (partial, start) = match &self.level {
                     Level::Along(level) => (result * level.pieces + piece, level.piece_start(piece)),
-                    Level::Across(level) => (piece * self.results + result, piece * level.piece),
+                    Level::Across(level) => (piece * self.results + result, piece * level.band),
                 };
                 *position = start as i64 + *partials.positions.get().add(partial);
             }

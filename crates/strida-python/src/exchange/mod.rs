@@ -1,8 +1,6 @@
 //! Memory shared with other libraries.
 //!
-//! Any thread may let go of imported memory, and none waits for the GIL to do so: see [`Owner`]. Letting go can run
-//! Python code, which must not happen under a buffer's lock. Only a write could do that, so [`crate::assign`] holds on
-//! until the lock is free.
+//! Any thread may let go of imported memory, and none waits for the GIL to do so: see [`Owner`].
 
 mod buffer;
 mod dispatch;

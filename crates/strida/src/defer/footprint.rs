@@ -9,13 +9,10 @@ use strida_core::op::{ElementOp, HasSpec};
 use crate::Tensor;
 use crate::arg::Held;
 
-/// No operation is worth more additions than this.
-const HIGHEST_COST: usize = 30;
-
 /// What an expression and all below it amounted to when it was recorded.
 pub(super) struct Footprint {
     operations: Operations,
-    /// In additions for each element. It errs upwards where work is shared.
+    /// In additions for each element. Where operands share work it is an estimate.
     pub(super) cost: usize,
     /// The identity and size of each storage that it keeps alive.
     held: SmallVec<[(usize, usize); 4]>,
@@ -35,20 +32,21 @@ impl Footprint {
             // `x * x` computes `x` once, but each other view of it computes it again.
             let seen = tensor.data.pending().map(|node| (Arc::as_ptr(node), &tensor.layout));
             if let Some(node) = tensor.data.pending().filter(|_| std::mem::replace(&mut previous, seen) != seen) {
+                let before = operations.len();
                 let adds_axes = |other: &Tensor| other.rank() > tensor.rank();
                 if tensor.layout == node.layout && !tensors().any(adds_axes) {
                     operations.share(&node.footprint.operations);
                 } else {
                     operations.others += node.footprint.operations();
                 }
-                cost += node.footprint.cost;
+                cost += node.footprint.cost * (operations.len() - before) / node.footprint.operations();
                 held.extend_from_slice(&node.footprint.held);
             }
             held.extend(tensor.data.stored().map(|storage| (storage.id(), storage.size())));
         }
         held.sort_unstable();
         held.dedup();
-        Footprint { cost: cost.min(operations.len() * HIGHEST_COST), operations, held }
+        Footprint { operations, cost, held }
     }
 
     /// No fewer than the steps of a pass that computes it, and more than any expression within it has.

@@ -5,6 +5,7 @@ use strida_core::op::{BinaryOp, ElementOp};
 use strida_core::{DType, Kind};
 
 use super::footprint::Footprint;
+use super::graph::COSTLY;
 use super::{MAX_HELD_RATIO, MAX_OPERATIONS, bytes};
 use crate::arg::Held;
 use crate::{Arg, Tensor};
@@ -17,11 +18,13 @@ impl Tensor {
         self.data.pending().map_or(0, |node| node.layout.len().saturating_mul(node.footprint.cost))
     }
 
-    /// Whether the tensor is pending, and so costly that it is better stored than computed twice. A reduction stores
-    /// nothing, so [`eval`](Self::eval) such a tensor first if it has another use.
+    /// Whether the tensor is pending, costlier to compute twice than to store, and not much larger than its operands. A
+    /// reduction stores nothing, so [`eval`](Self::eval) such a tensor first if it has another use.
     #[inline]
     pub fn is_worth_storing(&self) -> bool {
-        self.data.untracked().pending().is_some_and(|node| node.footprint.cost >= super::graph::COSTLY)
+        let repays =
+            |footprint: &Footprint, size: usize| footprint.cost >= COSTLY && size / 2 <= footprint.held_bytes();
+        self.data.untracked().pending().is_some_and(|node| repays(&node.footprint, node.size()))
     }
 }
 

@@ -56,6 +56,26 @@ fn products_multiply_along_any_axis() {
     assert_eq!(Tensor::new([0.5f32, 3.0, -4.0]).prod(..).item::<f32>().unwrap(), -6.0);
 }
 
+/// A cropped operand cuts the rows at other places than a stored one, and a broadcast one is gathered.
+#[test]
+fn few_neighbouring_results_are_right_wherever_their_rows_are_cut() -> strida::Result<()> {
+    for [stack, rows, cols, width] in
+        [[1, 301, 97, 3], [3, 67, 41, 17], [1, 1, 2721, 12], [5, 9, 19, 100], [1, 2, 65, 128]]
+    {
+        let len = stack * rows * (cols + 1) * width;
+        let x = Tensor::arange(0, len, 1, DType::I64).reshape([stack, rows, cols + 1, width]).slice(s![.., .., 1..])?;
+        let mut expected = vec![0; stack * width];
+        for (at, value) in x.iter::<i64>()?.enumerate() {
+            expected[at / (rows * cols * width) * width + at % width] += value;
+        }
+        assert_eq!(x.sum([1, 2]).to_vec::<i64>()?, expected);
+        let x = x.to_context(&draw::fusing_from(0, 2))?;
+        let terms = || x.cast(DType::F32).sin().multiply(x.slice(s![.., .., .., ..1]).cast(DType::F32));
+        assert_eq!(terms().sum([1, 2]).to_vec::<f32>()?, terms().eval().sum([1, 2]).to_vec::<f32>()?);
+    }
+    Ok(())
+}
+
 #[test]
 fn nothing_reduces_to_the_identity_or_an_error() {
     let x = Tensor::zeros([2, 0], DType::F32).unwrap();
