@@ -27,10 +27,10 @@ pub use table::Refused;
 pub use team::Team;
 pub use tile::MAX_TILES;
 
-/// The longest dense lines that go across. Beyond it, a tile leaves the cache that a single line still fits.
-const DENSE_ACROSS_MAX: usize = 2048;
-/// The longest strided lines that go across, which spares them two transposes. It bounds a tile at 2 MiB.
-const STRIDED_ACROSS_MAX: usize = 16 << 10;
+/// The most slots in a tile, which bounds it at 2 MiB.
+const ACROSS_MAX: usize = 16 << 10;
+/// The same for dense lines that fill only one tile. Longer ones gain more from sharing them among threads.
+const SINGLE_TILE_MAX: usize = 2048;
 
 /// Which sides of a transform are real.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,9 +88,9 @@ impl Transform {
     pub fn method(self, count: usize, dense: bool) -> Method {
         let (len, lanes) = (self.complex_len(), self.lanes());
         let fills_lanes = 3 * count >= 2 * count.next_multiple_of(lanes) || !dense && 2 * count >= lanes;
-        // A convolution works in two tiles of twice the length.
-        let slots = if radix::is_smooth(len) { len } else { len.saturating_mul(4) };
-        let fits = slots <= if dense { DENSE_ACROSS_MAX } else { STRIDED_ACROSS_MAX };
+        // A convolution works in tiles of twice the length.
+        let slots = if radix::is_smooth(len) { len } else { len.saturating_mul(2) };
+        let fits = slots <= if dense && count <= lanes { SINGLE_TILE_MAX } else { ACROSS_MAX };
         if fills_lanes && fits { Method::Across } else { Method::Along }
     }
 

@@ -19,8 +19,9 @@ const GROUP_ELEMENTS: usize = 2048;
 const STAGED_LINES: usize = 16;
 /// The most bytes of such lines, unless one is longer.
 const STAGED_BYTES: usize = 4 << 20;
-/// The picoseconds of a line that earn it a thread, which must fetch half of it from another core's cache.
-const SHARED_LINE_COST: usize = 6_000_000;
+/// The picoseconds of a line that earn it a thread, which must fetch half of it from another core's cache. Where that
+/// is on another die, a shorter line takes up to twice as long on two threads as on one.
+const SHARED_LINE_COST: usize = 25_000_000;
 /// The lines for each thread from which taking them whole balances well enough.
 const LINES_PER_THREAD: usize = 4;
 /// The most scratch that each thread has to itself. Longer lines are shared, however many there are.
