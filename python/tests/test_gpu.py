@@ -134,8 +134,9 @@ if os.fork() == 0:
         x.tolist()
     except ValueError as error:
         print(error, flush=True)
+    del x
     os._exit(0)
-os.wait()
+assert os.wait()[1] == 0
 print(x.sum())
 """
     code, printed, _ = output_of(code)

@@ -3,6 +3,8 @@
 //! Commands run in order, so a buffer can be reused as soon as its last command is queued, without waiting for it.
 //! Nothing waits for the device under the pool's lock, since a garbage collector may drop a block on a thread that must not
 //! wait.
+//!
+//! A forked child gives nothing back to the driver, which would destroy what the parent is using.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -11,6 +13,7 @@ use strida_core::{MemoryUse, Result, error};
 use wgpu::{Buffer, BufferUsages};
 
 use crate::GpuOptions;
+use crate::adapters::check_process;
 use crate::device::{ALIGNMENT, Device};
 use crate::fault::Doubts;
 use crate::queue::create_buffer;
@@ -50,7 +53,9 @@ impl Drop for Block {
         state.usage.live -= bytes;
         state.usage.pooled += bytes;
         state.free.push_back(self.buffer.clone());
-        state.trim(self.pool.pool_limit);
+        if check_process().is_ok() {
+            state.trim(self.pool.pool_limit);
+        }
     }
 }
 
@@ -59,6 +64,14 @@ pub(crate) struct Pool {
     pool_limit: usize,
     memory_limit: usize,
     state: Mutex<State>,
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        if check_process().is_err() {
+            std::mem::forget((std::mem::take(&mut self.state().free), Arc::clone(&self.device)));
+        }
+    }
 }
 
 #[derive(Default)]
@@ -161,6 +174,9 @@ impl Pool {
 
     /// Empties the pool, and restarts the peak.
     pub(crate) fn release(&self) {
+        if check_process().is_err() {
+            return;
+        }
         let mut state = self.state();
         state.trim(0);
         state.usage.peak = state.usage.live;

@@ -63,6 +63,22 @@ impl Cell {
         self.state().version
     }
 
+    /// The data now. Every operand of an interpreter comes this way, and a guard that is moved about would slow it.
+    #[inline(always)]
+    pub(super) fn snapshot(&self) -> Result<Data> {
+        if let Contents::Held(Data::Stored(storage)) = &self.state().contents {
+            return Ok(Data::Stored(storage.clone()));
+        }
+        self.settled()
+    }
+
+    #[inline(never)]
+    fn settled(&self) -> Result<Data> {
+        let mut cell = self.lock("read")?;
+        cell.data().settle();
+        Ok(cell.data().clone())
+    }
+
     /// Locks the cell for `operation`, once no other thread has the data.
     #[inline(always)]
     pub(crate) fn lock(&self, operation: &'static str) -> Result<Locked<'_>> {

@@ -115,10 +115,8 @@ impl Buffer {
     /// The values now, as a tensor. Nothing is copied until the buffer is next written.
     #[inline(always)]
     pub fn read(&self) -> Result<Tensor> {
-        let cell = self.cell()?;
-        let mut cell = cell.lock("read")?;
-        cell.data().settle();
-        Ok(Tensor { dtype: self.dtype, layout: self.layout.clone(), data: cell.data().clone() })
+        let data = self.cell()?.snapshot()?;
+        Ok(Tensor { dtype: self.dtype, layout: self.layout.clone(), data })
     }
 
     /// A new buffer in `context`, with the values that this one has now.

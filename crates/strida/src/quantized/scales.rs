@@ -14,7 +14,8 @@ pub(super) fn calibrate(x: &Tensor, axes: &[Blocked], scheme: &Scheme) -> Result
         peaks = block_maxima(peaks, axis, blocked)?;
     }
     let [low, high] = scheme.format().range();
-    let scales = (peaks / ((high - low) / 2.0))?;
+    // A GPU does not round a quotient of `f32` correctly, and the scales should not depend on the device.
+    let scales = peaks.cast(DType::F64).divide((high - low) / 2.0).cast(DType::F32)?;
     // Any scale suits a block of zeros, but for zero itself, and a tiny one would slow products down.
     round_up(&scales.equal(0).select(1.0f32, &scales)?, scheme.scale_type())
 }

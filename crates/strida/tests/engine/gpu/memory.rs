@@ -72,3 +72,17 @@ fn setting_a_few_elements_of_a_large_buffer_takes_little_memory() -> Result<()> 
         Ok(())
     })
 }
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn a_forked_child_that_drops_everything_leaves_the_parents_memory_alone() -> Result<()> {
+    let context = Context::gpu(&GpuOptions { pool_limit: Some(0), ..options() })?;
+    let mut x = Some(context.scope(|| Tensor::ones([1 << 20], DType::F32)).add(1).wait()?);
+    let mut context = Some(context);
+    crate::forked::assert_in_forked_child(|| {
+        context.take().is_some() && x.take().unwrap().sum(..).item::<f32>().is_err()
+    });
+    assert_eq!(x.unwrap().sum(..).item::<f32>()?, (1 << 21) as f32);
+    Ok(())
+}
