@@ -1,5 +1,6 @@
 //! What an expression amounts to, known without walking it.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -24,8 +25,16 @@ pub(super) fn cost(op: ElementOp, operands: &[Held]) -> usize {
 }
 
 impl Footprint {
+    /// That of an operation that is being recorded.
     pub(super) fn of(op: ElementOp, operands: &[Held]) -> Footprint {
-        let (mut operations, mut cost, mut held) = (Operations::new(), cost(op, operands), SmallVec::new());
+        let footprint = Footprint::forecast(op, operands);
+        NEXT_NUMBER.set(footprint.operations.last + 1);
+        footprint
+    }
+
+    /// What [`of`](Self::of) would give, for an operation that may never be recorded.
+    pub(super) fn forecast(op: ElementOp, operands: &[Held]) -> Footprint {
+        let (mut operations, mut cost, mut held) = (Operations::next(), cost(op, operands), SmallVec::new());
         let tensors = || operands.iter().filter_map(Held::tensor);
         let mut previous = None;
         for tensor in tensors() {
@@ -61,7 +70,7 @@ impl Footprint {
 
 /// Operations, of which the recent ones count once however often they are used, as each turn of a loop uses the last.
 struct Operations {
-    /// The number of the last. They are numbered in the order in which they are recorded.
+    /// The number of the last. A thread numbers them in the order in which it records them.
     last: u64,
     /// Bit `i` stands for the one `i` before the last.
     recent: u128,
@@ -69,15 +78,27 @@ struct Operations {
     others: usize,
 }
 
+/// The numbers that a thread takes at once, so that its fusion does not depend on what other threads record.
+const NUMBERS_PER_RUN: u64 = 1 << 24;
+
+thread_local! {
+    /// A multiple of [`NUMBERS_PER_RUN`] when the thread has none left.
+    static NEXT_NUMBER: Cell<u64> = const { Cell::new(0) };
+}
+
 impl Operations {
-    /// One new operation.
-    fn new() -> Operations {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        Operations { last: NEXT.fetch_add(1, Relaxed), recent: 1, others: 0 }
+    /// The one operation that this thread records next.
+    fn next() -> Operations {
+        static RUNS: AtomicU64 = AtomicU64::new(0);
+        if NEXT_NUMBER.get().is_multiple_of(NUMBERS_PER_RUN) {
+            NEXT_NUMBER.set(RUNS.fetch_add(NUMBERS_PER_RUN, Relaxed) + 1);
+        }
+        Operations { last: NEXT_NUMBER.get(), recent: 1, others: 0 }
     }
 
     fn share(&mut self, earlier: &Operations) {
-        let recent = earlier.recent.unbounded_shl((self.last - earlier.last).try_into().unwrap_or(u32::MAX));
+        let age = self.last.wrapping_sub(earlier.last);
+        let recent = earlier.recent.unbounded_shl(age.try_into().unwrap_or(u32::MAX));
         self.recent |= recent;
         self.others += earlier.len() - recent.count_ones() as usize;
     }

@@ -61,7 +61,7 @@ pub fn only_records(op: ElementOp, operands: &[Arg<'_>]) -> bool {
             && tensor.data.pending().is_none_or(|node| joins(node))
     };
     tensors().all(is_held_as_it_is) && {
-        let footprint = Footprint::of(op, &tensors().cloned().map(Held::Tensor).collect::<Vec<_>>());
+        let footprint = Footprint::forecast(op, &tensors().cloned().map(Held::Tensor).collect::<Vec<_>>());
         footprint.operations() <= MAX_OPERATIONS && footprint.held_bytes() <= budget
     }
 }

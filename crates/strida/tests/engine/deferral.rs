@@ -136,6 +136,19 @@ fn turns_of_a_loop_that_share_their_state_share_a_pass() -> Result<()> {
 }
 
 #[test]
+fn neither_other_threads_nor_forecasts_shorten_a_pass() -> Result<()> {
+    let start = ramp(&[MILLION], DType::F32, &Context::current());
+    let (mut x, mut y) = (start.clone(), start.clone());
+    for _ in 0..20 {
+        (x, y) = ((&x + &y)?, (&x - &y)?);
+        std::thread::scope(|scope| _ = scope.spawn(|| (0..200).for_each(|_| drop(start.exp()))));
+        assert!((0..200).all(|_| only_records(ElementOp::Unary(UnaryOp::Exp), &[Arg::Tensor(&x)])));
+    }
+    assert!(x.pending_work() >= 39 * MILLION);
+    Ok(())
+}
+
+#[test]
 fn a_result_never_sees_a_later_write() {
     let mut x = Tensor::zeros([MILLION], DType::F32).unwrap();
     let (y, address) = ((&x + 1).unwrap(), x.as_bytes().ok().map(<[u8]>::as_ptr));
