@@ -118,6 +118,14 @@ pub(crate) fn is_dense(layout: &Layout, result: &Layout) -> bool {
 unsafe fn map(op: ElementOp, inputs: &[impl Located], output: &impl Located) -> bool {
     let (result, dtype) = (output.spec().layout, inputs[inputs.len() - 1].spec().dtype);
     let Some(kernel) = kernel(op, inputs.len(), dtype, output.spec()) else { return false };
+    if op == ElementOp::Cast(dtype) && dtype != DType::Bool && result.len() * dtype.size() <= COPY_BYTES {
+        let layout = inputs[0].spec().layout;
+        if layout.len() > 1 && !is_dense(layout, result) {
+            // SAFETY: the input broadcasts to the result, and does not overlap it, since it lies otherwise.
+            unsafe { gather(dtype.size(), inputs[0].address().get(), layout, output.address().get(), result) };
+            return true;
+        }
+    }
     let mut buffers = [const { Gathered(MaybeUninit::uninit()) }; 3];
     let mut operands = [kernels::Operand { ptr: std::ptr::null(), repeats: false }; 3];
     for ((operand, input), buffer) in operands.iter_mut().zip(inputs).zip(&mut buffers) {
@@ -125,11 +133,6 @@ unsafe fn map(op: ElementOp, inputs: &[impl Located], output: &impl Located) -> 
         *operand = kernels::Operand { ptr, repeats: layout.len() == 1 };
         if !(operand.repeats || is_dense(layout, result)) {
             let size = input.spec().dtype.size();
-            if op == ElementOp::Cast(dtype) && result.len() * size <= COPY_BYTES && dtype != DType::Bool {
-                // SAFETY: the input broadcasts to the result, and does not overlap it, since it lies otherwise.
-                unsafe { gather(size, ptr, layout, output.address().get(), result) };
-                return true;
-            }
             if result.len() * size > GATHER_BYTES {
                 return false;
             }

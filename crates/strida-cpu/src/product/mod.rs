@@ -35,6 +35,8 @@ const FEW_MATRICES: usize = 8;
 const WIDE_BYTES: usize = 2 * CACHE_LINE;
 /// Up to this many uses of each element of the larger operand, a fused product and sum is faster than transposing it.
 const FEW_USES: usize = 8;
+/// Up to this depth, a gate is faster than the GEMM on one tall matrix with short rows.
+const SHALLOW: usize = 8;
 
 pub(crate) fn matmul(inputs: &[Spec<'_>], output: Spec<'_>, threads: usize) -> Box<dyn Task> {
     plan(Problem::of_matmul(inputs[A], inputs[B], output.layout), threads)
@@ -84,7 +86,7 @@ fn is_narrow(problem: &Problem) -> bool {
     let is_one_matrix = problem.kept.len() == 2;
     columns * dtype.size() < WIDE_BYTES
         && (!is_one_matrix
-            || (problem.len(Role::Depth) <= FEW_USES
+            || (problem.len(Role::Depth) <= SHALLOW
                 && (dtype != dtype.real() || columns * dtype.size() < CACHE_LINE / 2)))
 }
 
