@@ -1,8 +1,10 @@
 //! Finding the machine's adapters, and opening each once. No driver is loaded before the first call.
 
+use std::ops::Deref;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use strida_core::{Result, error};
+use strida_threads::fork;
 use strida_threads::sync::Lazy;
 use wgpu::{AdapterInfo, DeviceType};
 
@@ -21,8 +23,8 @@ pub struct Adapter {
 
 struct Found {
     adapters: Vec<wgpu::Adapter>,
-    /// The process that loaded the drivers. Their threads are missing from a fork of it.
-    process: u32,
+    /// That of the process that loaded the drivers. Their threads are missing from a fork of it.
+    generation: usize,
 }
 
 static FOUND: Lazy<Found> = Lazy::new(|| {
@@ -35,7 +37,7 @@ static FOUND: Lazy<Found> = Lazy::new(|| {
     let infos: Vec<_> = all.iter().map(wgpu::Adapter::get_info).collect();
     Found {
         adapters: ranked(&infos).into_iter().map(|place| all[place].clone()).collect(),
-        process: std::process::id(),
+        generation: fork::generation(),
     }
 });
 
@@ -76,10 +78,35 @@ fn device_name(index: usize) -> String {
 
 /// Refuses to go on in a fork of the process that loaded the drivers, where they would hang.
 pub(crate) fn check_process() -> Result<()> {
-    if std::process::id() == FOUND.process {
+    if fork::generation() == FOUND.generation {
         return Ok(());
     }
     Err(error!(Device, NAME, "a GPU cannot be used after `fork` if the parent had used one; spawn a new process"))
+}
+
+/// Something of the driver's. A forked child leaks it, since to give it back would destroy what the parent is using.
+pub(crate) struct ParentOwned<T>(Option<T>);
+
+impl<T> ParentOwned<T> {
+    pub(crate) fn new(value: T) -> ParentOwned<T> {
+        ParentOwned(Some(value))
+    }
+}
+
+impl<T> Deref for ParentOwned<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect("only dropping takes the value")
+    }
+}
+
+impl<T> Drop for ParentOwned<T> {
+    fn drop(&mut self) {
+        if check_process().is_err() {
+            std::mem::forget(self.0.take());
+        }
+    }
 }
 
 /// The device of adapter `index`, which is started if it has not been, or has been lost.

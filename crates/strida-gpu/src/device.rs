@@ -119,8 +119,10 @@ pub(crate) struct Device {
     pub(crate) has_own_memory: bool,
     pub(crate) queue: Mutex<Queue>,
     pub(crate) pipelines: Pipelines,
+    /// Whether its shaders check their [bounds](crate::shader::bounds).
+    pub(crate) checks_shaders: bool,
     /// Why the device stopped working.
-    loss: Arc<OnceLock<String>>,
+    pub(crate) loss: Arc<OnceLock<String>>,
 }
 
 impl Device {
@@ -154,6 +156,7 @@ impl Device {
             has_own_memory: info.device_type == wgpu::DeviceType::DiscreteGpu,
             queue: Mutex::new(Queue::new(&raw, queue)),
             pipelines: Pipelines::default(),
+            checks_shaders: std::env::var_os("STRIDA_CHECK_SHADERS").is_some_and(|value| value == "1"),
             raw,
             loss,
         })

@@ -11,10 +11,12 @@ use strida_core::op::BinaryOp;
 use strida_core::{DType, Error, PerAxis, Result, error};
 
 use crate::device::{ALIGNMENT, NAME};
+use crate::shader::bounds;
 use crate::view::View;
 
-/// A record is four words: whether there was a fault, its code, and the two halves of an index.
-pub(crate) const RECORD_BYTES: usize = 16;
+/// A record starts with four words: whether there was a fault, its code, and the two halves of an index. The rest is
+/// for [`bounds`].
+pub(crate) const RECORD_BYTES: usize = 48;
 /// The code of an index out of range is this plus its axis. Lower ones are places in [`BinaryOp::ALL`].
 pub(crate) const INDEX_CODE: u32 = 256;
 
@@ -40,10 +42,11 @@ impl Outcome {
     }
 }
 
-/// What settles `outcomes` once a copy of their `records` has been mapped.
+/// What settles `outcomes` once a copy of their `records` has been mapped. A stray index is the device's `loss`.
 pub(crate) fn settler(
     records: wgpu::Buffer,
     outcomes: Vec<Arc<Outcome>>,
+    loss: Arc<OnceLock<String>>,
 ) -> impl FnOnce(Result<(), wgpu::BufferAsyncError>) {
     /// Leaves no reader waiting, whatever becomes of the batch.
     struct Unsettled(Vec<Arc<Outcome>>);
@@ -58,7 +61,12 @@ pub(crate) fn settler(
     move |mapped| {
         let (outcomes, bytes) = (outcomes, mapped.ok().and_then(|()| records.get_mapped_range(..).ok()));
         for (outcome, record) in outcomes.0.iter().zip(bytes.iter().flat_map(|bytes| bytes.chunks(ALIGNMENT))) {
-            outcome.settle(|| decode(bytemuck::pod_read_unaligned(&record[..RECORD_BYTES])));
+            let [is_raised, code, low, high, rest @ ..]: [u32; 12] =
+                bytemuck::pod_read_unaligned(&record[..RECORD_BYTES]);
+            if let Some(finding) = bounds::finding(rest) {
+                _ = loss.set(finding);
+            }
+            outcome.settle(|| decode([is_raised, code, low, high]));
         }
     }
 }

@@ -3,17 +3,16 @@
 //! Commands run in order, so a buffer can be reused as soon as its last command is queued, without waiting for it.
 //! Nothing waits for the device under the pool's lock, since a garbage collector may drop a block on a thread that must not
 //! wait.
-//!
-//! A forked child gives nothing back to the driver, which would destroy what the parent is using.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use strida_core::{MemoryUse, Result, error};
+use strida_threads::sync::{Mutex, MutexGuard};
 use wgpu::{Buffer, BufferUsages};
 
 use crate::GpuOptions;
-use crate::adapters::check_process;
+use crate::adapters::ParentOwned;
 use crate::device::{ALIGNMENT, Device};
 use crate::fault::Doubts;
 use crate::queue::create_buffer;
@@ -43,41 +42,31 @@ impl Block {
 
     /// The checks that its values depend on.
     pub(crate) fn doubts(&self) -> MutexGuard<'_, Doubts> {
-        self.doubts.lock().unwrap_or_else(PoisonError::into_inner)
+        self.doubts.lock()
     }
 }
 
 impl Drop for Block {
     fn drop(&mut self) {
-        let (mut state, bytes) = (self.pool.state(), self.buffer.size() as usize);
+        let (mut state, bytes) = (self.pool.state.lock(), self.buffer.size() as usize);
         state.usage.live -= bytes;
         state.usage.pooled += bytes;
-        state.free.push_back(self.buffer.clone());
-        if check_process().is_ok() {
-            state.trim(self.pool.pool_limit);
-        }
+        state.free.push_back(ParentOwned::new(self.buffer.clone()));
+        state.trim(self.pool.pool_limit);
     }
 }
 
 pub(crate) struct Pool {
-    device: Arc<Device>,
+    device: ParentOwned<Arc<Device>>,
     pool_limit: usize,
     memory_limit: usize,
     state: Mutex<State>,
 }
 
-impl Drop for Pool {
-    fn drop(&mut self) {
-        if check_process().is_err() {
-            std::mem::forget((std::mem::take(&mut self.state().free), Arc::clone(&self.device)));
-        }
-    }
-}
-
 #[derive(Default)]
 struct State {
     /// Oldest first.
-    free: VecDeque<Buffer>,
+    free: VecDeque<ParentOwned<Buffer>>,
     usage: MemoryUse,
     retired: usize,
 }
@@ -97,20 +86,16 @@ impl Pool {
     pub(crate) fn new(device: &Arc<Device>, options: &GpuOptions) -> Arc<Pool> {
         let usual = if device.has_own_memory { u32::MAX as usize } else { 512 << 20 };
         Arc::new(Pool {
-            device: Arc::clone(device),
+            device: ParentOwned::new(Arc::clone(device)),
             pool_limit: options.pool_limit.unwrap_or(usual),
             memory_limit: options.memory_limit.unwrap_or(usize::MAX),
             state: Mutex::default(),
         })
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// A block of at least `size` bytes, which holds anything.
     pub(crate) fn take(self: &Arc<Pool>, size: usize) -> Result<Arc<Block>> {
-        let Device { name, largest_buffer, .. } = &*self.device;
+        let Device { name, largest_buffer, .. } = &**self.device;
         self.device.health()?;
         if size > *largest_buffer {
             return Err(error!(
@@ -121,7 +106,7 @@ impl Pool {
         let step = (size.next_power_of_two() / (2 * CLASSES_PER_OCTAVE)).max(ALIGNMENT);
         let bytes = size.max(1).next_multiple_of(step).min(*largest_buffer);
 
-        let mut state = self.state();
+        let mut state = self.state.lock();
         let place = state.free.iter().rposition(|buffer| buffer.size() == bytes as u64);
         let (reused, live, limit) =
             (place.and_then(|place| state.free.remove(place)), state.usage.live, self.memory_limit);
@@ -138,8 +123,8 @@ impl Pool {
         state.usage.live += bytes;
         drop(state);
 
-        let buffer = reused.map_or_else(|| self.create(bytes, live), Ok);
-        let usage = &mut self.state().usage;
+        let buffer = reused.map_or_else(|| self.create(bytes, live), |buffer| Ok(buffer.clone()));
+        let usage = &mut self.state.lock().usage;
         let buffer = buffer.inspect_err(|_| usage.live -= bytes)?;
         usage.peak = usage.peak.max(usage.live);
         Ok(Arc::new(Block { buffer, size, doubts: Mutex::default(), pool: Arc::clone(self) }))
@@ -147,13 +132,13 @@ impl Pool {
 
     /// A new buffer, beside the `live` bytes that are in use.
     fn create(&self, bytes: usize, live: usize) -> Result<Buffer> {
-        let device = &*self.device;
-        if self.state().retired > MAX_RETIRED {
+        let device = &**self.device;
+        if self.state.lock().retired > MAX_RETIRED {
             self.return_retired()?;
         }
         let create = || device.attempt(|| create_buffer(&device.raw, bytes, USAGE));
         create().or_else(|_| {
-            self.state().trim(0);
+            self.state.lock().trim(0);
             self.return_retired()?;
             let name = &device.name;
             create().map_err(|_| {
@@ -164,20 +149,17 @@ impl Pool {
 
     /// The driver frees a buffer only once its last command has run.
     fn return_retired(&self) -> Result<()> {
-        self.state().retired = 0;
+        self.state.lock().retired = 0;
         self.device.finish()
     }
 
     pub(crate) fn usage(&self) -> MemoryUse {
-        self.state().usage
+        self.state.lock().usage
     }
 
     /// Empties the pool, and restarts the peak.
     pub(crate) fn release(&self) {
-        if check_process().is_err() {
-            return;
-        }
-        let mut state = self.state();
+        let mut state = self.state.lock();
         state.trim(0);
         state.usage.peak = state.usage.live;
         drop(state);

@@ -7,7 +7,7 @@ use strida_core::{Activity, Result, error};
 use wgpu::BufferBindingType;
 
 use crate::device::{Device, NAME};
-use crate::shader::{FAULTS, FIRST_OPERAND, Module, PARAMETERS};
+use crate::shader::{FAULTS, FIRST_OPERAND, Module, PARAMETERS, bounds};
 
 /// The most pipelines kept. The one that has gone unused for longest makes way.
 pub(crate) const CAPACITY: usize = 1024;
@@ -68,7 +68,8 @@ impl Pipelines {
 }
 
 fn compile(device: &Device, module: Module) -> Result<Pipeline> {
-    let Module { source, is_written, parameter_bytes, reports_faults } = module;
+    let Module { source, is_written, parameter_bytes, reports_faults } =
+        if device.checks_shaders { bounds::checked(module) } else { module };
     let entry = |binding, ty| wgpu::BindGroupLayoutEntry {
         binding,
         visibility: wgpu::ShaderStages::COMPUTE,

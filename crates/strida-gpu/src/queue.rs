@@ -107,7 +107,8 @@ impl Queue {
         if records > 0 {
             let copy = create_buffer(&device.raw, records as usize, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
             encoder.copy_buffer_to_buffer(&self.faults, 0, &copy, 0, records);
-            encoder.map_buffer_on_submit(&copy.clone(), wgpu::MapMode::Read, .., fault::settler(copy, outcomes));
+            let settle = fault::settler(copy.clone(), outcomes, Arc::clone(&device.loss));
+            encoder.map_buffer_on_submit(&copy, wgpu::MapMode::Read, .., settle);
         }
         append(&mut encoder);
         self.hand_over(encoder);

@@ -6,7 +6,8 @@ use strida_core::{Activity, Array, ErrorKind, Kind};
 use strida_cpu::{Cpu, CpuOptions};
 
 use super::*;
-use crate::shader::{element, program};
+use crate::shader::{Shader, Slot, element, program};
+use crate::space::Space;
 
 /// A device that no other test shares.
 fn private() -> (Gpu, Context) {
@@ -106,6 +107,36 @@ fn a_lost_device_gives_errors() {
         }
         assert!(gpu.is_lost() && context.wait(&x.storage).is_err());
         context.release_memory();
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn a_checked_shader_loses_the_device_at_a_stray_index_and_names_it() {
+    #[derive(Hash)]
+    struct Storing(&'static str);
+    impl Shader for Storing {
+        fn source(&self, _: &[Slot]) -> String {
+            let run = format!("var own = vec2(thread); store_0(thread % 4u, {});", self.0);
+            format!("var<workgroup> tile: array<u32, THREADS>; fn run(workgroup: u32, thread: u32) {{ {run} }}")
+        }
+    }
+    let cases = [
+        ("tile[own[thread % 2u]] + load_0(thread % 4u)", None),
+        ("tile[own[thread % 2u] + 1u]", Some("index 256 of 256 at `tile[own[thread`")),
+        ("own[min(thread, 2u)]", Some("index 2 of 2 at `own[min(thread,`")),
+        ("load_0(thread % 5u)", Some("index 4 of 4 at `data_0[position`")),
+    ];
+    for (value, finding) in cases {
+        let mut device = adapters::start(0).unwrap();
+        Arc::get_mut(&mut device).unwrap().checks_shaders = true;
+        let gpu = Gpu::on(device, &GpuOptions::default(), Context::new(Cpu::new(CpuOptions::default())));
+        let mut job = Job::new(&gpu, &[]);
+        let output = job.scratch(DType::U32, &[4], &[0]).unwrap();
+        job.launch(&Storing(value), &Space::new(&[4], [[0][..].into()], [output.written()]), &[], 1).unwrap();
+        let error = job.commit().and_then(|()| gpu.device.finish()).err().map(|error| error.to_string());
+        assert_eq!(error.as_ref().and_then(|error| error.split("a shader took ").nth(1)), finding, "{error:?}");
+        assert_eq!(gpu.is_lost(), finding.is_some());
     }
 }
 

@@ -12,12 +12,12 @@
 //! | Any function of the [`library`] | It is linked in when it is named |
 
 mod access;
+pub(crate) mod bounds;
 pub(crate) mod cast;
 pub(crate) mod element;
 mod library;
 pub(crate) mod program;
 
-use std::fmt::Write;
 use std::hash::Hash;
 
 pub(crate) use self::access::{Slot, slots, values};
@@ -110,7 +110,7 @@ pub(crate) fn module<S: Shader>(shader: &S, slots: &[Slot], groups: usize, argum
     let mut source = library::link(text);
     let reports_faults = library::mentions(&source, "faults");
     if reports_faults {
-        _ = writeln!(source, "@group(0) @binding({FAULTS}) var<storage, read_write> faults: array<atomic<u32>>;");
+        source += &faults_declaration();
     }
     Module {
         source: library::with_extensions(&source),
@@ -118,6 +118,10 @@ pub(crate) fn module<S: Shader>(shader: &S, slots: &[Slot], groups: usize, argum
         parameter_bytes: 16 * ((3 + arguments.len()).div_ceil(4) + operands + groups + (groups + MAX_AXES) * rows),
         reports_faults,
     }
+}
+
+fn faults_declaration() -> String {
+    format!("@group(0) @binding({FAULTS}) var<storage, read_write> faults: array<atomic<u32>>;\n")
 }
 
 /// The rank is a parameter too. The outermost axis of a group needs no division and has a fixed place, so a group that

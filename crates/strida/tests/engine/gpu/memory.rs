@@ -86,3 +86,34 @@ fn a_forked_child_that_drops_everything_leaves_the_parents_memory_alone() -> Res
     assert_eq!(x.unwrap().sum(..).item::<f32>()?, (1 << 21) as f32);
     Ok(())
 }
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn a_child_inherits_no_lock_from_a_thread_that_is_using_the_gpu() -> Result<()> {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+    let gpu = context();
+    let (mut x, is_done) = (Some(gpu.enter(|| Tensor::ones([4], DType::F32)).wait()?), AtomicBool::new(false));
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_done.load(Relaxed) {
+                (0..1000).for_each(|_| _ = gpu.memory_use());
+                gpu.enter(|| Tensor::zeros([0], DType::F32)).unwrap();
+            }
+        });
+        let forks = catch_unwind(AssertUnwindSafe(|| {
+            for _ in 0..20 {
+                crate::forked::assert_in_forked_child(|| {
+                    x = None;
+                    gpu.release_memory();
+                    gpu.memory_use().pooled == 0 && Context::named("gpu").is_err()
+                });
+            }
+        }));
+        is_done.store(true, Relaxed);
+        forks.unwrap();
+    });
+    Ok(())
+}
