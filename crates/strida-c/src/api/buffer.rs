@@ -2,10 +2,10 @@
 
 use std::ffi::c_void;
 use std::ops::Deref;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use strida::{BinaryOp, Buffer, Context, DType, Export, Lease, Tensor};
 use strida_core::error;
+use strida_threads::sync::Mutex;
 
 use super::context::or_default;
 use super::index::Selectors;
@@ -68,13 +68,13 @@ section! {
             let context = buffer.context();
             let mut lease = buffer.acquire()?.detach();
             let bytes = (lease.as_mut_ptr().cast(), lease.len());
-            *buffer.lease() = Some((lease, context?));
+            *buffer.lease.lock() = Some((lease, context?));
             Ok(bytes)
         }
 
         /// Ends the lock that was taken through this handle, from any thread. Releasing its last reference does too.
         fn buffer_unlock(buffer: &Lockable) {
-            let lease = buffer.lease().take();
+            let lease = buffer.lease.lock().take();
             lease.map(drop).ok_or_else(|| invalid("buffer", "is not locked"))
         }
 
@@ -91,13 +91,13 @@ section! {
         /// Tensors that were read keep their values, and handles must still be released. It is an error while
         /// this handle has the lock, and waits while another has.
         fn buffer_discard(buffer: &Lockable) {
-            let is_locked = buffer.lease().is_some();
+            let is_locked = buffer.lease.lock().is_some();
             if is_locked { Err(invalid("buffer", "is locked; unlock it first")) } else { buffer.free() }
         }
 
         /// The context that holds the memory. It waits for a lock only if that is another handle's.
         fn buffer_context(buffer: &Lockable) -> (out: Context) {
-            let known = buffer.lease().as_ref().map(|(_, context)| context.clone());
+            let known = buffer.lease.lock().as_ref().map(|(_, context)| context.clone());
             known.map_or_else(|| buffer.context(), Ok)
         }
 
@@ -154,12 +154,6 @@ section! {
 pub(crate) struct Lockable {
     buffer: Buffer,
     lease: Mutex<Option<(Lease, Context)>>,
-}
-
-impl Lockable {
-    fn lease(&self) -> MutexGuard<'_, Option<(Lease, Context)>> {
-        self.lease.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl From<Buffer> for Lockable {

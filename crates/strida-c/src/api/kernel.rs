@@ -219,7 +219,10 @@ impl Prepared {
     fn outputs(&self) -> Result<&[TensorType]> {
         match self.outputs.get() {
             Some(outputs) => Ok(outputs),
-            None => self.kernel.outputs().map(|outputs| &self.outputs.get_or_init(|| outputs)[..]),
+            None => {
+                let (outputs, _hold) = (self.kernel.outputs()?, strida_threads::fork::hold());
+                Ok(self.outputs.get_or_init(|| outputs))
+            }
         }
     }
 
