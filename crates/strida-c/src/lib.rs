@@ -10,6 +10,11 @@ compile_error!("the C interface hands out shapes and strides in place, as 64-bit
 mod boundary;
 mod api;
 
+use strida_core::reserve::Reserve;
+
+#[global_allocator]
+static HEAP: Reserve = Reserve::behind(std::alloc::System);
+
 /// The text of `strida.h`.
 pub fn header() -> String {
     let mut header = boundary::Header::default();

@@ -1,4 +1,4 @@
-/* Runs the tests that the arguments name: `cpu`, `gpu` or both. The first failure ends the program. */
+/* Runs the tests that the arguments name: `cpu`, `gpu` and `exhaustion`. The first failure ends the program. */
 
 #include "check.h"
 
@@ -17,6 +17,10 @@ int main(int count, char **arguments) {
     for (int i = 1; i < count; i++) {
         if (strcmp(arguments[i], "gpu") == 0) {
             test_gpu();
+            continue;
+        }
+        if (strcmp(arguments[i], "exhaustion") == 0) {
+            test_exhaustion();
             continue;
         }
         test_arguments();

@@ -65,5 +65,6 @@ void test_mathematics(void);
 void test_networks(void);
 void test_operations(void);
 void test_gpu(void);
+void test_exhaustion(void);
 
 #endif

@@ -3,7 +3,10 @@
 use crate::{Error, Result};
 
 /// The `items` of `operation`, whose iterator knows their number, or the first error among them.
-pub fn try_collect<T>(operation: &'static str, items: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
+pub fn try_collect<T, E: From<Error>>(
+    operation: &'static str,
+    items: impl IntoIterator<Item = Result<T, E>>,
+) -> Result<Vec<T>, E> {
     let (items, mut list) = (items.into_iter(), Vec::new());
     let len = items.size_hint().0;
     let refused = |_| Error::out_of_memory(len.saturating_mul(size_of::<T>())).during(operation);

@@ -65,10 +65,14 @@ impl Error {
         self.with_joined(", ", operands)
     }
 
-    /// Lists the operands with `separator`, such as an operator, between them.
+    /// Lists the operands with `separator`, such as an operator, between them. A long list is cut short.
     #[cold]
     pub fn with_joined(mut self, separator: &str, operands: impl IntoIterator<Item: fmt::Display>) -> Error {
-        self.0.operands = operands.into_iter().map(|spec| spec.to_string()).collect::<Vec<_>>().join(separator);
+        const MOST_LISTED: usize = 32;
+        let mut operands = operands.into_iter();
+        let mut listed: Vec<_> = operands.by_ref().take(MOST_LISTED).map(|spec| spec.to_string()).collect();
+        listed.extend(Some(operands.count()).filter(|&rest| rest > 0).map(|rest| format!("and {rest} more")));
+        self.0.operands = listed.join(separator);
         self
     }
 

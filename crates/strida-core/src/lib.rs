@@ -14,6 +14,7 @@ mod nested;
 pub mod op;
 pub mod profile;
 pub mod recent;
+pub mod reserve;
 mod scalar;
 mod storage;
 pub mod trace;

@@ -145,6 +145,7 @@ impl Storage {
         access: Access,
         keeper: Option<Box<dyn Any + Send + Sync>>,
     ) -> Result<Storage> {
+        crate::reserve::check(|| context.release_memory())?;
         // SAFETY: the allocation's size is not zero, since it includes the header.
         let memory = allocation(trailing).and_then(|layout| NonNull::new(unsafe { alloc::alloc(layout) }));
         let header = memory.ok_or_else(|| Error::out_of_memory(len))?.cast::<Header>();

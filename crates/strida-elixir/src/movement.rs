@@ -2,12 +2,12 @@
 
 use rustler::Term;
 use strida::{Padding, Pieces, Tensor};
+use strida_core::reserve::check_room;
 
 use crate::argument::{Argument, List, Several, Shape};
 use crate::call::{Call, Outcome, Stop, operations};
 use crate::handle::Shared;
 use crate::number::Operand;
-use crate::reply::check_room;
 use crate::work::{MOVE, Work, extent};
 
 /// What it costs, in additions and in bytes, to make a tensor's term or to take one as a piece.

@@ -3,12 +3,13 @@
 use rustler::{Env, Term};
 use strida::{DType, Error, Result, Scalar, Tensor};
 use strida_core::layout::MAX_RANK;
+use strida_core::reserve::check_room;
 use strida_core::{Constant, PerAxis, error};
 
 use crate::argument::{Argument, Shape, each};
 use crate::call::{Call, Outcome, operations};
 use crate::handle::Shared;
-use crate::reply::{Reply, check_room};
+use crate::reply::Reply;
 use crate::work::{TERM, Work, extent};
 use crate::{device, number};
 

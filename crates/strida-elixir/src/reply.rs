@@ -56,14 +56,3 @@ impl<T: Reply> Reply for BTreeMap<String, T> {
         Ok(Term::map_from_pairs(call.env(), &pairs).expect("the names differ"))
     }
 }
-
-/// Refuses to make terms of about `bytes` if the system would refuse that much, since the VM would then abort.
-pub(crate) fn check_room(operation: &'static str, bytes: usize) -> strida::Result<()> {
-    /// Asking costs a system call, and less than this is never what exhausts a machine.
-    const TRIVIAL: usize = 1 << 24;
-    let mut room = Vec::<u8>::new();
-    let is_granted = bytes < TRIVIAL || room.try_reserve_exact(bytes).is_ok();
-    // An allocation that nothing uses may be compiled away.
-    std::hint::black_box(room);
-    if is_granted { Ok(()) } else { Err(strida::Error::out_of_memory(bytes).during(operation)) }
-}

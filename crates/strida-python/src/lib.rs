@@ -50,6 +50,10 @@ mod window;
 mod wrapper;
 
 use pyo3::prelude::*;
+use strida_core::reserve::Reserve;
+
+#[global_allocator]
+static HEAP: Reserve = Reserve::behind(std::alloc::System);
 
 /// Adds functions to a module.
 macro_rules! add_functions {

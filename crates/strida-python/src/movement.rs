@@ -35,6 +35,7 @@ pub(crate) fn parts(operation: &'static str, arrays: &Bound<'_, PyAny>, axis: Op
     if !arrays.is_instance_of::<PyTuple>() && !arrays.is_instance_of::<PyList>() {
         refuse!(DType, operation, "expected a tuple or list of arrays, not {}", type_name(arrays));
     }
+    strida_core::reserve::check_room_for(operation, arrays.len()?)?;
     let mut parts = Vec::with_capacity(arrays.len()?);
     for part in arrays.try_iter()? {
         parts.push(part?.extract::<ArrayLike<'_>>()?.along(axis)?);

@@ -7,7 +7,7 @@
 use pyo3::exceptions::PyImportError;
 use pyo3::prelude::*;
 use pyo3::{PyTypeInfo, ffi};
-use strida::Buffer;
+use strida::{Buffer, Context};
 
 use crate::array::Array;
 use crate::error::Result;
@@ -21,6 +21,7 @@ struct Object {
 /// A new array over `buffer`.
 #[inline(always)]
 pub(crate) fn new(py: Python<'_>, buffer: Buffer) -> Result<Py<Array>> {
+    crate::HEAP.check(|| Context::default().release_memory())?;
     // SAFETY: the class's instances are `Object`s that the collector does not track, and nothing sees this one before
     // it has its value.
     unsafe {

@@ -6,14 +6,18 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyComplex, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
+use strida_core::reserve::check_room_for;
+use strida_core::try_collect;
 
 use crate::array::Array;
 use crate::convert;
 use crate::dtype::PyDType;
-use crate::error::{Result, refuse, type_name};
+use crate::error::{Error, Result, refuse, type_name};
 
 /// The deepest nesting that is followed, which ends the walk of a list that holds itself.
 const MAX_DEPTH: usize = 64;
+/// How often a walk makes sure that there is memory for a call with all the arrays so far.
+const ARRAYS_PER_CHECK: usize = 1024;
 
 /// How arrays nest, and what is beside them.
 pub(crate) enum Tree {
@@ -57,6 +61,9 @@ impl Tree {
     ) -> Result<Tree> {
         if let Ok(array) = object.cast_exact::<Array>() {
             arrays.push(array.clone());
+            if arrays.len().is_multiple_of(ARRAYS_PER_CHECK) {
+                check_room_for(operation, arrays.len() + ARRAYS_PER_CHECK)?;
+            }
             return Ok(Tree::Array);
         }
         if depth > MAX_DEPTH {
@@ -66,13 +73,12 @@ impl Tree {
             Tree::at_depth(operation, item, arrays, converts_numbers, depth + 1)
         });
         Ok(if let Ok(tuple) = object.cast_exact::<PyTuple>() {
-            Tree::Tuple(None, tuple.as_slice().iter().map(branch).collect::<Result<_>>()?)
+            Tree::Tuple(None, try_collect(operation, tuple.as_slice().iter().map(branch))?)
         } else if let Ok(list) = object.cast_exact::<PyList>() {
-            Tree::List(list.iter().map(|item| branch(&item)).collect::<Result<_>>()?)
+            Tree::List(try_collect(operation, list.iter().map(|item| branch(&item)))?)
         } else if let Ok(dict) = object.cast_exact::<PyDict>() {
-            Tree::Dict(
-                dict.copy()?.iter().map(|(key, item)| Ok((key.unbind(), branch(&item)?))).collect::<Result<_>>()?,
-            )
+            let items = dict.copy()?.into_iter().map(|(key, item)| Result::Ok((key.unbind(), branch(&item)?)));
+            Tree::Dict(try_collect::<_, Error>(operation, items)?)
         } else if is_plain(object) && !(converts_numbers && is_number(object)?) {
             Tree::Other(object.clone().unbind())
         } else if let Ok(tuple) = object.cast::<PyTuple>()

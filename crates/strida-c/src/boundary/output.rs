@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 
-use strida::{Result, Tensor};
+use smallvec::SmallVec;
+use strida::{Context, Error, Result, Tensor};
 use strida_threads::sync::{Lazy, Mutex};
 
 use super::{CType, Char, Flag, Handle, Param, check_list, invalid};
@@ -15,6 +16,8 @@ use super::{CType, Char, Flag, Handle, Param, check_list, invalid};
 pub(crate) trait Output {
     /// What C receives.
     type Raw: CType;
+    /// Whether C gets an object of its own.
+    const IS_HANDLE: bool = false;
 
     /// Converts it. An object gets a handle, with one reference.
     fn into_c(self) -> Self::Raw;
@@ -41,7 +44,6 @@ outputs! {
     (usize) into i64 = |value| value as i64;
     [T: CType] (*const T) into *const T = |value| value;
     [T: CType] (*mut T) into *mut T = |value| value;
-    [T: Handle] (T) into *mut T = |value| Arc::into_raw(Arc::new(value)).cast_mut();
     [T: Handle] (Option<T>) into *mut T = |value| value.map_or(ptr::null_mut(), T::into_c);
     (String) into *mut Char = |value| c_string(&value).into_raw().cast();
     // These borrow from an argument, or are static.
@@ -49,6 +51,22 @@ outputs! {
     (Option<&CStr>) into *const Char = |value| value.map_or(ptr::null(), Output::into_c);
     (&[usize]) into *const i64 = |value| value.as_ptr().cast();
     (&[isize]) into *const i64 = |value| value.as_ptr().cast();
+}
+
+impl<T: Handle> Output for T {
+    type Raw = *mut T;
+    const IS_HANDLE: bool = true;
+
+    #[inline]
+    fn into_c(self) -> *mut T {
+        Arc::into_raw(Arc::new(self)).cast_mut()
+    }
+}
+
+/// Refuses to make handles on an exhausted heap.
+#[inline(always)]
+pub(crate) fn check_room() -> Result<()> {
+    crate::HEAP.check(|| Context::default().release_memory())
 }
 
 /// `text` for C, in which a zero byte has to be spelled out.
@@ -128,9 +146,16 @@ impl Slots {
         if tensors.len() != self.count {
             return Err(invalid(self.name, format_args!("has {} places, for {} results", self.count, tensors.len())));
         }
-        for (index, tensor) in tensors.enumerate() {
+        // No place is written until every handle has been made.
+        let mut handles = SmallVec::<[_; 4]>::new();
+        handles.try_reserve_exact(self.count).map_err(|_| Error::out_of_memory(self.count * size_of::<usize>()))?;
+        for tensor in tensors {
+            check_room()?;
+            handles.push(Arc::new(tensor));
+        }
+        for (index, handle) in handles.into_iter().enumerate() {
             // SAFETY: the array has this many places.
-            unsafe { self.first.add(index).write(tensor.into_c()) };
+            unsafe { self.first.add(index).write(Arc::into_raw(handle).cast_mut()) };
         }
         std::mem::forget(self);
         Ok(())

@@ -234,6 +234,9 @@ macro_rules! functions {
                 $(if let [(true, name)] = [$(($out.is_null(), stringify!($out))),+][..] {
                     return Err($crate::boundary::invalid(name, "is null"));
                 })?
+                if false $($(|| <$Out as $crate::boundary::Output>::IS_HANDLE)+)? {
+                    $crate::boundary::check_room()?;
+                }
                 let places = ($($($out,)+)?);
                 let ($($($out),+)?) = body($($arg),*)?;
                 // SAFETY: the header asks for places that are null or may be written.

@@ -21,7 +21,7 @@ impl Rule for Concat {
         let first = parts.first().ok_or_else(|| error!(Value, "concat", "expected at least one tensor"))?;
         resolve_axis("concat", axis as isize, first.layout.rank())?;
         let mut shape = PerAxis::from_slice(first.layout.shape());
-        for part in &parts[1..] {
+        for (place, part) in parts.iter().enumerate().skip(1) {
             if part.dtype != first.dtype {
                 return Err(error!(DType, "concat", "expected one dtype"));
             }
@@ -29,7 +29,10 @@ impl Rule for Concat {
             if theirs.len() != shape.len()
                 || (0..shape.len()).any(|other| other != axis && theirs[other] != shape[other])
             {
-                return Err(error!(Shape, "concat", "expected the same lengths on every axis but {axis}"));
+                return Err(error!(
+                    Shape,
+                    "concat", "expected the same lengths on every axis but {axis}, and part {place} has {theirs:?}"
+                ));
             }
             shape[axis] = shape[axis].saturating_add(theirs[axis]);
         }

@@ -5,7 +5,7 @@ mod block;
 
 use std::sync::Arc;
 
-use strida_core::{Access, Context, Error, MemoryUse, Result, Storage, error};
+use strida_core::{Access, Context, Error, MemoryUse, Result, Storage, error, reserve};
 use strida_threads::sync::Mutex;
 use strida_threads::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -94,7 +94,8 @@ impl BlockPool {
             // SAFETY: the caller initialises the storage.
             (unsafe { Storage::inline(context, size, true) }.map_err(|_| refused())?, false)
         } else {
-            let (is_new, new) = (reused.is_none(), || Block::new(capacity, self.allocator.as_ref()));
+            let is_new = reused.is_none();
+            let new = || Block::new(capacity, self.allocator.as_ref()).filter(|_| reserve::check(|| ()).is_ok());
             let after_release = || {
                 self.evict(0);
                 new()

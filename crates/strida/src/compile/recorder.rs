@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread::{self, ThreadId};
 
 use strida_core::op::Op;
+use strida_core::reserve::check_room;
 use strida_core::trace::Unknown;
 use strida_core::{
     Backend, Contents, Context, DType, Error, MemoryUse, Operand, Output, Plan, Result, Source, Spec, Storage, error,
@@ -28,6 +29,10 @@ use crate::buffer::cell::Cell;
 const UNWRITTEN: Id = Id::MAX;
 /// How much lower the threshold of fusion is than in eager code, which pays for recording at every call.
 const CHEAPER_FUSION: usize = 16;
+/// A bound on what compiling takes for each value of a tape, beyond the tape itself.
+const VALUE_BYTES: usize = 1536;
+/// How often a recording makes sure of that memory.
+const STEPS_PER_CHECK: usize = 128;
 
 pub(crate) struct Recorder {
     home: Context,
@@ -186,6 +191,9 @@ impl Recorder {
     ) -> Result<()> {
         self.was_shared.fetch_or(thread::current().id() != self.thread, Relaxed);
         self.drafting(|draft| {
+            if draft.tape.steps.len().is_multiple_of(STEPS_PER_CHECK) {
+                check_room("compile", (draft.tape.values.len() + STEPS_PER_CHECK) * VALUE_BYTES)?;
+            }
             let read = |input: &Operand<'_>| match input.source() {
                 Source::Stored(storage) => {
                     self.check_device(storage.context())?;

@@ -166,7 +166,7 @@ impl Drop for Open {
         self.0.is_open.store(false, Relaxed);
         // After a failure nothing has taken the steps, which tensors that outlive the function must not keep alive.
         if let Mode::Reverse(nodes) = &self.0.mode {
-            drop(nodes.take_steps());
+            nodes.take_steps().for_each(drop);
         }
     }
 }

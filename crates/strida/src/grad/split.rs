@@ -65,6 +65,7 @@ impl Split {
     /// Tracks `results` in reverse mode.
     pub(super) fn record(self, results: Vec<Tensor>, back: Back) -> Result<Vec<Tensor>> {
         let Mode::Reverse(nodes) = &self.level.mode else { unreachable!("forward mode pushes a tangent instead") };
+        nodes.make_room()?;
         let source = nodes.add(self.links.into_iter().map(|link| link?.edge()).collect(), results.len(), back);
         let track = |(place, result)| self.level.track(result, |_| Ok(Derivative::Source(source(place))));
         results.into_iter().enumerate().map(track).collect()

@@ -7,14 +7,17 @@ use std::borrow::Borrow;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use strida_core::{Layout, Result};
+use strida_core::{Error, Layout, Result, reserve};
 use strida_threads::sync::Mutex;
 
 use super::level::{Derivative, Level, Link, Mode, Role};
 use super::rules::Places;
 use super::views::{accumulate, accumulate_at};
 use super::{Deltas, Pull};
-use crate::Tensor;
+use crate::{Context, Tensor};
+
+/// A bound on what each step takes in the list of a tape and in the sums of a pass.
+const PASS_BYTES: usize = 256;
 
 /// The steps of an open level.
 #[derive(Default)]
@@ -59,6 +62,18 @@ impl Edge {
 }
 
 impl Nodes {
+    /// Makes room for the steps of one operation, so that adding them cannot fail.
+    pub(super) fn make_room(&self) -> Result<()> {
+        reserve::check(|| Context::default().release_memory())?;
+        let nodes = &mut self.0.lock().1;
+        if nodes.capacity() - nodes.len() >= 2 {
+            return Ok(());
+        }
+        // Keeping half the room free spreads this sweep over many steps.
+        nodes.retain(|node| node.strong_count() > 0);
+        nodes.try_reserve(nodes.len() + 2).map_err(|_| Error::out_of_memory(2 * size_of_val(&nodes[..])))
+    }
+
     /// Adds a step with a number of `results`, and gives the source of each by its place.
     pub(super) fn add(
         &self,
@@ -69,18 +84,14 @@ impl Nodes {
         let (count, nodes) = &mut *self.0.lock();
         let number = std::mem::replace(count, *count + 1);
         let node = Arc::new(Node { number, results, step: Mutex::new(Some(Step { number, operands, back })) });
-        if nodes.len() == nodes.capacity() {
-            nodes.retain(|node| node.strong_count() > 0);
-            nodes.reserve(nodes.len());
-        }
         nodes.push(Arc::downgrade(&node));
         move |result| Source(Arc::clone(&node), result)
     }
 
     /// Empties the nodes that are alive, in order.
-    pub(super) fn take_steps(&self) -> Vec<Step> {
+    pub(super) fn take_steps(&self) -> impl Iterator<Item = Step> + use<> {
         let nodes = std::mem::take(&mut self.0.lock().1);
-        nodes.iter().filter_map(|node| node.upgrade()?.step.lock().take()).collect()
+        nodes.into_iter().filter_map(|node| node.upgrade()?.step.lock().take())
     }
 }
 
@@ -120,7 +131,8 @@ impl Tape {
             results.push(value);
             edges.push(link.and_then(Link::edge));
         }
-        Ok((results, Tape { steps: nodes.take_steps(), arguments: count, results: edges }))
+        reserve::check_room("grad", nodes.0.lock().1.len() * PASS_BYTES)?;
+        Ok((results, Tape { steps: nodes.take_steps().collect(), arguments: count, results: edges }))
     }
 
     /// The same, with only the arguments at `places` as the tape's.

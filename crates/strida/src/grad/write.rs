@@ -32,6 +32,9 @@ pub(crate) fn overwrite(data: &mut Data, target: Spec<'_>, value: Held) -> Resul
         Held::Tensor(tensor) => level.peel(&tensor).map(|(value, link)| (Held::Tensor(value), link))?,
         constant => (constant, None),
     };
+    if let Mode::Reverse(nodes) = &level.mode {
+        nodes.make_room()?;
+    }
     let is_new = level.own(data, target.dtype)?.is_none();
     if is_new {
         let start = |_: &Layout| match &level.mode {

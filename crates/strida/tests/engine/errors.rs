@@ -32,7 +32,7 @@ fn shapes_that_do_not_fit() {
     refused(
         strida::concat(&[&x, &y], 0),
         Shape,
-        "concat: expected the same lengths on every axis but 0: f32[3, 4], i8[5, 6]",
+        "concat: expected the same lengths on every axis but 0, and part 1 has [5, 6]: f32[3, 4], i8[5, 6]",
     );
     refused(
         x.clone().slice_assign(s![0], &y),
@@ -125,4 +125,12 @@ fn strides_that_leave_the_storage() {
         assert_eq!(x.as_strided(shape, strides, offset).unwrap_err().kind(), Shape, "{shape:?}, {strides:?}, {offset}");
     }
     assert_eq!(x.as_strided([1, 2], [isize::MIN, 5], 0).flip([0, 1]).sum(..).item::<f32>().unwrap(), 0.0);
+}
+
+#[test]
+fn a_long_list_of_operands_is_cut_short() {
+    let mut parts = vec![zeros(&[1, 2], D::F32); 1000];
+    parts[700] = zeros(&[1, 3], D::F32);
+    let message = strida::concat(&parts, 0).unwrap_err().to_string();
+    assert!(message.contains("part 700 has [1, 3]") && message.ends_with("f32[1, 2], and 968 more"), "{message}");
 }

@@ -1,0 +1,250 @@
+//! Surviving an exhausted heap.
+//!
+//! A tensor's memory can be refused. The small allocations around it cannot: Rust aborts when one fails. A library that
+//! lives in a Python or C process must not, so it makes a [`Reserve`] its allocator. That serves what the system will
+//! not, for long enough to reach a [`check`] and to report its error.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::UnsafeCell;
+use std::mem::MaybeUninit;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
+
+use crate::{Error, Result, error};
+
+/// The reserve has a shelf of this size for each size of slot, and the largest slot is a whole one.
+const SHELF: usize = 1 << 20;
+const SMALLEST_SLOT: usize = 256;
+const BYTES: usize = SHELF * ((SHELF / SMALLEST_SLOT).ilog2() as usize + 1);
+
+const BALLAST: Layout = Layout::new::<[u8; SHELF / 4]>();
+/// A bound on the bookkeeping for each operand of a call, which has been measured at 600 to 1,250 bytes.
+const OPERAND_BYTES: usize = 1536;
+
+/// Whether a reserve has been drawn on since the heap last had room.
+static IS_SHORT: AtomicBool = AtomicBool::new(false);
+
+/// The system's allocator, with 13 MiB of address space to fall back on, whose pages are not touched before then.
+#[repr(C, align(4096))]
+pub struct Reserve<Heap = System> {
+    shelves: UnsafeCell<MaybeUninit<[u8; BYTES]>>,
+    /// For each place where a slot may start.
+    is_taken: [AtomicBool; BYTES / SMALLEST_SLOT],
+    /// Memory of the heap's that is given back when it runs out, or null. The C library needs a little too, and aborts
+    /// if it has none for the destructor of a thread-local.
+    ballast: AtomicPtr<u8>,
+    heap: Heap,
+}
+
+// SAFETY: a slot is used only by the thread that raised its flag, and by those that it passes the slot to.
+unsafe impl<Heap: Sync> Sync for Reserve<Heap> {}
+
+impl<Heap: GlobalAlloc> Reserve<Heap> {
+    /// A reserve behind `heap`.
+    pub const fn behind(heap: Heap) -> Reserve<Heap> {
+        let is_taken = [const { AtomicBool::new(false) }; BYTES / SMALLEST_SLOT];
+        let ballast = AtomicPtr::new(std::ptr::null_mut());
+        Reserve { shelves: UnsafeCell::new(MaybeUninit::uninit()), is_taken, ballast, heap }
+    }
+
+    /// Like the function [`check`], for the library whose allocator this is. It also takes on ballast.
+    #[inline(always)]
+    pub fn check(&self, release: impl FnOnce()) -> Result<()> {
+        if self.ballast.load(Relaxed).is_null() {
+            check(release)?;
+            // SAFETY: the layout is not empty.
+            self.replace_ballast(unsafe { self.heap.alloc(BALLAST) });
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn replace_ballast(&self, new: *mut u8) {
+        let old = self.ballast.swap(new, AcqRel);
+        if !old.is_null() {
+            // SAFETY: the heap gave it, with this layout, and the swap has made it this thread's.
+            unsafe { self.heap.dealloc(old, BALLAST) };
+        }
+    }
+
+    /// The smallest free slot that `layout` fits, or null. It takes no lock, which a fork could leave held.
+    #[cold]
+    fn take(&self, layout: Layout) -> *mut u8 {
+        let fits = |&shelf: &usize| {
+            SMALLEST_SLOT << shelf >= layout.size().max(layout.align()) && layout.align() <= align_of::<Self>()
+        };
+        let slots = |shelf| (shelf * SHELF..(shelf + 1) * SHELF).step_by(SMALLEST_SLOT << shelf);
+        let mut starts = (0..BYTES / SHELF).filter(fits).flat_map(slots);
+        let Some(start) = starts.find(|start| !self.is_taken[start / SMALLEST_SLOT].swap(true, Acquire)) else {
+            return std::ptr::null_mut();
+        };
+        IS_SHORT.store(true, Relaxed);
+        self.replace_ballast(std::ptr::null_mut());
+        self.shelves.get().cast::<u8>().wrapping_add(start)
+    }
+
+    /// The flag of the slot at `memory`, unless that is the heap's.
+    #[inline(always)]
+    fn flag(&self, memory: *mut u8) -> Option<&AtomicBool> {
+        self.is_taken.get(memory.addr().wrapping_sub(self.shelves.get().addr()) / SMALLEST_SLOT)
+    }
+}
+
+// SAFETY: slots do not overlap, each is lent once at a time, and all other memory is the heap's.
+unsafe impl<Heap: GlobalAlloc> GlobalAlloc for Reserve<Heap> {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's condition is passed on.
+        let memory = unsafe { self.heap.alloc(layout) };
+        if memory.is_null() { self.take(layout) } else { memory }
+    }
+
+    #[inline]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the caller's condition is passed on, and a slot has room for its layout.
+        unsafe {
+            let mut memory = self.heap.alloc_zeroed(layout);
+            if memory.is_null() {
+                memory = self.take(layout);
+                if !memory.is_null() {
+                    memory.write_bytes(0, layout.size());
+                }
+            }
+            memory
+        }
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
+        match self.flag(memory) {
+            Some(is_taken) => is_taken.store(false, Release),
+            // SAFETY: the heap gave it, with this layout.
+            None => unsafe { self.heap.dealloc(memory, layout) },
+        }
+    }
+
+    #[inline]
+    unsafe fn realloc(&self, old: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller vouches for the new size. A heap that refuses leaves the old memory as it was.
+        unsafe {
+            let mut new =
+                if self.flag(old).is_none() { self.heap.realloc(old, layout, size) } else { std::ptr::null_mut() };
+            if new.is_null() {
+                new = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+                if !new.is_null() {
+                    new.copy_from_nonoverlapping(old, layout.size().min(size));
+                    self.dealloc(old, layout);
+                }
+            }
+            new
+        }
+    }
+}
+
+/// Refuses to go on if a reserve has been drawn on, and the heap has no room even after `release` has freed what it can.
+///
+/// Whatever makes something that its caller may keep checks first, so that reserves are only ever borrowed from.
+#[inline(always)]
+pub fn check(release: impl FnOnce()) -> Result<()> {
+    if !IS_SHORT.load(Relaxed) || has_recovered() {
+        return Ok(());
+    }
+    release();
+    if has_recovered() { Ok(()) } else { Err(exhausted()) }
+}
+
+/// Refuses `operation` unless the system would grant `bytes` more. Work whose bookkeeping may outgrow a reserve asks
+/// first, since it cannot be refused later.
+#[inline(always)]
+pub fn check_room(operation: &'static str, bytes: usize) -> Result<()> {
+    if bytes <= SHELF || is_granted(bytes) { Ok(()) } else { Err(Error::out_of_memory(bytes).during(operation)) }
+}
+
+/// The same, for the bookkeeping of this many operands.
+#[inline(always)]
+pub fn check_room_for(operation: &'static str, operands: usize) -> Result<()> {
+    check_room(operation, operands.saturating_mul(OPERAND_BYTES))
+}
+
+#[cold]
+fn has_recovered() -> bool {
+    let has_room = is_granted(SHELF);
+    IS_SHORT.fetch_and(!has_room, Relaxed);
+    has_room
+}
+
+#[cold]
+fn is_granted(bytes: usize) -> bool {
+    let Ok(layout) = Layout::array::<u8>(bytes.max(1)) else { return false };
+    // SAFETY: the layout is not empty, and the memory goes back with it.
+    unsafe {
+        // An allocation that nothing uses may be compiled away.
+        let memory = std::hint::black_box(System.alloc(layout));
+        if !memory.is_null() {
+            System.dealloc(memory, layout);
+        }
+        !memory.is_null()
+    }
+}
+
+#[cold]
+fn exhausted() -> Error {
+    error!(Memory, "allocate", "the process has run out of memory")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Empty;
+
+    // SAFETY: it grants nothing.
+    unsafe impl GlobalAlloc for Empty {
+        unsafe fn alloc(&self, _: Layout) -> *mut u8 {
+            std::ptr::null_mut()
+        }
+
+        unsafe fn dealloc(&self, _: *mut u8, _: Layout) {
+            panic!("a slot went to the heap");
+        }
+    }
+
+    #[test]
+    fn slots_are_aligned_and_apart_and_keep_their_bytes_as_they_grow() {
+        static RESERVE: Reserve<Empty> = Reserve::behind(Empty);
+        let (mut random, mut lent) = (fastrand::Rng::with_seed(1), Vec::<(*mut u8, Layout, u8)>::new());
+        for mark in (0..=255).cycle().take(3000) {
+            let most = 2 << random.usize(..21);
+            let size = random.usize(1..most);
+            // SAFETY: each slot is used within its layout, and is given back once.
+            unsafe {
+                let bytes = |memory: *mut u8, len| std::slice::from_raw_parts_mut(memory, len);
+                let (memory, layout) = if lent.len() < 40 {
+                    let layout = Layout::from_size_align(size, 1 << random.usize(..13)).unwrap();
+                    let memory = RESERVE.alloc_zeroed(layout);
+                    assert!(memory.is_null() || bytes(memory, size).iter().all(|&byte| byte == 0));
+                    (memory, layout)
+                } else {
+                    let (old, layout, mark) = lent.swap_remove(random.usize(..40));
+                    let new = RESERVE.realloc(old, layout, size);
+                    let kept =
+                        if new.is_null() { bytes(old, layout.size()) } else { bytes(new, layout.size().min(size)) };
+                    assert!(kept.iter().all(|&byte| byte == mark));
+                    if new.is_null() {
+                        RESERVE.dealloc(old, layout);
+                    }
+                    (new, Layout::from_size_align(size, layout.align()).unwrap())
+                };
+                assert!(if memory.is_null() { size > SHELF / 16 } else { size <= SHELF });
+                if !memory.is_null() {
+                    assert!(memory.addr().is_multiple_of(layout.align()));
+                    bytes(memory, size).fill(mark);
+                    lent.push((memory, layout, mark));
+                }
+            }
+        }
+        // SAFETY: as above.
+        lent.into_iter().for_each(|(memory, layout, _)| unsafe { RESERVE.dealloc(memory, layout) });
+        assert!(RESERVE.is_taken.iter().all(|flag| !flag.load(Relaxed)));
+    }
+}
