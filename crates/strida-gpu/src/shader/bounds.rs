@@ -1,7 +1,7 @@
 //! A sanitizer for shaders, which `STRIDA_CHECK_SHADERS` turns on.
 //!
 //! Shaders run without bounds checks. A software driver forgives a stray index, where hardware may fault. So this
-//! rewrites a shader to compare each computed index with its array's length, and to record the first that is beyond it.
+//! rewrites a shader to compare each computed index with its array's length, and to record one that is beyond it.
 
 use std::collections::BTreeMap;
 
@@ -14,18 +14,12 @@ use super::{Module, faults_declaration};
 /// The bytes of an expression's text that are recorded.
 const QUOTE_BYTES: usize = 16;
 
-/// It fills the eight words that follow those of an ordinary fault.
+/// It fills the eight words that follow those of an ordinary fault. Of several strays, their words may be mixed.
 const CHECK: &str = "
 fn within_bounds(index: u32, len: u32, quote: vec4<u32>) -> u32 {
     if index < len { return index; }
-    if atomicOr(&faults[4], 1u) == 0u {
-        atomicStore(&faults[5], index);
-        atomicStore(&faults[6], len);
-        atomicStore(&faults[8], quote.x);
-        atomicStore(&faults[9], quote.y);
-        atomicStore(&faults[10], quote.z);
-        atomicStore(&faults[11], quote.w);
-    }
+    note(4, 1u); note(5, index); note(6, len);
+    note(8, quote.x); note(9, quote.y); note(10, quote.z); note(11, quote.w);
     return 0u;
 }
 ";
@@ -36,10 +30,12 @@ pub(crate) fn checked(mut module: Module) -> Module {
     for (place, text) in insertions.into_iter().rev() {
         module.source.insert_str(place, &text);
     }
-    module.source += CHECK;
-    if !std::mem::replace(&mut module.reports_faults, true) {
-        module.source += &faults_declaration();
-    }
+    // No atomic operation is added to a shader that may have cooperative matrices.
+    let (declaration, store) = match std::mem::replace(&mut module.reports_faults, true) {
+        true => (String::new(), "atomicStore(&faults[word], value)"),
+        false => (faults_declaration("u32"), "faults[word] = value"),
+    };
+    module.source += &format!("{CHECK}{declaration}fn note(word: u32, value: u32) {{ {store}; }}");
     module
 }
 

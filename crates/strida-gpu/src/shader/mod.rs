@@ -110,7 +110,7 @@ pub(crate) fn module<S: Shader>(shader: &S, slots: &[Slot], groups: usize, argum
     let mut source = library::link(text);
     let reports_faults = library::mentions(&source, "faults");
     if reports_faults {
-        source += &faults_declaration();
+        source += &faults_declaration("atomic<u32>");
     }
     Module {
         source: library::with_extensions(&source),
@@ -120,8 +120,8 @@ pub(crate) fn module<S: Shader>(shader: &S, slots: &[Slot], groups: usize, argum
     }
 }
 
-fn faults_declaration() -> String {
-    format!("@group(0) @binding({FAULTS}) var<storage, read_write> faults: array<atomic<u32>>;\n")
+fn faults_declaration(word: &str) -> String {
+    format!("@group(0) @binding({FAULTS}) var<storage, read_write> faults: array<{word}>;\n")
 }
 
 /// The rank is a parameter too. The outermost axis of a group needs no division and has a fixed place, so a group that

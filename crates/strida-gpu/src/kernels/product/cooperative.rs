@@ -2,10 +2,12 @@
 //!
 //! A tile is 8 × 8 of the hardware's matrices, and is divided into parts, one for each subgroup. The operands pass
 //! through workgroup memory, so they may have any strides, and so do the sums on their way out.
+//!
+//! The sums are stored as `f32`. Half a word would take atomic operations, and the SPIR-V that `wgpu` writes for those
+//! is invalid beside cooperative matrices: it does not declare their scope.
 
 use super::STEP;
 use crate::device::Cooperative;
-use crate::shader::element::encode;
 use crate::shader::{Shader, Slot, THREADS, each};
 
 /// The matrices along a side of a tile.
@@ -63,7 +65,6 @@ impl Shader for Cooperative {
                 "coopStoreT(sums_{i}_{j}, &results[part * AREA], MATRIX); put(tile, thread, vec2({i}u, {j}u) * MATRIX);"
             )
         });
-        let stored = encode(slots[2].dtype, "results[index]");
         super::prelude(self.tile(), slots[0].dtype)
             + &format!(
                 "const MATRIX = {side}u;
@@ -88,7 +89,8 @@ impl Shader for Cooperative {
                         let within = vec2(index % AREA / MATRIX, index % MATRIX);
                         let place = vec2(tile.row, tile.column) + corner(index / AREA) + offset + within;
                         if place.x < count(ROWS) && place.y < count(COLUMNS) {{
-                            store_2(locate(COLUMNS, place.y, locate(ROWS, place.x, tile.origin))[2], {stored});
+                            let at = locate(COLUMNS, place.y, locate(ROWS, place.x, tile.origin));
+                            store_2(at[2], bitcast<u32>(results[index]));
                         }}
                     }}
                     workgroupBarrier();
