@@ -32,6 +32,8 @@ const STAY_AWAKE: Duration = Duration::from_micros(500);
 const AWAIT_STRAGGLER: Duration = Duration::from_micros(300);
 /// How long the caller waits for new workers to start. Only a machine that is all but stalled takes that long.
 const AWAIT_START: Duration = Duration::from_secs(1);
+/// How often a crew that was refused some workers asks for them again.
+const JOBS_PER_HIRING: u64 = 16;
 /// Polls between offers of the core to other threads. Fewer are politer; more react sooner.
 const POLLS_PER_YIELD: usize = 200;
 /// The cache lines on each side of a job's closure that are fetched with it, since what it borrows is mostly there.
@@ -86,14 +88,23 @@ impl Crew {
             warm: AtomicUsize::new(0),
             panics: plain::Mutex::default(),
         });
+        let mut crew = Crew { workers: Vec::new(), shared, generation: fork::generation() };
+        crew.hire();
+        crew
+    }
+
+    /// Starts those that are missing, as far as the system grants them.
+    #[cold]
+    fn hire(&mut self) {
+        let (shared, _hold) = (&self.shared, fork::hold());
         let spawn = |seat| {
-            let shared = Arc::clone(&shared);
+            let shared = Arc::clone(shared);
             thread::Builder::new().name(format!("strida-{seat}")).spawn(move || shared.serve(seat)).ok()
         };
-        let workers: Vec<_> = (1..threads).take_while(|_| has_room_for_a_thread()).map_while(spawn).collect();
+        let vacant = self.workers.len() + 1..shared.homes.len();
+        self.workers.extend(vacant.take_while(|_| has_room_for_a_thread()).map_while(spawn));
         // The room must still be there when each of them takes its share.
-        poll(AWAIT_START, || shared.started.load(Relaxed) == workers.len());
-        Crew { workers, shared, generation: fork::generation() }
+        poll(AWAIT_START, || shared.started.load(Relaxed) == self.workers.len());
     }
 
     pub(crate) fn keep_warm(&self) -> Warm {
@@ -112,6 +123,10 @@ impl Crew {
     }
 
     pub(crate) fn run(&mut self, seats: usize, chunks: usize, work: &Work<'_>) -> Result<(), Panic> {
+        if self.workers.len() + 1 < seats && (self.shared.gate.load(Relaxed) / NEXT_JOB).is_multiple_of(JOBS_PER_HIRING)
+        {
+            self.hire();
+        }
         let shared = &*self.shared;
         let homes = &shared.homes[..seats];
         Home::deal(homes, chunks);

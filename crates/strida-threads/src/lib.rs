@@ -87,11 +87,7 @@ impl Pool {
             quarters = quarters.of_child.get_or_init(|| Box::new(Quarters::new()));
         }
         let mut crew = quarters.crew.try_lock().ok()?;
-        if crew.is_none() {
-            let _hold = fork::hold();
-            *crew = Some(Crew::start(self.threads));
-        }
-        crew.as_mut().map(task)
+        Some(task(crew.get_or_insert_with(|| Crew::start(self.threads))))
     }
 
     fn share(&self, seats: usize, chunks: usize, work: &crew::Work<'_>) {

@@ -107,6 +107,24 @@ fn a_forked_child_with_no_address_space_left_runs_its_job_alone() {
 
 #[cfg(target_os = "linux")]
 #[test]
+fn workers_that_a_shortage_refused_start_once_it_has_passed_even_in_a_fork() {
+    assert_in_forked_child(|| {
+        // SAFETY: the call only reads the limit.
+        let limit = |rlim_cur| unsafe {
+            libc::setrlimit(libc::RLIMIT_AS, &libc::rlimit { rlim_cur, rlim_max: libc::RLIM_INFINITY }) == 0
+        };
+        let (pool, count) = (Pool::new(4), || std::fs::read_dir("/proc/self/task").unwrap().count());
+        let work = || (0..40).for_each(|_| pool.run(4, 100, |_, claimed| claimed.for_each(drop)));
+        assert!(limit(0));
+        work();
+        assert!(limit(libc::RLIM_INFINITY) && count() == 1);
+        work();
+        count() == 4
+    });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
 fn idle_workers_are_never_run_and_end_with_their_pool() {
     let (pool, tasks) = (Pool::new(4), Mutex::new(Vec::new()));
     on_every_thread(&pool, |seat| {
