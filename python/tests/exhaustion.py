@@ -64,7 +64,8 @@ def writes(x):
 
 
 LARGE, SMALL = sd.zeros(1 << 24, dtype=sd.float32), sd.ones(3)
-MANY = [SMALL] * 1_000_000
+MANY, FOREIGN, PLAIN = [SMALL] * 1_000_000, [np.ones(2)] * 100_000, [[1, 2]] * 300_000
+SHAPES, PLACES = ((3,),) * 200_000, [0] * 5_000_000
 # Each takes memory in small pieces, and more than it is given.
 GREEDY = {
     "elements": lambda: list(LARGE),
@@ -74,6 +75,14 @@ GREEDY = {
     "parts": lambda: sd.stack(MANY),
     "lists": lambda: sd.asarray(MANY),
     "arguments": lambda: sd.compile(len)(MANY),
+    "other libraries' arguments": lambda: sd.grad(len)(FOREIGN),
+    "plain arguments": lambda: sd.compile(len)(PLAIN),
+    "shapes": lambda: sd.broadcast_shapes(*SHAPES),
+    "an index": lambda: LARGE[PLACES],
+    "numbers": lambda: LARGE[: 1 << 20].tolist(),
+    "exports": lambda: [SMALL.__dlpack__() for _ in count()],
+    "a plan": lambda: sd.nn.conv(LARGE[:600_000].reshape((1, 1, -1)), LARGE[:500_000].reshape((1, 1, -1))),
+    "tracked parts": lambda: sd.grad(lambda x: sd.stack([x] * 30_000).sum())(SMALL),
     "a tape": lambda: sd.grad(chain)(SMALL),
     "tracked writes": lambda: sd.grad(writes)(SMALL),
     "a trace": lambda: sd.compile(chain)(SMALL),

@@ -124,6 +124,8 @@ def test_other_mistakes_are_clear_errors():
         sd.compile(lambda x: object())(x)
     with pytest.raises(ValueError, match="nested more than"):
         sd.compile(lambda x: x)(loop)
+    with pytest.raises(ValueError, match="4194304 items or more"):
+        sd.compile(len)(functools.reduce(lambda shared, _: [shared, shared], range(40), []))
     with pytest.raises(ValueError, match="matmul: inner sizes differ"):
         sd.compile(lambda x: x @ sd.ones(3))(x)
     with pytest.raises(sd.linalg.LinAlgError, match=r"solve: the matrix is singular: f64\[2, 2\], f64\[2\]"):

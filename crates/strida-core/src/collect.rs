@@ -1,6 +1,6 @@
 //! Lists whose length a caller chooses. Growing a vector aborts when memory is refused; this gives an error.
 
-use crate::{Error, Result};
+use crate::{Error, Result, reserve};
 
 /// The `items` of `operation`, whose iterator knows their number, or the first error among them.
 pub fn try_collect<T, E: From<Error>>(
@@ -10,7 +10,7 @@ pub fn try_collect<T, E: From<Error>>(
     let (items, mut list) = (items.into_iter(), Vec::new());
     let len = items.size_hint().0;
     let refused = |_| Error::out_of_memory(len.saturating_mul(size_of::<T>())).during(operation);
-    list.try_reserve_exact(len).map_err(refused)?;
+    reserve::retry(|| list.try_reserve_exact(len)).map_err(refused)?;
     for item in items {
         list.push(item?);
     }

@@ -6,9 +6,9 @@ use std::fmt;
 use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
-use crate::Activity;
 use crate::op::{ElementOp, HasSpec, Op};
 use crate::watch::{Watch, is_watched};
+use crate::{Activity, Error, Result, reserve};
 
 /// The runs of one kernel on operands of the same dtypes and shapes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,6 +45,12 @@ impl Profile {
     /// The number of times that any kernel ran.
     pub fn calls(&self) -> usize {
         self.entries.iter().map(|entry| entry.calls).sum()
+    }
+
+    /// Makes room for one more entry.
+    fn make_room(&mut self) -> Result<()> {
+        reserve::retry(|| self.entries.try_reserve(1).and_then(|()| self.places.try_reserve(1)))
+            .map_err(|_| Error::out_of_memory(size_of_val(&self.entries[..])).during("profile"))
     }
 
     fn add(&mut self, run: &Entry) {
@@ -111,7 +117,12 @@ pub fn is_recording() -> bool {
 
 /// Calls `run`, which runs `op`, and tells this thread's profilers.
 #[cold]
-pub fn measure<T>(op: &Op<'_>, inputs: &[impl HasSpec], outputs: &[impl HasSpec], run: impl FnOnce() -> T) -> T {
+pub fn measure<T>(
+    op: &Op<'_>,
+    inputs: &[impl HasSpec],
+    outputs: &[impl HasSpec],
+    run: impl FnOnce() -> Result<T>,
+) -> Result<T> {
     record(run, || {
         let specs: Vec<_> = inputs.iter().map(HasSpec::spec).chain(outputs.iter().map(HasSpec::spec)).collect();
         let names: Vec<_> = specs.iter().map(ToString::to_string).collect();
@@ -123,16 +134,20 @@ pub fn measure<T>(op: &Op<'_>, inputs: &[impl HasSpec], outputs: &[impl HasSpec]
 }
 
 /// Calls `run`, which copies `bytes` bytes to or from a device, and tells this thread's profilers.
-pub fn measure_transfer<T>(name: &'static str, bytes: usize, run: impl FnOnce() -> T) -> T {
+pub fn measure_transfer<T>(name: &'static str, bytes: usize, run: impl FnOnce() -> Result<T>) -> Result<T> {
     record(run, || (vec![name], format!("{bytes} bytes"), bytes))
 }
 
 /// `describe` gives an entry's operations, signature and bytes.
-fn record<T>(run: impl FnOnce() -> T, describe: impl FnOnce() -> (Vec<&'static str>, String, usize)) -> T {
+fn record<T>(
+    run: impl FnOnce() -> Result<T>,
+    describe: impl FnOnce() -> (Vec<&'static str>, String, usize),
+) -> Result<T> {
     let listeners = listeners();
     if listeners.is_empty() {
         return run();
     }
+    listeners.iter().try_for_each(|profile| profile.borrow_mut().make_room())?;
     // WebAssembly with no system has no clock.
     let start = cfg!(not(all(target_family = "wasm", target_os = "unknown"))).then(Instant::now);
     let (outcome, Activity { dispatches, host_runs, .. }) = Activity::of(run);

@@ -2,13 +2,18 @@
 //!
 //! A tensor's memory can be refused. The small allocations around it cannot: Rust aborts when one fails. A library that
 //! lives in a Python or C process must not, so it makes a [`Reserve`] its allocator. That serves what the system will
-//! not, for long enough to reach a [`check`] and to report its error.
+//! not, for long enough to reach a [`check`] and to report its error. Bookkeeping that may outgrow it asks
+//! [`check_room`] first. Before anything is refused, every [`Spare`] is given back.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
+use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::{Mutex, PoisonError, Weak};
+
+use strida_threads::fork;
 
 use crate::{Error, Result, error};
 
@@ -18,11 +23,10 @@ const SMALLEST_SLOT: usize = 256;
 const BYTES: usize = SHELF * ((SHELF / SMALLEST_SLOT).ilog2() as usize + 1);
 
 const BALLAST: Layout = Layout::new::<[u8; SHELF / 4]>();
-/// A bound on the bookkeeping for each operand of a call, which has been measured at 600 to 1,250 bytes.
-const OPERAND_BYTES: usize = 1536;
 
 /// Whether a reserve has been drawn on since the heap last had room.
 static IS_SHORT: AtomicBool = AtomicBool::new(false);
+static SPARES: Mutex<Vec<Weak<dyn Spare>>> = Mutex::new(Vec::new());
 
 /// The system's allocator, with 13 MiB of address space to fall back on, whose pages are not touched before then.
 #[repr(C, align(4096))]
@@ -49,13 +53,20 @@ impl<Heap: GlobalAlloc> Reserve<Heap> {
 
     /// Like the function [`check`], for the library whose allocator this is. It also takes on ballast.
     #[inline(always)]
-    pub fn check(&self, release: impl FnOnce()) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         if self.ballast.load(Relaxed).is_null() {
-            check(release)?;
+            check()?;
             // SAFETY: the layout is not empty.
             self.replace_ballast(unsafe { self.heap.alloc(BALLAST) });
         }
         Ok(())
+    }
+
+    /// Notes that the heap has run out, whoever found that.
+    #[cold]
+    pub fn note_shortage(&self) {
+        IS_SHORT.store(true, Relaxed);
+        self.replace_ballast(std::ptr::null_mut());
     }
 
     #[cold]
@@ -78,8 +89,7 @@ impl<Heap: GlobalAlloc> Reserve<Heap> {
         let Some(start) = starts.find(|start| !self.is_taken[start / SMALLEST_SLOT].swap(true, Acquire)) else {
             return std::ptr::null_mut();
         };
-        IS_SHORT.store(true, Relaxed);
-        self.replace_ballast(std::ptr::null_mut());
+        self.note_shortage();
         self.shelves.get().cast::<u8>().wrapping_add(start)
     }
 
@@ -141,36 +151,61 @@ unsafe impl<Heap: GlobalAlloc> GlobalAlloc for Reserve<Heap> {
     }
 }
 
-/// Refuses to go on if a reserve has been drawn on, and the heap has no room even after `release` has freed what it can.
-///
-/// Whatever makes something that its caller may keep checks first, so that reserves are only ever borrowed from.
-#[inline(always)]
-pub fn check(release: impl FnOnce()) -> Result<()> {
-    if !IS_SHORT.load(Relaxed) || has_recovered() {
-        return Ok(());
-    }
-    release();
-    if has_recovered() { Ok(()) } else { Err(exhausted()) }
+/// Memory that is only kept for reuse.
+pub trait Spare: Send + Sync {
+    /// Gives it back to its source.
+    fn give_back(&self);
 }
 
-/// Refuses `operation` unless the system would grant `bytes` more. Work whose bookkeeping may outgrow a reserve asks
-/// first, since it cannot be refused later.
-#[inline(always)]
-pub fn check_room(operation: &'static str, bytes: usize) -> Result<()> {
-    if bytes <= SHELF || is_granted(bytes) { Ok(()) } else { Err(Error::out_of_memory(bytes).during(operation)) }
+/// Has `spare` given back whenever the system refuses memory, for as long as it lives.
+pub fn register(spare: Weak<dyn Spare>) {
+    with_spares(|spares| {
+        spares.retain(|spare| spare.strong_count() > 0);
+        spares.push(spare);
+    });
 }
 
-/// The same, for the bookkeeping of this many operands.
-#[inline(always)]
-pub fn check_room_for(operation: &'static str, operands: usize) -> Result<()> {
-    check_room(operation, operands.saturating_mul(OPERAND_BYTES))
+fn with_spares<T>(work: impl FnOnce(&mut Vec<Weak<dyn Spare>>) -> T) -> T {
+    let _hold = fork::hold();
+    work(&mut SPARES.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
 #[cold]
-fn has_recovered() -> bool {
-    let has_room = is_granted(SHELF);
-    IS_SHORT.fetch_and(!has_room, Relaxed);
-    has_room
+fn give_back_spares() {
+    with_spares(|spares| spares.clone()).iter().filter_map(Weak::upgrade).for_each(|spare| spare.give_back());
+}
+
+/// What `allocate` gives, at its second attempt if the first is refused.
+#[inline(always)]
+pub fn retry<T, E>(mut allocate: impl FnMut() -> Result<T, E>) -> Result<T, E> {
+    allocate().or_else(|_| {
+        give_back_spares();
+        allocate()
+    })
+}
+
+/// Refuses to go on if a reserve has been drawn on, and the heap still has no room.
+///
+/// Whatever makes something that its caller may keep checks first, so that reserves are only ever borrowed from.
+#[inline(always)]
+pub fn check() -> Result<()> {
+    if IS_SHORT.load(Relaxed) { recover() } else { Ok(()) }
+}
+
+/// Refuses `operation` unless the system would grant the bookkeeping for `count` items of so many `bytes` each.
+#[inline(always)]
+pub fn check_room(operation: &'static str, count: usize, bytes: usize) -> Result<()> {
+    let total = count.saturating_mul(bytes);
+    if total <= SHELF || is_granted(total) { Ok(()) } else { Err(Error::out_of_memory(total).during(operation)) }
+}
+
+#[cold]
+fn recover() -> Result<()> {
+    if !is_granted(SHELF) {
+        return Err(error!(Memory, "allocate", "the process has run out of memory"));
+    }
+    IS_SHORT.store(false, Relaxed);
+    Ok(())
 }
 
 #[cold]
@@ -179,17 +214,9 @@ fn is_granted(bytes: usize) -> bool {
     // SAFETY: the layout is not empty, and the memory goes back with it.
     unsafe {
         // An allocation that nothing uses may be compiled away.
-        let memory = std::hint::black_box(System.alloc(layout));
-        if !memory.is_null() {
-            System.dealloc(memory, layout);
-        }
-        !memory.is_null()
+        let memory = retry(|| NonNull::new(std::hint::black_box(System.alloc(layout))).ok_or(()));
+        memory.map(|memory| System.dealloc(memory.as_ptr(), layout)).is_ok()
     }
-}
-
-#[cold]
-fn exhausted() -> Error {
-    error!(Memory, "allocate", "the process has run out of memory")
 }
 
 #[cfg(test)]

@@ -14,7 +14,7 @@ use strida_threads::fork::Foreign;
 use strida_threads::sync::Mutex;
 use strida_threads::sync::atomic::{AtomicU32, AtomicUsize, Ordering, fence};
 
-use crate::{Context, Error, Result};
+use crate::{Context, Error, Result, reserve};
 
 /// Inline bytes from this size on start on a cache line, so that no vector load straddles two.
 const ALIGN_FROM: usize = 256;
@@ -145,10 +145,11 @@ impl Storage {
         access: Access,
         keeper: Option<Box<dyn Any + Send + Sync>>,
     ) -> Result<Storage> {
-        crate::reserve::check(|| context.release_memory())?;
+        reserve::check()?;
+        let layout = allocation(trailing).ok_or_else(|| Error::out_of_memory(len))?;
         // SAFETY: the allocation's size is not zero, since it includes the header.
-        let memory = allocation(trailing).and_then(|layout| NonNull::new(unsafe { alloc::alloc(layout) }));
-        let header = memory.ok_or_else(|| Error::out_of_memory(len))?.cast::<Header>();
+        let memory = reserve::retry(|| NonNull::new(unsafe { alloc::alloc(layout) }).ok_or(()));
+        let header = memory.map_err(|()| Error::out_of_memory(len))?.cast::<Header>();
         // SAFETY: the allocation starts with room for a header.
         unsafe {
             header.write(Header {

@@ -81,14 +81,14 @@ pub struct Cpu {
 impl Cpu {
     /// A backend that starts no thread and takes no memory until it needs to.
     pub fn new(options: CpuOptions) -> Cpu {
-        Cpu { threads: Arc::new(Pool::new(options.threads)), blocks: Arc::new(BlockPool::new(options, true)) }
+        Cpu { threads: Arc::new(Pool::new(options.threads)), blocks: BlockPool::new(options, true) }
     }
 
     /// The backend that a whole process shares. It has the default options, and does not count allocations under
     /// 32 KiB, so that threads making small tensors do not contend on a counter.
     pub fn shared() -> Cpu {
         let options = CpuOptions::default();
-        Cpu { threads: Arc::new(Pool::new(options.threads)), blocks: Arc::new(BlockPool::new(options, false)) }
+        Cpu { threads: Arc::new(Pool::new(options.threads)), blocks: BlockPool::new(options, false) }
     }
 }
 

@@ -24,13 +24,13 @@ operations! {
     unsqueeze(x: Shared, axis: isize) [Work::Free] => x.unsqueeze(axis);
     broadcast_to(x: Shared, shape: Shape) [Work::Free] => x.broadcast_to(&shape);
     split_equally(x: Shared, count: usize, axis: isize) [Work::filling(&[count], PIECE)] => {
-        check_room("split", count.saturating_mul(PIECE))?;
+        check_room("split", count, PIECE)?;
         x.split(Pieces::Equal(count), axis)
     };
     split(x: Shared, sizes: List<usize>, axis: isize) [Work::filling(&[sizes.len()], PIECE)]
         => x.split(Pieces::Sizes(&sizes), axis);
     unstack(x: Shared, axis: isize) [Work::filling(&[length(&x, axis)], PIECE)] => {
-        check_room("unstack", length(&x, axis).saturating_mul(PIECE))?;
+        check_room("unstack", length(&x, axis), PIECE)?;
         x.unstack(axis)
     };
 

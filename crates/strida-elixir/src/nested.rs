@@ -116,7 +116,7 @@ impl Lists {
     fn of(x: &Tensor) -> Result<Lists> {
         // The axes after an empty one make no lists.
         let listed = x.shape().iter().position(|&len| len == 0).unwrap_or(x.rank());
-        check_room("to_list", extent(&x.shape()[..listed]).saturating_mul(ITEM_BYTES))?;
+        check_room("to_list", extent(&x.shape()[..listed]), ITEM_BYTES)?;
         device::readable(x).map(Lists)
     }
 }

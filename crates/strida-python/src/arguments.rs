@@ -8,6 +8,8 @@ use pyo3::types::{PyInt, PyTuple};
 use strida_core::PerAxis;
 use strida_core::layout::MAX_RANK;
 
+use strida_core::reserve;
+
 use crate::error::{Error, Result, refuse};
 
 /// Axes, strides, or lengths of which one may be −1.
@@ -96,7 +98,8 @@ impl<'py, T: FromPyObjectOwned<'py>> FromPyObject<'_, 'py> for List<T> {
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         let (len, mut items) = (object.len()?, Vec::new());
-        items.try_reserve_exact(len).map_err(|_| PyMemoryError::new_err(format!("{len} items are too many")))?;
+        reserve::retry(|| items.try_reserve_exact(len))
+            .map_err(|_| PyMemoryError::new_err(format!("{len} items are too many")))?;
         for place in 0..len {
             items.push(object.get_item(place)?.extract().map_err(Into::<PyErr>::into)?);
         }
@@ -135,6 +138,11 @@ impl<T> Deref for List<T> {
     fn deref(&self) -> &[T] {
         &self.0
     }
+}
+
+/// Refuses to convert `count` operands of `operation` without the memory for them.
+pub(crate) fn check_room_for(operation: &'static str, count: usize) -> Result<()> {
+    Ok(reserve::check_room(operation, count, 2 * size_of::<strida::Tensor>())?)
 }
 
 /// The option that `given` names.

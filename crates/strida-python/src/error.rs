@@ -23,6 +23,16 @@ pub(crate) enum Error {
     Python(Box<PyErr>),
 }
 
+impl Error {
+    /// Whether it says only that memory was refused, and nothing about the arguments.
+    pub(crate) fn is_of_memory(&self, py: Python<'_>) -> bool {
+        match self {
+            Error::Engine(error) => error.kind() == ErrorKind::Memory,
+            Error::Python(error) => error.is_instance_of::<PyMemoryError>(py),
+        }
+    }
+}
+
 impl From<strida::Error> for Error {
     fn from(error: strida::Error) -> Error {
         Error::Engine(error)

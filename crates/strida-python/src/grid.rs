@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use strida::{Arg, Buffer, DType, Diff, Endpoint, GridOrder, Tensor};
 
-use crate::arguments::{choose, count};
+use crate::arguments::{check_room_for, choose, count};
 use crate::array::Array;
 use crate::dtype::DTypeLike;
 use crate::error::Result;
@@ -40,6 +40,7 @@ fn linspace(
 #[pyfunction(signature = (*arrays, indexing="xy"))]
 fn meshgrid<'py>(arrays: &Bound<'py, PyTuple>, indexing: &str) -> Result<Bound<'py, PyTuple>> {
     let order = choose("meshgrid", "indexing", indexing, [("xy", GridOrder::Cartesian), ("ij", GridOrder::Matrix)])?;
+    check_room_for("meshgrid", arrays.len())?;
     let vectors: Vec<_> = arrays.extract::<Vec<ArrayLike<'_>>>()?.iter().map(|vector| vector.read()).collect();
     let job = || strida::meshgrid(&vectors, order)?.into_iter().map(|view| Buffer::new(view.contiguous()?)).collect();
     let work = vectors.iter().map(Work::reading).fold(Work(1), Work::times);

@@ -106,6 +106,7 @@ fn selectors(key: &Bound<'_, PyAny>, home: &Context) -> Result<SmallVec<[Selecto
         Some(index) => Ok(Selector::Basic(index)),
         None => match integers(entry, home) {
             Ok(tensor) if tensor.dtype().kind() <= Kind::Integer => Ok(Selector::Tensor(tensor)),
+            Err(error) if error.is_of_memory(key.py()) => Err(error),
             found => {
                 let found = found
                     .map_or_else(|_| type_name(entry), |tensor| format!("{} of {}", type_name(entry), tensor.dtype()));

@@ -8,6 +8,7 @@ use pyo3::types::PyMapping;
 use strida::io::{self, Archive, npy};
 use strida::{Buffer, Context, Tensor};
 
+use crate::arguments::check_room_for;
 use crate::error::{Result, refuse, type_name};
 use crate::gil::Work;
 use crate::quantized::QuantizedArray;
@@ -79,6 +80,7 @@ fn save(
     let Some(named) = named else {
         refuse!(DType, NAME, "{file}: expected a dict of arrays, not {}; one array goes in .npy", type_name(data));
     };
+    check_room_for(NAME, named.len()?)?;
     let mut archive = Archive { metadata, ..Archive::default() };
     for item in named.items()? {
         let (name, value): (String, Bound<'_, PyAny>) = item.extract()?;

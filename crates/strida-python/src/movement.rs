@@ -5,7 +5,7 @@ use pyo3::types::{PyList, PyTuple};
 use strida::{Arg, Padding, Tensor, TensorResult};
 
 use crate::add_functions;
-use crate::arguments::{AxisList, Integers, Shape};
+use crate::arguments::{AxisList, Integers, Shape, check_room_for};
 use crate::array::Array;
 use crate::error::{Result, refuse, type_name};
 use crate::gil::Work;
@@ -35,7 +35,7 @@ pub(crate) fn parts(operation: &'static str, arrays: &Bound<'_, PyAny>, axis: Op
     if !arrays.is_instance_of::<PyTuple>() && !arrays.is_instance_of::<PyList>() {
         refuse!(DType, operation, "expected a tuple or list of arrays, not {}", type_name(arrays));
     }
-    strida_core::reserve::check_room_for(operation, arrays.len()?)?;
+    check_room_for(operation, arrays.len()?)?;
     let mut parts = Vec::with_capacity(arrays.len()?);
     for part in arrays.try_iter()? {
         parts.push(part?.extract::<ArrayLike<'_>>()?.along(axis)?);

@@ -112,6 +112,6 @@ fn stack(sequence: &Bound<'_, PyAny>, len: usize, dtype: Option<DType>, depth: u
 fn reserve<A: Array>(len: usize) -> Result<SmallVec<A>> {
     let mut items = SmallVec::new();
     let refused = |_| strida::Error::out_of_memory(len.saturating_mul(size_of::<A::Item>())).during(NAME);
-    items.try_reserve_exact(len).map_err(refused)?;
+    strida_core::reserve::retry(|| items.try_reserve_exact(len)).map_err(refused)?;
     Ok(items)
 }

@@ -1,6 +1,7 @@
 //! Python's numbers as [`Scalar`]s and back, and the constants.
 
 use pyo3::IntoPyObjectExt;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt};
 use strida::{Complex, DType, Scalar};
@@ -90,17 +91,22 @@ fn refuse_tracked(operation: &'static str, object: &Bound<'_, PyAny>) -> Result<
     Ok(())
 }
 
-/// The Python number with `scalar`'s value.
+/// The Python number with `scalar`'s value. PyO3's own conversions would panic if Python had no memory for it.
 #[inline(always)]
 pub(crate) fn to_python(py: Python<'_>, scalar: Scalar) -> PyResult<Bound<'_, PyAny>> {
-    match scalar {
-        Scalar::Bool(value) => value.into_bound_py_any(py),
-        Scalar::Integer(value) => match i64::try_from(value) {
-            Ok(narrow) => narrow.into_bound_py_any(py),
-            Err(_) => value.into_bound_py_any(py),
-        },
-        Scalar::Float(value) => value.into_bound_py_any(py),
-        Scalar::Complex(value) => Ok(PyComplex::from_doubles(py, value.re, value.im).into_any()),
+    // SAFETY: the thread is attached, and each call gives a new reference, or null with an exception.
+    unsafe {
+        let number = match scalar {
+            Scalar::Bool(value) => ffi::PyBool_FromLong(value.into()),
+            Scalar::Integer(value) => match (i64::try_from(value), u64::try_from(value)) {
+                (Ok(signed), _) => ffi::PyLong_FromLongLong(signed),
+                (_, Ok(unsigned)) => ffi::PyLong_FromUnsignedLongLong(unsigned),
+                _ => return value.into_bound_py_any(py),
+            },
+            Scalar::Float(value) => ffi::PyFloat_FromDouble(value),
+            Scalar::Complex(value) => ffi::PyComplex_FromDoubles(value.re, value.im),
+        };
+        Bound::from_owned_ptr_or_err(py, number)
     }
 }
 

@@ -7,8 +7,9 @@
 use pyo3::exceptions::PyImportError;
 use pyo3::prelude::*;
 use pyo3::{PyTypeInfo, ffi};
-use strida::{Buffer, Context};
+use strida::Buffer;
 
+use crate::HEAP;
 use crate::array::Array;
 use crate::error::Result;
 
@@ -21,12 +22,13 @@ struct Object {
 /// A new array over `buffer`.
 #[inline(always)]
 pub(crate) fn new(py: Python<'_>, buffer: Buffer) -> Result<Py<Array>> {
-    crate::HEAP.check(|| Context::default().release_memory())?;
+    HEAP.check()?;
     // SAFETY: the class's instances are `Object`s that the collector does not track, and nothing sees this one before
     // it has its value.
     unsafe {
         let object = ffi::PyObject_New::<Object>(Array::type_object_raw(py));
         if object.is_null() {
+            HEAP.note_shortage();
             return Err(PyErr::fetch(py).into());
         }
         (&raw mut (*object).array).write(Array(buffer));

@@ -26,6 +26,8 @@ impl Array {
         let shape = self.layout().shape();
         with_dtype!(self.dtype(), T => {
             let values = self.inspect(py, Tensor::to_vec::<T>)?;
+            // Python cannot have the pools emptied for it. A number takes 32 bytes, and its place in a list 8.
+            strida_core::reserve::check_room("tolist", values.len(), if T::DTYPE == DType::Bool { 8 } else { 40 })?;
             Ok(nest(py, shape, &values)?)
         })
     }

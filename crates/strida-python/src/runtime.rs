@@ -118,7 +118,12 @@ fn eval<'py>(x: Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
     let mut pending = Vec::new();
     let mut note = |item: &Bound<'py, PyAny>| -> Result<()> {
         let Ok(array) = item.cast_exact::<Array>() else {
-            refuse!(DType, "eval", "expected an array, or a tuple or list of arrays, not {}", type_name(item));
+            refuse!(
+                DType,
+                "eval",
+                "expected an array, alone or as each item of one tuple or list, not {}",
+                type_name(item)
+            );
         };
         if !array.get().is_ready() {
             pending.push(array.get().read());

@@ -6,7 +6,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyComplex, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
-use strida_core::reserve::check_room_for;
+use strida_core::reserve::check_room;
 use strida_core::try_collect;
 
 use crate::array::Array;
@@ -16,8 +16,13 @@ use crate::error::{Error, Result, refuse, type_name};
 
 /// The deepest nesting that is followed, which ends the walk of a list that holds itself.
 const MAX_DEPTH: usize = 64;
-/// How often a walk makes sure that there is memory for a call with all the arrays so far.
-const ARRAYS_PER_CHECK: usize = 1024;
+/// The most items in all. Lists that share their items can have more than memory would hold.
+const MAX_ITEMS: usize = 1 << 22;
+/// How often a walk makes sure that there is memory for a call with all its items so far.
+const ITEMS_PER_CHECK: usize = 512;
+/// Bounds on the bookkeeping of such a call for each item, and how many items an array counts as.
+const ITEM_BYTES: usize = 128;
+const ITEMS_PER_ARRAY: usize = 10;
 
 /// How arrays nest, and what is beside them.
 pub(crate) enum Tree {
@@ -31,47 +36,30 @@ pub(crate) enum Tree {
     Dict(Vec<(Py<PyAny>, Tree)>),
 }
 
-impl Tree {
-    /// The tree of `object`, whose arrays are added to `arrays` on behalf of `operation`. Other libraries' are converted.
-    #[inline]
-    pub(crate) fn of<'py>(
-        operation: &'static str,
-        object: &Bound<'py, PyAny>,
-        arrays: &mut Vec<Bound<'py, Array>>,
-    ) -> Result<Tree> {
-        Tree::at_depth(operation, object, arrays, false, 0)
-    }
+/// The making of a tree.
+struct Walk<'a, 'py> {
+    operation: &'static str,
+    arrays: &'a mut Vec<Bound<'py, Array>>,
+    converts_numbers: bool,
+    items: usize,
+}
 
-    /// The same, with numbers converted too.
-    pub(crate) fn of_numbers<'py>(
-        operation: &'static str,
-        object: &Bound<'py, PyAny>,
-        arrays: &mut Vec<Bound<'py, Array>>,
-    ) -> Result<Tree> {
-        Tree::at_depth(operation, object, arrays, true, 0)
-    }
-
+impl<'py> Walk<'_, 'py> {
     #[inline]
-    fn at_depth<'py>(
-        operation: &'static str,
-        object: &Bound<'py, PyAny>,
-        arrays: &mut Vec<Bound<'py, Array>>,
-        converts_numbers: bool,
-        depth: usize,
-    ) -> Result<Tree> {
+    fn tree(&mut self, object: &Bound<'py, PyAny>, depth: usize) -> Result<Tree> {
+        let Walk { operation, converts_numbers, .. } = *self;
+        self.items += 1;
+        if self.items.is_multiple_of(ITEMS_PER_CHECK) {
+            self.check()?;
+        }
         if let Ok(array) = object.cast_exact::<Array>() {
-            arrays.push(array.clone());
-            if arrays.len().is_multiple_of(ARRAYS_PER_CHECK) {
-                check_room_for(operation, arrays.len() + ARRAYS_PER_CHECK)?;
-            }
+            self.arrays.push(array.clone());
             return Ok(Tree::Array);
         }
         if depth > MAX_DEPTH {
             refuse!(Value, operation, "tuples, lists and dicts are nested more than {MAX_DEPTH} deep");
         }
-        let (py, mut branch) = (object.py(), |item: &Bound<'py, PyAny>| {
-            Tree::at_depth(operation, item, arrays, converts_numbers, depth + 1)
-        });
+        let (py, mut branch) = (object.py(), |item: &Bound<'py, PyAny>| self.tree(item, depth + 1));
         Ok(if let Ok(tuple) = object.cast_exact::<PyTuple>() {
             Tree::Tuple(None, try_collect(operation, tuple.as_slice().iter().map(branch))?)
         } else if let Ok(list) = object.cast_exact::<PyList>() {
@@ -87,11 +75,40 @@ impl Tree {
             let items = tuple.as_slice().iter().map(branch).collect::<Result<_>>()?;
             Tree::Tuple(Some(object.get_type().into_any().unbind()), items)
         } else if is_foreign_array(object)? || (converts_numbers && is_number(object)?) {
-            arrays.push(convert::asarray(object, None, None, None)?);
+            self.arrays.push(convert::asarray(object, None, None, None)?);
             Tree::Converted
         } else {
             Tree::Other(object.clone().unbind())
         })
+    }
+
+    #[cold]
+    fn check(&self) -> Result<()> {
+        if self.items >= MAX_ITEMS {
+            refuse!(Value, self.operation, "tuples, lists and dicts have {MAX_ITEMS} items or more");
+        }
+        Ok(check_room(self.operation, self.items + ITEMS_PER_ARRAY * self.arrays.len(), ITEM_BYTES)?)
+    }
+}
+
+impl Tree {
+    /// The tree of `object`, whose arrays are added to `arrays` on behalf of `operation`. Other libraries' are converted.
+    #[inline]
+    pub(crate) fn of<'py>(
+        operation: &'static str,
+        object: &Bound<'py, PyAny>,
+        arrays: &mut Vec<Bound<'py, Array>>,
+    ) -> Result<Tree> {
+        Walk { operation, arrays, converts_numbers: false, items: 0 }.tree(object, 0)
+    }
+
+    /// The same, with numbers converted too.
+    pub(crate) fn of_numbers<'py>(
+        operation: &'static str,
+        object: &Bound<'py, PyAny>,
+        arrays: &mut Vec<Bound<'py, Array>>,
+    ) -> Result<Tree> {
+        Walk { operation, arrays, converts_numbers: true, items: 0 }.tree(object, 0)
     }
 
     /// An object like the one that this is the tree of, around the next of `arrays`.

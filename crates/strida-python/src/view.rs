@@ -5,7 +5,7 @@ use pyo3::types::PyTuple;
 use strida::{Layout, Pieces};
 use strida_core::Spec;
 
-use crate::arguments::{Integers, List, Shape};
+use crate::arguments::{Integers, List, Shape, check_room_for};
 use crate::array::Array;
 use crate::error::{Result, refuse};
 use crate::operand::ArrayLike;
@@ -64,6 +64,7 @@ fn broadcast_to(py: Python<'_>, x: ArrayLike<'_>, shape: Shape) -> Result<Py<Arr
 /// A view of each array with the shape that they all broadcast to.
 #[pyfunction(signature = (*arrays))]
 fn broadcast_arrays<'py>(arrays: &Bound<'py, PyTuple>) -> Result<Bound<'py, PyTuple>> {
+    check_room_for("broadcast_arrays", arrays.len())?;
     let (py, arrays) = (arrays.py(), arrays.extract::<Vec<ArrayLike<'_>>>()?);
     let shape = strida::broadcast_shapes(&arrays.iter().map(|x| x.layout().shape()).collect::<Vec<_>>())?;
     let views = arrays.iter().map(|x| x.viewed(py, "broadcast_arrays", |layout| layout.broadcast_to(&shape)));
@@ -73,6 +74,7 @@ fn broadcast_arrays<'py>(arrays: &Bound<'py, PyTuple>) -> Result<Bound<'py, PyTu
 /// The shape that all of `shapes` broadcast to, with their last axes aligned.
 #[pyfunction(signature = (*shapes))]
 fn broadcast_shapes<'py>(shapes: &Bound<'py, PyTuple>) -> Result<Bound<'py, PyTuple>> {
+    check_room_for("broadcast_shapes", shapes.len())?;
     let (py, shapes) = (shapes.py(), shapes.extract::<Vec<Shape>>()?);
     Ok(PyTuple::new(py, strida::broadcast_shapes(&shapes.iter().map(|shape| &**shape).collect::<Vec<_>>())?)?)
 }

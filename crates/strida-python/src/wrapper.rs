@@ -1,9 +1,37 @@
 //! Objects that wrap a function, and pass for it.
 
+use std::ops::Deref;
+
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::{IntoPyObjectExt, intern};
 
 use crate::error::{Result, refuse, type_name};
+
+/// The fields of a wrapper.
+///
+/// Python zeroes the object and then allocates its dict, before they are written. That can start a collection, which
+/// visits the object, or fail, which frees it. So all zeros must be a value.
+pub(crate) struct Fields<T>(Option<Box<T>>);
+
+impl<T> Fields<T> {
+    pub(crate) fn new(fields: T) -> Fields<T> {
+        Fields(Some(Box::new(fields)))
+    }
+
+    /// The fields, unless the object is still being made.
+    pub(crate) fn written(&self) -> Option<&T> {
+        self.0.as_deref()
+    }
+}
+
+impl<T> Deref for Fields<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        self.written().expect("only the collector sees a wrapper that is being made")
+    }
+}
 
 /// `wrapper`, with the name and the docstring of `function`, of which `operation` made it.
 pub(crate) fn of<'py>(
@@ -14,18 +42,7 @@ pub(crate) fn of<'py>(
     if !function.is_callable() {
         refuse!(DType, operation, "expected a function, not {}", type_name(function));
     }
-    let py = function.py();
-    // The object is tracked, and its dict allocated, before its fields are written. A collection then would visit them.
-    // SAFETY: this thread is attached, and no Python code runs before the collector is as it was.
-    let wrapper = unsafe {
-        let was_enabled = pyo3::ffi::PyGC_Disable() == 1;
-        let wrapper = wrapper.into_bound_py_any(py);
-        if was_enabled {
-            pyo3::ffi::PyGC_Enable();
-        }
-        wrapper?
-    };
-    Ok(py.import("functools")?.call_method1("update_wrapper", (wrapper, function))?)
+    Ok(function.py().import("functools")?.call_method1("update_wrapper", (wrapper, function))?)
 }
 
 /// What `__get__` gives, which makes a `wrapper` in a class a method.

@@ -4,21 +4,24 @@ use std::borrow::{Borrow, Cow};
 
 use strida_core::layout::{MAX_LEN, resolve_axis};
 use strida_core::op::{Concat, Op, Pad, Padding};
-use strida_core::reserve::check_room_for;
+use strida_core::reserve::check_room;
 use strida_core::{DType, Kind, Layout, PerAxis, Result, error, s};
 
 use crate::arg::{Term, blame, common_dtype};
 use crate::{Arg, AsArg, Tensor, TensorResult};
 
+/// A bound on the bookkeeping for each tensor that is joined.
+const PART_BYTES: usize = 512;
+
 /// Joins `tensors` along `axis`. They promote to one dtype, and have the same lengths on every other axis.
 pub fn concat(tensors: &[impl Borrow<Tensor>], axis: isize) -> Result<Tensor> {
-    check_room_for("concat", tensors.len())?;
+    check_room("concat", tensors.len(), PART_BYTES)?;
     join("concat", &tensors.iter().map(Borrow::borrow).collect::<Vec<_>>(), axis, |tensor| Ok(tensor))
 }
 
 /// Joins `tensors`, which have one shape, along a new axis, which is `axis` of the result.
 pub fn stack(tensors: &[impl Borrow<Tensor>], axis: isize) -> Result<Tensor> {
-    check_room_for("stack", tensors.len())?;
+    check_room("stack", tensors.len(), PART_BYTES)?;
     let tensors: Vec<&Tensor> = tensors.iter().map(Borrow::borrow).collect();
     if let Some(other) = tensors.iter().find(|other| other.shape() != tensors[0].shape()) {
         return Err(error!(Shape, "stack", "expected one shape").with([tensors[0].spec(), other.spec()]));

@@ -58,7 +58,7 @@ impl Tensor {
         self.expect_dtype("to_vec", T::DTYPE)?;
         let mut values = Vec::new();
         let refused = |_| Error::out_of_memory(self.len() * size_of::<T>()).during("to_vec").with([self.spec()]);
-        values.try_reserve_exact(self.len()).map_err(refused)?;
+        strida_core::reserve::retry(|| values.try_reserve_exact(self.len())).map_err(refused)?;
         self.data.check_real("to_vec")?;
         let values_alone = self.stop_gradient();
         let ordered = if order == Order::RowMajor { values_alone } else { values_alone.transpose() };

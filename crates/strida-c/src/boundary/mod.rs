@@ -12,7 +12,7 @@ use std::panic::{self, AssertUnwindSafe};
 use strida::Result;
 
 pub(crate) use self::header::Header;
-pub(crate) use self::output::{Output, Results, Slots, c_string, check_room, intern};
+pub(crate) use self::output::{Output, Results, Slots, c_string, intern};
 pub(crate) use self::param::{List, Options, Param, Pointed, Shared, check_list, in_place, invalid};
 pub(crate) use self::types::{CType, Char, Code, Enum, Flag, Handle};
 use crate::api::error::{Failure, Status};

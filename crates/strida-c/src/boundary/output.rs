@@ -7,7 +7,8 @@ use std::ptr;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use strida::{Context, Error, Result, Tensor};
+use strida::{Error, Result, Tensor};
+use strida_core::reserve::retry;
 use strida_threads::sync::{Lazy, Mutex};
 
 use super::{CType, Char, Flag, Handle, Param, check_list, invalid};
@@ -16,17 +17,18 @@ use super::{CType, Char, Flag, Handle, Param, check_list, invalid};
 pub(crate) trait Output {
     /// What C receives.
     type Raw: CType;
-    /// Whether C gets an object of its own.
-    const IS_HANDLE: bool = false;
+    /// Whether C gets something to keep, which an exhausted heap must not be made to give.
+    const IS_KEPT: bool = false;
 
     /// Converts it. An object gets a handle, with one reference.
     fn into_c(self) -> Self::Raw;
 }
 
 macro_rules! outputs {
-    ($($([$($generics:tt)*])? ($type:ty) into $Raw:ty = |$value:ident| $convert:expr;)*) => {$(
+    ($($([$($generics:tt)*])? ($type:ty) into $Raw:ty $(, kept: $is_kept:literal)? = |$value:ident| $convert:expr;)*) => {$(
         impl$(<$($generics)*>)? Output for $type {
             type Raw = $Raw;
+            $(const IS_KEPT: bool = $is_kept;)?
 
             #[inline]
             fn into_c(self) -> $Raw {
@@ -43,9 +45,9 @@ outputs! {
     (i64) into i64 = |value| value;
     (usize) into i64 = |value| value as i64;
     [T: CType] (*const T) into *const T = |value| value;
-    [T: CType] (*mut T) into *mut T = |value| value;
+    [T: CType] (*mut T) into *mut T, kept: true = |value| value;
     [T: Handle] (Option<T>) into *mut T = |value| value.map_or(ptr::null_mut(), T::into_c);
-    (String) into *mut Char = |value| c_string(&value).into_raw().cast();
+    (String) into *mut Char, kept: true = |value| c_string(&value).into_raw().cast();
     // These borrow from an argument, or are static.
     (&CStr) into *const Char = |value| value.as_ptr().cast();
     (Option<&CStr>) into *const Char = |value| value.map_or(ptr::null(), Output::into_c);
@@ -55,18 +57,12 @@ outputs! {
 
 impl<T: Handle> Output for T {
     type Raw = *mut T;
-    const IS_HANDLE: bool = true;
+    const IS_KEPT: bool = true;
 
     #[inline]
     fn into_c(self) -> *mut T {
         Arc::into_raw(Arc::new(self)).cast_mut()
     }
-}
-
-/// Refuses to make handles on an exhausted heap.
-#[inline(always)]
-pub(crate) fn check_room() -> Result<()> {
-    crate::HEAP.check(|| Context::default().release_memory())
 }
 
 /// `text` for C, in which a zero byte has to be spelled out.
@@ -148,9 +144,10 @@ impl Slots {
         }
         // No place is written until every handle has been made.
         let mut handles = SmallVec::<[_; 4]>::new();
-        handles.try_reserve_exact(self.count).map_err(|_| Error::out_of_memory(self.count * size_of::<usize>()))?;
+        retry(|| handles.try_reserve_exact(self.count))
+            .map_err(|_| Error::out_of_memory(self.count * size_of::<usize>()))?;
         for tensor in tensors {
-            check_room()?;
+            crate::HEAP.check()?;
             handles.push(Arc::new(tensor));
         }
         for (index, handle) in handles.into_iter().enumerate() {

@@ -234,8 +234,8 @@ macro_rules! functions {
                 $(if let [(true, name)] = [$(($out.is_null(), stringify!($out))),+][..] {
                     return Err($crate::boundary::invalid(name, "is null"));
                 })?
-                if false $($(|| <$Out as $crate::boundary::Output>::IS_HANDLE)+)? {
-                    $crate::boundary::check_room()?;
+                if false $($(|| <$Out as $crate::boundary::Output>::IS_KEPT)+)? {
+                    $crate::HEAP.check()?;
                 }
                 let places = ($($($out,)+)?);
                 let ($($($out),+)?) = body($($arg),*)?;

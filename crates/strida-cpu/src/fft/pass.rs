@@ -81,7 +81,8 @@ pub(super) struct Pass {
 }
 
 fn find_plan(name: &'static str, transform: Transform, method: Method) -> Result<Arc<dyn Plan>> {
-    strida_fft::plan(transform, method).map_err(|Refused(bytes)| Error::out_of_memory(bytes).during(name))
+    strida_core::reserve::retry(|| strida_fft::plan(transform, method))
+        .map_err(|Refused(bytes)| Error::out_of_memory(bytes).during(name))
 }
 
 /// Takes the axis to cut into groups: one whose lines are neighbours and fill half the `lanes`, or else the longest.

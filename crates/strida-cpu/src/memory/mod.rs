@@ -47,9 +47,15 @@ pub(crate) struct BlockPool {
     peak: AtomicUsize,
 }
 
+impl reserve::Spare for BlockPool {
+    fn give_back(&self) {
+        self.evict(0);
+    }
+}
+
 impl BlockPool {
-    pub(crate) fn new(options: CpuOptions, counts_small: bool) -> BlockPool {
-        BlockPool {
+    pub(crate) fn new(options: CpuOptions, counts_small: bool) -> Arc<BlockPool> {
+        let pool = Arc::new(BlockPool {
             pool_limit: options.pool_limit,
             memory_limit: options.memory_limit.unwrap_or(usize::MAX),
             allocator: options.allocator,
@@ -58,7 +64,9 @@ impl BlockPool {
             pooled: 0.into(),
             live: 0.into(),
             peak: 0.into(),
-        }
+        });
+        reserve::register(Arc::<BlockPool>::downgrade(&pool));
+        pool
     }
 
     /// Storage of `size` bytes, and whether they are known to be zero.
@@ -95,12 +103,9 @@ impl BlockPool {
             (unsafe { Storage::inline(context, size, true) }.map_err(|_| refused())?, false)
         } else {
             let is_new = reused.is_none();
-            let new = || Block::new(capacity, self.allocator.as_ref()).filter(|_| reserve::check(|| ()).is_ok());
-            let after_release = || {
-                self.evict(0);
-                new()
-            };
-            let block = reused.or_else(new).or_else(after_release).ok_or_else(refused)?;
+            // A block from a reserve would stay in the pool.
+            let new = || Block::new(capacity, self.allocator.as_ref()).filter(|_| reserve::check().is_ok()).ok_or(());
+            let block = reused.map_or_else(|| reserve::retry(new), Ok).map_err(|()| refused())?;
             let (data, is_zeroed) = (block.data.as_ptr(), is_new && block.starts_zeroed());
             let lease = Lease { block: Some(block), pool: Arc::clone(self) };
             // SAFETY: the lease owns at least `size` bytes at `data`.

@@ -15,7 +15,7 @@ mod weights;
 mod winograd;
 
 use strida_core::op::window::{Action, Window};
-use strida_core::{DType, Result, Spec};
+use strida_core::{DType, Result, Spec, reserve};
 use strida_gemm::Multiplier;
 use strida_window::{Combine, sweeper, vector_bytes};
 
@@ -30,6 +30,8 @@ use crate::task::{Task, no_kernel};
 
 /// The most elements in a convolution's window. A plan keeps a table of them.
 const MAX_TAPS: usize = 1 << 20;
+/// A bound on what making a plan takes for each.
+const TAP_BYTES: usize = 128;
 /// The most elements in a pooling window. They are added one by one; the definition adds them in pairs.
 const MAX_POOLED: usize = 1 << 10;
 /// The stride from which gathering each element of a pooling window costs more than reducing across lanes.
@@ -93,6 +95,7 @@ pub(crate) fn plan(op: &Window, inputs: &[Spec<'_>], outputs: &[Spec<'_>], threa
     if !overrides(op, inputs) {
         return Err(no_kernel(op.action.name(), inputs[0]));
     }
+    reserve::check_room(op.action.name(), op.taps().min(MAX_TAPS), TAP_BYTES)?;
     let problem = || Problem::new(op, inputs, outputs[0]);
     Ok(match op.action {
         Action::MaxPool => Channelwise::plan(problem(), Some(Combine::Max), threads),

@@ -39,7 +39,7 @@ pub(crate) fn checked(mut module: Module) -> Module {
     module
 }
 
-/// The text to put at each place in `source`.
+/// The text to put at each place in `source`, if that is valid.
 fn insertions(source: &str) -> Option<BTreeMap<usize, String>> {
     let module = naga::front::wgsl::parse_str(source).ok()?;
     let types = Validator::new(ValidationFlags::empty(), Capabilities::all()).validate(&module).ok()?;
@@ -50,7 +50,12 @@ fn insertions(source: &str) -> Option<BTreeMap<usize, String>> {
             let &Expression::Access { base, .. } = expression else { continue };
             let span = function.expressions.get_span(access).to_range().expect("an access has its text");
             let array = array_of(&source[span.clone()]);
-            let len = match types[name][base].ty.inner_with(&module.types).indexable_length(&module).ok()? {
+            let len = match types[name][base]
+                .ty
+                .inner_with(&module.types)
+                .indexable_length(&module)
+                .expect("it is indexed")
+            {
                 IndexableLength::Known(len) => format!("{len}u"),
                 IndexableLength::Dynamic => format!("arrayLength(&{array})"),
             };

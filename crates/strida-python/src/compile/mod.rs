@@ -21,13 +21,16 @@ use crate::array::Array;
 use crate::error::{Error, Result};
 use crate::gil::Work;
 use crate::tree::Tree;
+use crate::wrapper::Fields;
 use crate::{add_functions, object, wrapper};
 
 const NAME: &str = "compile";
 
 /// A function that is traced when it meets new shapes, and otherwise replayed. `compile` makes one.
 #[pyclass(frozen, dict, weakref, module = "strida")]
-struct Compiled {
+struct Compiled(Fields<Traced>);
+
+struct Traced {
     function: Py<PyAny>,
     traces: BufferTraces<Notes>,
     /// See [`key::describe`].
@@ -53,7 +56,11 @@ fn compile<'py>(function: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
     wrapper::of(
         NAME,
         function,
-        Compiled { function: function.clone().unbind(), traces, objects: PyDict::new(py).unbind() },
+        Compiled(Fields::new(Traced {
+            function: function.clone().unbind(),
+            traces,
+            objects: PyDict::new(py).unbind(),
+        })),
     )
 }
 
@@ -68,7 +75,7 @@ impl Compiled {
         let py = args.py();
         // A call of arrays alone, as most are, has an empty key and needs no tree.
         let is_flat = kwargs.is_none() && args.as_slice().iter().all(|arg| arg.is_exact_instance_of::<Array>());
-        let function = self.function.bind(py);
+        let function = self.0.function.bind(py);
         if is_flat {
             let arrays = args.as_slice().iter().filter_map(|arg| arg.cast_exact::<Array>().ok());
             let replayed = self.replay(py, &[], arrays, || Call::of(args, None, &mut Vec::new()))?;
@@ -76,7 +83,7 @@ impl Compiled {
         }
         let (mut arrays, mut key) = (Vec::new(), Vec::new());
         let call = Call::of(args, kwargs, &mut arrays)?;
-        call.trees().try_for_each(|tree| key::describe(tree, self.objects.bind(py), &mut key))?;
+        call.trees().try_for_each(|tree| key::describe(tree, self.0.objects.bind(py), &mut key))?;
         match self.replay(py, &key, arrays.iter(), || Ok(&call))? {
             Some(result) => Ok(result),
             None if call.converts() => {
@@ -97,8 +104,8 @@ impl Compiled {
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        visit.call(&self.function)?;
-        visit.call(&self.objects)
+        visit.call(self.0.written().map(|fields| &fields.function))?;
+        visit.call(self.0.written().map(|fields| &fields.objects))
     }
 }
 
@@ -112,7 +119,7 @@ impl Compiled {
         arrays: impl Iterator<Item = &'a Bound<'py, Array>> + Clone,
         call: impl Fn() -> Result<C>,
     ) -> Result<Option<Bound<'py, PyAny>>> {
-        let (function, mut snapshots) = (self.function.bind(py), SmallVec::new());
+        let (function, mut snapshots) = (self.0.function.bind(py), SmallVec::new());
         arrays.clone().for_each(|array| snapshots.push(array.get().read()));
         let hold = |Notes { watches, .. }: &Notes| match &watches[..] {
             [] => true,
@@ -128,7 +135,7 @@ impl Compiled {
             take_back()?;
             trace(function, call()?.borrow(), traced, &undo)
         };
-        let replay = match self.traces.select(key, &snapshots, hold, record) {
+        let replay = match self.0.traces.select(key, &snapshots, hold, record) {
             Ok(Some(replay)) => replay,
             other => return take_back().map_err(Error::from).and(other.map(|_| None)),
         };

@@ -53,6 +53,7 @@ impl Array {
     /// Hands out the address of the elements, once they are computed. An audit hook hears of it first.
     fn lend(&self, py: Python<'_>) -> Result<Export> {
         static AUDIT: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        crate::HEAP.check()?;
         let event = (intern!(py, "strida.export"), self.shape(py)?, PyDType::of(py, self.dtype())?);
         AUDIT.import(py, "sys", "audit")?.call1(event)?;
         let work = Work::reading(&self.read());

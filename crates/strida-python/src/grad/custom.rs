@@ -14,6 +14,7 @@ use super::nest::{Nest, Nests, pair, places};
 use crate::arguments::Integers;
 use crate::error::{Result, refuse};
 use crate::tree::Tree;
+use crate::wrapper::Fields;
 use crate::{add_functions, wrapper};
 
 type List = Vec<Tensor>;
@@ -39,14 +40,20 @@ impl Kind {
 ///
 /// Its rules are attributes, where `compile` finds the arrays that they name.
 #[pyclass(frozen, dict, weakref, module = "strida")]
-struct Custom {
+struct Custom(Fields<Customised>);
+
+struct Customised {
     kind: Kind,
     function: Py<PyAny>,
     nondiff_argnums: Integers,
 }
 
 fn custom<'py>(kind: Kind, function: &Object<'py>, nondiff_argnums: Integers) -> Result<Object<'py>> {
-    wrapper::of(kind.name(), function, Custom { kind, function: function.clone().unbind(), nondiff_argnums })
+    wrapper::of(
+        kind.name(),
+        function,
+        Custom(Fields::new(Customised { kind, function: function.clone().unbind(), nondiff_argnums })),
+    )
 }
 
 /// `function`, whose derivatives come from what its `defvjp` is given. The arguments at `nondiff_argnums` may be any
@@ -92,7 +99,7 @@ impl Custom {
         args: Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> Result<Object<'py>> {
-        let (py, Custom { kind, function, nondiff_argnums }) = (slf.py(), slf.get());
+        let (py, Customised { kind, function, nondiff_argnums }) = (slf.py(), &*slf.get().0);
         let (name, args) = (kind.name(), by_position(kind.name(), function.bind(py), args, kwargs)?);
         let fixed = match kind {
             Kind::Checkpoint => without_arrays(&args)?,
@@ -133,7 +140,7 @@ impl Custom {
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        visit.call(&self.function)
+        visit.call(self.0.written().map(|fields| &fields.function))
     }
 }
 
@@ -142,8 +149,8 @@ pub(crate) const RULES: &str = "__rules__";
 
 impl Custom {
     fn define(slf: &Bound<'_, Self>, kind: Kind, rules: &[Object<'_>]) -> Result<()> {
-        if slf.get().kind != kind {
-            refuse!(DType, slf.get().kind.name(), "only a function that `{}` made takes this rule", kind.name());
+        if slf.get().0.kind != kind {
+            refuse!(DType, slf.get().0.kind.name(), "only a function that `{}` made takes this rule", kind.name());
         }
         Ok(slf.setattr(RULES, PyTuple::new(slf.py(), rules)?)?)
     }

@@ -19,6 +19,7 @@ use self::nest::{Nest, Nests, pair, places};
 use crate::arguments::Integers;
 use crate::error::{Result, refuse, type_name};
 use crate::tree::Tree;
+use crate::wrapper::Fields;
 use crate::{add_functions, object, wrapper};
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -32,7 +33,9 @@ enum Argnums {
 
 /// A function that gives the gradient of another. `grad` and `value_and_grad` make one.
 #[pyclass(frozen, dict, weakref, module = "strida")]
-struct Gradient {
+struct Gradient(Fields<Differentiated>);
+
+struct Differentiated {
     function: Py<PyAny>,
     argnums: Argnums,
     has_aux: bool,
@@ -46,14 +49,32 @@ struct Gradient {
 #[pyfunction(signature = (function, /, argnums=Argnums::One(0), has_aux=false))]
 #[pyo3(text_signature = "(function, /, argnums=0, has_aux=False)")]
 fn grad<'py>(function: &Object<'py>, argnums: Argnums, has_aux: bool) -> Result<Object<'py>> {
-    wrapper::of("grad", function, Gradient { function: function.clone().unbind(), argnums, has_aux, has_value: false })
+    wrapper::of(
+        "grad",
+        function,
+        Gradient(Fields::new(Differentiated {
+            function: function.clone().unbind(),
+            argnums,
+            has_aux,
+            has_value: false,
+        })),
+    )
 }
 
 /// Like `grad`, but gives `(what the function returns, gradient)`.
 #[pyfunction(signature = (function, /, argnums=Argnums::One(0), has_aux=false))]
 #[pyo3(text_signature = "(function, /, argnums=0, has_aux=False)")]
 fn value_and_grad<'py>(function: &Object<'py>, argnums: Argnums, has_aux: bool) -> Result<Object<'py>> {
-    wrapper::of("grad", function, Gradient { function: function.clone().unbind(), argnums, has_aux, has_value: true })
+    wrapper::of(
+        "grad",
+        function,
+        Gradient(Fields::new(Differentiated {
+            function: function.clone().unbind(),
+            argnums,
+            has_aux,
+            has_value: true,
+        })),
+    )
 }
 
 #[pymethods]
@@ -61,15 +82,15 @@ impl Gradient {
     #[pyo3(signature = (*args, **kwargs))]
     fn __call__<'py>(&self, args: &Bound<'py, PyTuple>, kwargs: Option<&Bound<'py, PyDict>>) -> Result<Object<'py>> {
         const NAME: &str = "grad";
-        let (py, numbers) = match &self.argnums {
+        let (py, numbers) = match &self.0.argnums {
             Argnums::One(number) => (args.py(), std::slice::from_ref(number)),
             Argnums::Several(numbers) => (args.py(), &numbers[..]),
         };
         let (call, tensors) =
-            Call::new(NAME, self.function.bind(py), args, kwargs, places(NAME, numbers, args.len())?)?;
+            Call::new(NAME, self.0.function.bind(py), args, kwargs, places(NAME, numbers, args.len())?)?;
         let loss = |tensors| {
             let mut results =
-                call.run(tensors, self.has_aux, |loss| match loss.is_instance_of::<crate::array::Array>() {
+                call.run(tensors, self.0.has_aux, |loss| match loss.is_instance_of::<crate::array::Array>() {
                     true => Ok(()),
                     false => {
                         refuse!(DType, NAME, "expected the loss to be one of Strida's arrays, not {}", type_name(loss))
@@ -79,9 +100,9 @@ impl Gradient {
         };
         let (value, gradients) = engine(py, || strida::value_and_grad(loss)(tensors))?;
         let gradients = call.arguments.build(py, gradients)?;
-        let gradient = if let Argnums::One(_) = self.argnums { gradients.get_item(0)? } else { gradients.into_any() };
+        let gradient = if let Argnums::One(_) = self.0.argnums { gradients.get_item(0)? } else { gradients.into_any() };
         let (value, aux) = (object::new(py, Buffer::new(value)?)?, call.returned().aux.as_ref());
-        Ok(match (self.has_value, aux) {
+        Ok(match (self.0.has_value, aux) {
             (false, None) => Ok(gradient),
             (false, Some(aux)) => (gradient, aux).into_bound_py_any(py),
             (true, None) => (value, gradient).into_bound_py_any(py),
@@ -95,7 +116,7 @@ impl Gradient {
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        visit.call(&self.function)
+        visit.call(self.0.written().map(|fields| &fields.function))
     }
 }
 

@@ -192,7 +192,7 @@ impl Recorder {
         self.was_shared.fetch_or(thread::current().id() != self.thread, Relaxed);
         self.drafting(|draft| {
             if draft.tape.steps.len().is_multiple_of(STEPS_PER_CHECK) {
-                check_room("compile", (draft.tape.values.len() + STEPS_PER_CHECK) * VALUE_BYTES)?;
+                check_room("compile", draft.tape.values.len() + STEPS_PER_CHECK, VALUE_BYTES)?;
             }
             let read = |input: &Operand<'_>| match input.source() {
                 Source::Stored(storage) => {

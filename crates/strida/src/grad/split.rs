@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use strida_core::Result;
+use strida_core::{Result, reserve};
 
 use super::level::{Derivative, Level, Link, Mode, Role};
-use super::tape::{Back, Tape};
+use super::tape::{Back, OPERAND_BYTES, Tape};
 use super::{Deltas, Like, Pull};
 use crate::Tensor;
 use crate::arg::{Held, Term};
@@ -21,6 +21,7 @@ impl Split {
     /// `None` if no open level tracks any of `operands`.
     pub(super) fn of(operands: &[Term<'_>]) -> Result<Option<Split>> {
         let Some(level) = Level::innermost(operands.iter().filter_map(|term| term.tensor())) else { return Ok(None) };
+        reserve::check_room("grad", operands.len(), OPERAND_BYTES)?;
         let peel = |term: &Term<'_>| match *term {
             Term::Tensor(tensor) => level.peel(tensor).map(|(value, link)| (Held::Tensor(value), link)),
             Term::Constant(constant) => Ok((Held::Constant(*constant), None)),

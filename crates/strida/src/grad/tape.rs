@@ -14,10 +14,12 @@ use super::level::{Derivative, Level, Link, Mode, Role};
 use super::rules::Places;
 use super::views::{accumulate, accumulate_at};
 use super::{Deltas, Pull};
-use crate::{Context, Tensor};
+use crate::Tensor;
 
 /// A bound on what each step takes in the list of a tape and in the sums of a pass.
 const PASS_BYTES: usize = 256;
+/// A bound on what each operand of a step takes, when that is recorded or pulled back through.
+pub(super) const OPERAND_BYTES: usize = 1280;
 
 /// The steps of an open level.
 #[derive(Default)]
@@ -64,14 +66,15 @@ impl Edge {
 impl Nodes {
     /// Makes room for the steps of one operation, so that adding them cannot fail.
     pub(super) fn make_room(&self) -> Result<()> {
-        reserve::check(|| Context::default().release_memory())?;
+        reserve::check()?;
         let nodes = &mut self.0.lock().1;
         if nodes.capacity() - nodes.len() >= 2 {
             return Ok(());
         }
         // Keeping half the room free spreads this sweep over many steps.
         nodes.retain(|node| node.strong_count() > 0);
-        nodes.try_reserve(nodes.len() + 2).map_err(|_| Error::out_of_memory(2 * size_of_val(&nodes[..])))
+        reserve::retry(|| nodes.try_reserve(nodes.len() + 2))
+            .map_err(|_| Error::out_of_memory(2 * size_of_val(&nodes[..])))
     }
 
     /// Adds a step with a number of `results`, and gives the source of each by its place.
@@ -131,7 +134,7 @@ impl Tape {
             results.push(value);
             edges.push(link.and_then(Link::edge));
         }
-        reserve::check_room("grad", nodes.0.lock().1.len() * PASS_BYTES)?;
+        reserve::check_room("grad", nodes.0.lock().1.len(), PASS_BYTES)?;
         Ok((results, Tape { steps: nodes.take_steps().collect(), arguments: count, results: edges }))
     }
 
@@ -178,6 +181,7 @@ impl Sums {
     }
 
     fn pass(&mut self, Step { operands, back, .. }: &Step, mut cotangents: Deltas) -> Result<()> {
+        reserve::check_room("grad", operands.len(), OPERAND_BYTES)?;
         match back {
             Back::Pull(pull) => self.add(operands, pull(cotangents)?),
             Back::Scattered(places) => match (&operands[0], cotangents.swap_remove(0)) {

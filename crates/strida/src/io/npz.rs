@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 use std::collections::BTreeMap;
-use std::io;
+use std::io::{self, Read};
 use std::path::Path;
 
 use strida_core::Result;
@@ -15,7 +15,7 @@ use super::archive::{Archive, Format};
 use super::fault::{Fault, Outcome, fault, on_part};
 use super::npy::{self, Encoded};
 use super::sink::{advance, replace};
-use super::source::{Cursor, Mode, Source, in_parallel};
+use super::source::{Cursor, Mode, Source, check_room_for, in_parallel};
 use super::unique::insert_new;
 use crate::Tensor;
 
@@ -75,6 +75,11 @@ impl From<ZipError> for Fault {
 
 /// The archive's directory, in which no member shares its name or its bytes with another.
 fn open(source: &Source) -> Outcome<ZipArchive<Cursor<'_>>> {
+    // The record that ends a zip counts its members, up to 65,535, in these two bytes.
+    let mut members = [0; 2];
+    if source.cursor(source.size().saturating_sub(12)).read_exact(&mut members).is_ok() {
+        check_room_for(u16::from_le_bytes(members).into())?;
+    }
     // Left to find where the archive starts, the library misreads those that NumPy writes between 2 and 4 GiB.
     let config = Config { archive_offset: ArchiveOffset::Known(0) };
     let mut zip = ZipArchive::with_config(config, source.cursor(0)).map_err(|error| match error {
@@ -110,6 +115,7 @@ fn read(path: &Path, mode: Mode) -> Outcome<Archive> {
         Ok(())
     })?;
 
+    check_room_for(members.len())?;
     let mut archive = Archive::default();
     for (_, name, tensor) in members {
         let name = name.strip_suffix(SUFFIX).unwrap_or(&name);
@@ -140,6 +146,7 @@ fn read_member(source: &Source, mut zip: ZipArchive<Cursor<'_>>, index: usize) -
 }
 
 pub(super) fn write(path: &Path, archive: &Archive, method: CompressionMethod) -> Outcome<()> {
+    archive.check_room_to_write()?;
     if !archive.metadata.is_empty() || !archive.quantized.is_empty() {
         return Err(fault!(Value, ".npz has no metadata and no quantised tensors; .safetensors has"));
     }

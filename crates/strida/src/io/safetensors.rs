@@ -133,6 +133,7 @@ struct Header<'a> {
 }
 
 fn write(path: &Path, archive: &Archive) -> Outcome<()> {
+    archive.check_room_to_write()?;
     let archive = quantized::flatten(archive)?;
     if archive.tensors.contains_key(METADATA_KEY) {
         return Err(fault!(Value, "the name `{METADATA_KEY}` is reserved"));

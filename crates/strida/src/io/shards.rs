@@ -30,7 +30,9 @@ struct Shard {
 }
 
 fn shards(index: &Path) -> Outcome<Vec<Shard>> {
-    let parsed = serde_json::from_reader(BufReader::new(File::open(index)?));
+    let file = File::open(index)?;
+    super::source::check_room_to_parse(file.metadata()?.len())?;
+    let parsed = serde_json::from_reader(BufReader::new(file));
     let Index { weight_map } = parsed.map_err(|error| fault!(Format, "bad index of shards: {error}"))?;
     let mut files = BTreeMap::<_, BTreeSet<_>>::new();
     for (tensor, file) in weight_map.0 {

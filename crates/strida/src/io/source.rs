@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use memmap2::Mmap;
 use strida_core::layout::Order;
+use strida_core::reserve::check_room;
 use strida_core::{Access, Array, DType, Layout, Storage};
 use strida_threads::{Pool, default_threads};
 
@@ -21,6 +22,19 @@ use crate::{Context, Tensor};
 const READ_SIZE: usize = 256 << 10;
 /// The fewest bytes that are worth starting another thread for.
 const BYTES_PER_THREAD: u64 = 2 << 20;
+/// Bounds on the bookkeeping of a file: for each of its tensors, and for each byte of a header that is all short names.
+const TENSOR_BYTES: usize = 1536;
+const HEADER_RATIO: usize = 32;
+
+/// Refuses to parse a header of `len` bytes without the memory for all that it may describe.
+pub(super) fn check_room_to_parse(len: u64) -> Outcome<()> {
+    Ok(check_room("load", len.try_into().unwrap_or(usize::MAX), HEADER_RATIO)?)
+}
+
+/// Refuses to go on without the memory for the names, shapes and places of so many `tensors`.
+pub(super) fn check_room_for(tensors: usize) -> Outcome<()> {
+    Ok(check_room("load", tensors, TENSOR_BYTES)?)
+}
 
 /// How the elements get into memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -155,6 +169,7 @@ impl Source {
         if len > most.min(size.saturating_sub(start as u64)) {
             return Err(fault!(Format, "its header claims {len} bytes of {size}: it is truncated, or not {format}"));
         }
+        check_room_to_parse(len)?;
         let mut header = vec![0; len as usize];
         self.cursor(start as u64).read_exact(&mut header)?;
         Ok(header)
@@ -186,6 +201,7 @@ impl Source {
     fn read(&self, regions: &[&Region]) -> Outcome<Vec<Tensor>> {
         // SAFETY: the storages are dropped unless they have all been written.
         let mut storages = regions.iter().map(|region| unsafe { region.allocate() }).collect::<Outcome<Vec<_>>>()?;
+        check_room_for(regions.len())?;
         let reads = regions.iter().zip(&mut storages).flat_map(|(region, storage)| {
             pieces(storage).zip((region.start..).step_by(READ_SIZE)).map(move |(piece, start)| (region, piece, start))
         });

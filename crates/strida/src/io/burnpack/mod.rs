@@ -159,6 +159,7 @@ impl Entry {
 }
 
 fn write(path: &Path, archive: &Archive) -> Outcome<()> {
+    archive.check_room_to_write()?;
     let (mut entries, mut end) = (BTreeMap::new(), 0u64);
     let mut add = |name: &String, dtype, shape: &[usize], size| {
         let start = end.next_multiple_of(TENSOR_ALIGNMENT);
