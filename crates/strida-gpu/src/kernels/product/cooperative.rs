@@ -6,17 +6,40 @@
 //! The sums are stored as `f32`. Half a word would take atomic operations, and the SPIR-V that `wgpu` writes for those
 //! is invalid beside cooperative matrices: it does not declare their scope.
 
-use super::STEP;
+use strida_core::{DType, Result};
+
+use super::{BATCH, PIECES, STEP, copy, in_tiles};
 use crate::device::Cooperative;
+use crate::job::Job;
 use crate::shader::{Shader, Slot, THREADS, each};
+use crate::space::Space;
+use crate::view::{View, packed_strides};
 
 /// The matrices along a side of a tile.
 const MATRICES: usize = 8;
 /// The matrices down a part, of which there are two down a tile.
 const DOWN: usize = MATRICES / 2;
+/// The most sums that are stored at a time. They are a thousand tiles or more, which keep any GPU busy.
+const MAX_SUMS: usize = 1 << 24;
+
+/// Adds the launches of the product over `space`, unless there is no memory for its sums.
+pub(super) fn run(job: &mut Job<'_>, matrices: Cooperative, space: &Space) -> Result<bool> {
+    let most = MAX_SUMS.min(job.abilities().window / size_of::<f32>());
+    let len = space.operands[2].view.unbroadcast().len().min(most);
+    let Ok(room) = job.scratch(DType::F32, &[len], &[0]) else { return Ok(false) };
+    for mut section in space.clone().cut(BATCH..PIECES, BATCH..PIECES, usize::MAX, most) {
+        let output = section.operands[2].view.unbroadcast();
+        let strides = packed_strides(&output.shape, output.axis_order().into_iter());
+        let sums = View { shape: output.shape.clone(), strides, ..room.clone() };
+        section.operands[2] = sums.broadcast_to(&section.shape).written();
+        in_tiles(job, &matrices, matrices.tile(), section)?;
+        copy(job, &sums, &output)?;
+    }
+    Ok(true)
+}
 
 impl Cooperative {
-    pub(super) fn tile(self) -> usize {
+    fn tile(self) -> usize {
         MATRICES * self.side
     }
 }

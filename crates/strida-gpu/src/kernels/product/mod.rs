@@ -122,20 +122,13 @@ fn run(job: &mut Job<'_>, mut space: Space) -> Result<()> {
         space = in_parts(job, space)?;
     }
     let is_large = |side: usize| rows.min(columns) > side / 2 && tiles(&space, side) >= BUSY;
-    let output = space.operands[2].view.clone();
-    let has_room_for_sums = output.unbroadcast().len() <= job.gpu.device.largest_buffer / size_of::<f32>();
-    match abilities.cooperative.filter(|_| dtype == DType::F16 && has_room_for_sums) {
-        Some(matrices) => {
-            let sums = job.scratch_like(DType::F32, &output)?;
-            space.operands[2] = sums.written();
-            in_tiles(job, &matrices, matrices.tile(), space)?;
-            copy(job, &sums.unbroadcast(), &output.unbroadcast())
-        }
-        None if dtype.real().size() <= 4 && is_large(Tiled::LARGE.side) => {
-            in_tiles(job, &Tiled::LARGE, Tiled::LARGE.side, space)
-        }
-        None => in_tiles(job, &Tiled::SMALL, Tiled::SMALL.side, space),
+    if let Some(matrices) = abilities.cooperative.filter(|_| dtype == DType::F16)
+        && cooperative::run(job, matrices, &space)?
+    {
+        return Ok(());
     }
+    let tiled = if dtype.real().size() <= 4 && is_large(Tiled::LARGE.side) { Tiled::LARGE } else { Tiled::SMALL };
+    in_tiles(job, &tiled, tiled.side, space)
 }
 
 /// A reduction of the elementwise product, for matrices too thin or too small for tiles.

@@ -117,3 +117,18 @@ fn a_child_inherits_no_lock_from_a_thread_that_is_using_the_gpu() -> Result<()> 
     });
     Ok(())
 }
+
+#[test]
+#[ignore = "needs a GPU adapter"]
+fn a_product_of_halves_needs_little_more_memory_than_its_result() -> Result<()> {
+    // The sums of small whole numbers are exact.
+    let [a, b] = [&[2, 300, 16][..], &[16, 430]].map(|shape| super::wavy(shape, DType::F16).multiply(4).round().eval());
+    let (a, b) = (a?, b?);
+    for (memory_limit, window_limit) in [(Some(1 << 20), None), (None, Some(256 << 10))] {
+        let gpu = Context::gpu(&GpuOptions { memory_limit, window_limit, ..options() })?;
+        let product = a.to_context(&gpu).matmul(&b.to_context(&gpu)?).wait()?;
+        assert!(product.to_cpu().equal(a.matmul(&b)).all(..).item::<bool>()?);
+        assert!(gpu.memory_use().peak <= 1 << 20, "{:?}", gpu.memory_use());
+    }
+    Ok(())
+}
