@@ -38,6 +38,21 @@ for work in (lambda: sd.save(path, arrays), lambda: len(sd.load(path))):
     assert output_of(code) == "True None\nTrue 20000\n"
 
 
+def test_what_fits_is_not_refused(tmp_path):
+    code = f"""
+import zipfile
+folder = Path({str(tmp_path)!r})
+sd.save(folder / "notes.safetensors", {{"x": SMALL}}, metadata={{"notes": "word, " * 500_000}})
+sd.save(folder / "comment.npz", {{"x": SMALL}})
+with zipfile.ZipFile(folder / "comment.npz", "a") as archive:
+    archive.comment = b"~" * 30
+for path in folder.iterdir():
+    assert with_room(30 << 20, lambda: sd.load(path)["x"].tolist()) == [1, 1, 1]
+assert with_room(30 << 20, lambda: len(sd.zeros(2_000_000, dtype=sd.uint8).tolist())) == 2_000_000
+"""
+    output_of(code)
+
+
 def test_the_pool_is_emptied_before_anything_is_refused():
     code = """
 for work in (lambda: sd.stack(MANY[:20_000]), lambda: sd.asarray(range(1_000_000)), LARGE[:500_000].tolist):

@@ -9,8 +9,8 @@ pub fn try_collect<T, E: From<Error>>(
 ) -> Result<Vec<T>, E> {
     let (items, mut list) = (items.into_iter(), Vec::new());
     let len = items.size_hint().0;
-    let refused = |_| Error::out_of_memory(len.saturating_mul(size_of::<T>())).during(operation);
-    reserve::retry(|| list.try_reserve_exact(len)).map_err(refused)?;
+    let grow = || list.try_reserve_exact(len).map_err(|_| len.saturating_mul(size_of::<T>()));
+    reserve::retry(grow).map_err(|error| error.during(operation))?;
     for item in items {
         list.push(item?);
     }

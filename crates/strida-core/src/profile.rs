@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use crate::op::{ElementOp, HasSpec, Op};
 use crate::watch::{Watch, is_watched};
-use crate::{Activity, Error, Result, reserve};
+use crate::{Activity, Result, reserve};
 
 /// The runs of one kernel on operands of the same dtypes and shapes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,8 +49,9 @@ impl Profile {
 
     /// Makes room for one more entry.
     fn make_room(&mut self) -> Result<()> {
-        reserve::retry(|| self.entries.try_reserve(1).and_then(|()| self.places.try_reserve(1)))
-            .map_err(|_| Error::out_of_memory(size_of_val(&self.entries[..])).during("profile"))
+        let Profile { entries, places } = self;
+        let bytes = 2 * size_of_val(&entries[..]);
+        reserve::retry(|| entries.try_reserve(1).and_then(|()| places.try_reserve(1)).map_err(|_| bytes))
     }
 
     fn add(&mut self, run: &Entry) {

@@ -3,7 +3,7 @@
 //! A tensor's memory can be refused. The small allocations around it cannot: Rust aborts when one fails. A library that
 //! lives in a Python or C process must not, so it makes a [`Reserve`] its allocator. That serves what the system will
 //! not, for long enough to reach a [`check`] and to report its error. Bookkeeping that may outgrow it asks
-//! [`check_room`] first. Before anything is refused, every [`Spare`] is given back.
+//! [`check_room`] first. Before memory is refused, every [`Spare`] is given back, if that would help.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::UnsafeCell;
@@ -151,16 +151,23 @@ unsafe impl<Heap: GlobalAlloc> GlobalAlloc for Reserve<Heap> {
     }
 }
 
-/// Memory that is only kept for reuse.
+/// The system's memory, kept only for reuse.
 pub trait Spare: Send + Sync {
-    /// Gives it back to its source.
+    /// How much there is now.
+    fn bytes(&self) -> usize;
+
+    /// Gives it back. Any thread may call this, under any lock, so it runs no foreign code.
     fn give_back(&self);
 }
 
 /// Has `spare` given back whenever the system refuses memory, for as long as it lives.
 pub fn register(spare: Weak<dyn Spare>) {
     with_spares(|spares| {
-        spares.retain(|spare| spare.strong_count() > 0);
+        if spares.len() == spares.capacity() {
+            // Keeping half the room free spreads this sweep over many additions.
+            spares.retain(|spare| spare.strong_count() > 0);
+            spares.reserve(spares.len());
+        }
         spares.push(spare);
     });
 }
@@ -170,17 +177,22 @@ fn with_spares<T>(work: impl FnOnce(&mut Vec<Weak<dyn Spare>>) -> T) -> T {
     work(&mut SPARES.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
+/// Gives the spares back, unless `wanted` bytes would be refused even then.
 #[cold]
-fn give_back_spares() {
-    with_spares(|spares| spares.clone()).iter().filter_map(Weak::upgrade).for_each(|spare| spare.give_back());
+fn make_way_for(wanted: usize) {
+    let spares: Vec<_> = with_spares(|spares| spares.iter().filter_map(Weak::upgrade).collect());
+    let lacking = wanted.saturating_sub(spares.iter().map(|spare| spare.bytes()).sum());
+    if lacking == 0 || is_granted(lacking) {
+        spares.iter().for_each(|spare| spare.give_back());
+    }
 }
 
-/// What `allocate` gives, at its second attempt if the first is refused.
+/// What `allocate` gives, at a second attempt if need be. Its error is the bytes that were refused.
 #[inline(always)]
-pub fn retry<T, E>(mut allocate: impl FnMut() -> Result<T, E>) -> Result<T, E> {
-    allocate().or_else(|_| {
-        give_back_spares();
-        allocate()
+pub fn retry<T>(mut allocate: impl FnMut() -> Result<T, usize>) -> Result<T> {
+    allocate().or_else(|wanted| {
+        make_way_for(wanted);
+        allocate().map_err(Error::out_of_memory)
     })
 }
 
@@ -196,26 +208,28 @@ pub fn check() -> Result<()> {
 #[inline(always)]
 pub fn check_room(operation: &'static str, count: usize, bytes: usize) -> Result<()> {
     let total = count.saturating_mul(bytes);
-    if total <= SHELF || is_granted(total) { Ok(()) } else { Err(Error::out_of_memory(total).during(operation)) }
+    if total <= SHELF { Ok(()) } else { require(total).map_err(|error| error.during(operation)) }
 }
 
 #[cold]
 fn recover() -> Result<()> {
-    if !is_granted(SHELF) {
-        return Err(error!(Memory, "allocate", "the process has run out of memory"));
-    }
+    require(SHELF).map_err(|_| error!(Memory, "allocate", "the process has run out of memory"))?;
     IS_SHORT.store(false, Relaxed);
     Ok(())
 }
 
 #[cold]
+fn require(bytes: usize) -> Result<()> {
+    retry(|| if is_granted(bytes) { Ok(()) } else { Err(bytes) })
+}
+
 fn is_granted(bytes: usize) -> bool {
     let Ok(layout) = Layout::array::<u8>(bytes.max(1)) else { return false };
     // SAFETY: the layout is not empty, and the memory goes back with it.
     unsafe {
         // An allocation that nothing uses may be compiled away.
-        let memory = retry(|| NonNull::new(std::hint::black_box(System.alloc(layout))).ok_or(()));
-        memory.map(|memory| System.dealloc(memory.as_ptr(), layout)).is_ok()
+        let memory = NonNull::new(std::hint::black_box(System.alloc(layout)));
+        memory.map(|memory| System.dealloc(memory.as_ptr(), layout)).is_some()
     }
 }
 

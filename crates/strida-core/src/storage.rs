@@ -148,8 +148,7 @@ impl Storage {
         reserve::check()?;
         let layout = allocation(trailing).ok_or_else(|| Error::out_of_memory(len))?;
         // SAFETY: the allocation's size is not zero, since it includes the header.
-        let memory = reserve::retry(|| NonNull::new(unsafe { alloc::alloc(layout) }).ok_or(()));
-        let header = memory.map_err(|()| Error::out_of_memory(len))?.cast::<Header>();
+        let header = reserve::retry(|| NonNull::new(unsafe { alloc::alloc(layout) }).ok_or(len))?.cast::<Header>();
         // SAFETY: the allocation starts with room for a header.
         unsafe {
             header.write(Header {

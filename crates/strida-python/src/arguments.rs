@@ -98,7 +98,7 @@ impl<'py, T: FromPyObjectOwned<'py>> FromPyObject<'_, 'py> for List<T> {
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         let (len, mut items) = (object.len()?, Vec::new());
-        reserve::retry(|| items.try_reserve_exact(len))
+        reserve::retry(|| items.try_reserve_exact(len).map_err(|_| len.saturating_mul(size_of::<T>())))
             .map_err(|_| PyMemoryError::new_err(format!("{len} items are too many")))?;
         for place in 0..len {
             items.push(object.get_item(place)?.extract().map_err(Into::<PyErr>::into)?);

@@ -111,7 +111,7 @@ fn stack(sequence: &Bound<'_, PyAny>, len: usize, dtype: Option<DType>, depth: u
 /// An empty vector with room for `len` items. A refusal is an error, where growing a vector would abort.
 fn reserve<A: Array>(len: usize) -> Result<SmallVec<A>> {
     let mut items = SmallVec::new();
-    let refused = |_| strida::Error::out_of_memory(len.saturating_mul(size_of::<A::Item>())).during(NAME);
-    strida_core::reserve::retry(|| items.try_reserve_exact(len)).map_err(refused)?;
+    let grow = || items.try_reserve_exact(len).map_err(|_| len.saturating_mul(size_of::<A::Item>()));
+    strida_core::reserve::retry(grow).map_err(|error| error.during(NAME))?;
     Ok(items)
 }

@@ -26,9 +26,9 @@ impl Array {
         let shape = self.layout().shape();
         with_dtype!(self.dtype(), T => {
             let values = self.inspect(py, Tensor::to_vec::<T>)?;
-            // Python cannot have the pools emptied for it. A number takes 32 bytes, and its place in a list 8.
-            strida_core::reserve::check_room("tolist", values.len(), if T::DTYPE == DType::Bool { 8 } else { 40 })?;
-            Ok(nest(py, shape, &values)?)
+            // Only memory can fail here. The lists alone take a word for each number.
+            let lists = || nest(py, shape, &values).map_err(|_| values.len().saturating_mul(size_of::<usize>()));
+            Ok(strida_core::reserve::retry(lists).map_err(|error| error.during("tolist"))?)
         })
     }
 

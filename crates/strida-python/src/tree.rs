@@ -16,7 +16,7 @@ use crate::error::{Error, Result, refuse, type_name};
 
 /// The deepest nesting that is followed, which ends the walk of a list that holds itself.
 const MAX_DEPTH: usize = 64;
-/// The most items in all. Lists that share their items can have more than memory would hold.
+/// The most items in a tree. Lists that share their items can have more than memory would hold.
 const MAX_ITEMS: usize = 1 << 22;
 /// How often a walk makes sure that there is memory for a call with all its items so far.
 const ITEMS_PER_CHECK: usize = 512;
@@ -72,7 +72,7 @@ impl<'py> Walk<'_, 'py> {
         } else if let Ok(tuple) = object.cast::<PyTuple>()
             && object.get_type().hasattr(intern!(py, "_fields"))?
         {
-            let items = tuple.as_slice().iter().map(branch).collect::<Result<_>>()?;
+            let items = try_collect(operation, tuple.as_slice().iter().map(branch))?;
             Tree::Tuple(Some(object.get_type().into_any().unbind()), items)
         } else if is_foreign_array(object)? || (converts_numbers && is_number(object)?) {
             self.arrays.push(convert::asarray(object, None, None, None)?);

@@ -1,7 +1,7 @@
 //! Reading elements. Each read may have to run deferred work, so each returns a `Result`.
 
 use strida_core::layout::Order;
-use strida_core::{Constant, DType, Element, Error, Layout, Result, Scalar, Storage, error};
+use strida_core::{Constant, DType, Element, Layout, Result, Scalar, Storage, error};
 
 use crate::Tensor;
 use crate::compile::Recorder;
@@ -57,8 +57,8 @@ impl Tensor {
     pub fn to_vec_in<T: Element>(&self, order: Order) -> Result<Vec<T>> {
         self.expect_dtype("to_vec", T::DTYPE)?;
         let mut values = Vec::new();
-        let refused = |_| Error::out_of_memory(self.len() * size_of::<T>()).during("to_vec").with([self.spec()]);
-        strida_core::reserve::retry(|| values.try_reserve_exact(self.len())).map_err(refused)?;
+        let grow = || values.try_reserve_exact(self.len()).map_err(|_| self.len() * size_of::<T>());
+        strida_core::reserve::retry(grow).map_err(|error| error.during("to_vec").with([self.spec()]))?;
         self.data.check_real("to_vec")?;
         let values_alone = self.stop_gradient();
         let ordered = if order == Order::RowMajor { values_alone } else { values_alone.transpose() };

@@ -7,7 +7,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use strida::{Error, Result, Tensor};
+use strida::{Result, Tensor};
 use strida_core::reserve::retry;
 use strida_threads::sync::{Lazy, Mutex};
 
@@ -46,7 +46,7 @@ outputs! {
     (usize) into i64 = |value| value as i64;
     [T: CType] (*const T) into *const T = |value| value;
     [T: CType] (*mut T) into *mut T, kept: true = |value| value;
-    [T: Handle] (Option<T>) into *mut T = |value| value.map_or(ptr::null_mut(), T::into_c);
+    [T: Handle] (Option<T>) into *mut T, kept: true = |value| value.map_or(ptr::null_mut(), T::into_c);
     (String) into *mut Char, kept: true = |value| c_string(&value).into_raw().cast();
     // These borrow from an argument, or are static.
     (&CStr) into *const Char = |value| value.as_ptr().cast();
@@ -144,8 +144,7 @@ impl Slots {
         }
         // No place is written until every handle has been made.
         let mut handles = SmallVec::<[_; 4]>::new();
-        retry(|| handles.try_reserve_exact(self.count))
-            .map_err(|_| Error::out_of_memory(self.count * size_of::<usize>()))?;
+        retry(|| handles.try_reserve_exact(self.count).map_err(|_| self.count * size_of::<usize>()))?;
         for tensor in tensors {
             crate::HEAP.check()?;
             handles.push(Arc::new(tensor));

@@ -157,8 +157,7 @@ impl<T: Param<Extra = ()>> Param for List<T> {
     unsafe fn from_c(first: *const T::Raw, count: i64, name: &'static str) -> Result<List<T>> {
         // SAFETY: the list has this many items.
         let (items, mut list) = (unsafe { in_place(first, count, name) }?, List::new());
-        strida_core::reserve::retry(|| list.try_reserve_exact(items.len()))
-            .map_err(|_| strida::Error::out_of_memory(size_of_val(items)))?;
+        strida_core::reserve::retry(|| list.try_reserve_exact(items.len()).map_err(|_| size_of_val(items)))?;
         for &item in items {
             // SAFETY: each is as the header requires.
             list.push(unsafe { T::from_c(item, (), name) }?);

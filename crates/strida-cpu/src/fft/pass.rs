@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use strida_core::{Error, Layout, Result};
+use strida_core::{Layout, Result};
 use strida_fft::{Form, Lines, MAX_TILES, Method, Plan, Refused, Team, Transform};
 use strida_kernels::copy_matrix;
 use strida_threads::{Pool, piece};
@@ -81,8 +81,8 @@ pub(super) struct Pass {
 }
 
 fn find_plan(name: &'static str, transform: Transform, method: Method) -> Result<Arc<dyn Plan>> {
-    strida_core::reserve::retry(|| strida_fft::plan(transform, method))
-        .map_err(|Refused(bytes)| Error::out_of_memory(bytes).during(name))
+    let plan = || strida_fft::plan(transform, method).map_err(|Refused(bytes)| bytes);
+    strida_core::reserve::retry(plan).map_err(|error| error.during(name))
 }
 
 /// Takes the axis to cut into groups: one whose lines are neighbours and fill half the `lanes`, or else the longest.

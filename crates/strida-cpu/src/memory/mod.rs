@@ -48,6 +48,10 @@ pub(crate) struct BlockPool {
 }
 
 impl reserve::Spare for BlockPool {
+    fn bytes(&self) -> usize {
+        self.pooled.load(Relaxed)
+    }
+
     fn give_back(&self) {
         self.evict(0);
     }
@@ -65,7 +69,10 @@ impl BlockPool {
             live: 0.into(),
             peak: 0.into(),
         });
-        reserve::register(Arc::<BlockPool>::downgrade(&pool));
+        // A user's allocator is called only by work in its own context.
+        if pool.allocator.is_none() {
+            reserve::register(Arc::<BlockPool>::downgrade(&pool));
+        }
         pool
     }
 
@@ -103,9 +110,7 @@ impl BlockPool {
             (unsafe { Storage::inline(context, size, true) }.map_err(|_| refused())?, false)
         } else {
             let is_new = reused.is_none();
-            // A block from a reserve would stay in the pool.
-            let new = || Block::new(capacity, self.allocator.as_ref()).filter(|_| reserve::check().is_ok()).ok_or(());
-            let block = reused.map_or_else(|| reserve::retry(new), Ok).map_err(|()| refused())?;
+            let block = reused.or_else(|| self.new_block(capacity)).ok_or_else(refused)?;
             let (data, is_zeroed) = (block.data.as_ptr(), is_new && block.starts_zeroed());
             let lease = Lease { block: Some(block), pool: Arc::clone(self) };
             // SAFETY: the lease owns at least `size` bytes at `data`.
@@ -115,6 +120,19 @@ impl BlockPool {
             self.peak.fetch_max(live, Relaxed);
         }
         Ok(outcome)
+    }
+
+    /// A block from this pool's source. If that refuses, it gets back what is pooled from it, and is asked again.
+    fn new_block(&self, capacity: usize) -> Option<Block> {
+        let new = || Block::new(capacity, self.allocator.as_ref());
+        if self.allocator.is_none() {
+            // A block from a reserve would stay in the pool.
+            return reserve::retry(|| new().filter(|_| reserve::check().is_ok()).ok_or(capacity)).ok();
+        }
+        new().or_else(|| {
+            self.evict(0);
+            new()
+        })
     }
 
     /// Counts `bytes` as live, if the limit allows, and gives them with the new total.

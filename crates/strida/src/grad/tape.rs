@@ -7,7 +7,7 @@ use std::borrow::Borrow;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use strida_core::{Error, Layout, Result, reserve};
+use strida_core::{Layout, Result, reserve};
 use strida_threads::sync::Mutex;
 
 use super::level::{Derivative, Level, Link, Mode, Role};
@@ -73,8 +73,7 @@ impl Nodes {
         }
         // Keeping half the room free spreads this sweep over many steps.
         nodes.retain(|node| node.strong_count() > 0);
-        reserve::retry(|| nodes.try_reserve(nodes.len() + 2))
-            .map_err(|_| Error::out_of_memory(2 * size_of_val(&nodes[..])))
+        reserve::retry(|| nodes.try_reserve(nodes.len() + 2).map_err(|_| 2 * size_of_val(&nodes[..])))
     }
 
     /// Adds a step with a number of `results`, and gives the source of each by its place.

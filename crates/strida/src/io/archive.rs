@@ -10,7 +10,7 @@ use zip::CompressionMethod;
 #[cfg(feature = "burnpack")]
 use super::burnpack;
 use super::fault::{Outcome, fault, on_file};
-use super::source::{Mode, check_room_for};
+use super::source::{Mode, check_header_room};
 use super::unique::insert_new;
 use super::{npz, safetensors, shards};
 use crate::Tensor;
@@ -72,9 +72,8 @@ impl Archive {
 
     /// Refuses to make a header without the memory for it.
     pub(super) fn check_room_to_write(&self) -> Outcome<()> {
-        // Metadata may be copied and escaped, and takes up to six times its size.
-        let text: usize = self.metadata.iter().map(|(key, value)| key.len() + value.len()).sum();
-        check_room_for(self.tensors.len() + 3 * self.quantized.len() + text / 256)
+        let text = self.metadata.iter().map(|(key, value)| key.len() + value.len()).sum();
+        check_header_room(self.tensors.len() + 3 * self.quantized.len(), text)
     }
 
     fn read(path: &Path, mode: Mode) -> Result<Archive> {

@@ -15,7 +15,7 @@ use super::archive::{Archive, Format};
 use super::fault::{Fault, Outcome, fault, on_part};
 use super::npy::{self, Encoded};
 use super::sink::{advance, replace};
-use super::source::{Cursor, Mode, Source, check_room_for, in_parallel};
+use super::source::{Cursor, Mode, Source, check_header_room, in_parallel};
 use super::unique::insert_new;
 use crate::Tensor;
 
@@ -75,10 +75,11 @@ impl From<ZipError> for Fault {
 
 /// The archive's directory, in which no member shares its name or its bytes with another.
 fn open(source: &Source) -> Outcome<ZipArchive<Cursor<'_>>> {
-    // The record that ends a zip counts its members, up to 65,535, in these two bytes.
-    let mut members = [0; 2];
-    if source.cursor(source.size().saturating_sub(12)).read_exact(&mut members).is_ok() {
-        check_room_for(u16::from_le_bytes(members).into())?;
+    // Unless a comment follows it, the last record is here. It counts the members, up to 65,535.
+    let mut record = [0; 22];
+    let is_read = source.cursor(source.size().saturating_sub(22)).read_exact(&mut record).is_ok();
+    if is_read && record.starts_with(b"PK\x05\x06") {
+        check_header_room(u16::from_le_bytes([record[10], record[11]]).into(), 0)?;
     }
     // Left to find where the archive starts, the library misreads those that NumPy writes between 2 and 4 GiB.
     let config = Config { archive_offset: ArchiveOffset::Known(0) };
@@ -115,7 +116,7 @@ fn read(path: &Path, mode: Mode) -> Outcome<Archive> {
         Ok(())
     })?;
 
-    check_room_for(members.len())?;
+    check_header_room(members.len(), 0)?;
     let mut archive = Archive::default();
     for (_, name, tensor) in members {
         let name = name.strip_suffix(SUFFIX).unwrap_or(&name);

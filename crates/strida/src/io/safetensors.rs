@@ -27,7 +27,7 @@ const NAME: &str = "safetensors";
 /// The bytes that give the header's length.
 const PREFIX: usize = size_of::<u64>();
 /// The longest header that the format allows.
-const MAX_HEADER: u64 = 100_000_000;
+pub(super) const MAX_HEADER: u64 = 100_000_000;
 /// The header is padded so that the data starts on a cache line.
 const DATA_ALIGNMENT: usize = 64;
 const METADATA_KEY: &str = "__metadata__";

@@ -9,7 +9,8 @@ use serde::Deserialize;
 
 use super::archive::{Archive, Format};
 use super::fault::{Outcome, fault, on_part};
-use super::source::Mode;
+use super::safetensors::MAX_HEADER;
+use super::source::{Mode, check_header_room};
 use super::unique::{Unique, insert_new};
 use super::{quantized, safetensors};
 
@@ -31,7 +32,11 @@ struct Shard {
 
 fn shards(index: &Path) -> Outcome<Vec<Shard>> {
     let file = File::open(index)?;
-    super::source::check_room_to_parse(file.metadata()?.len())?;
+    let len = file.metadata()?.len();
+    if len > MAX_HEADER {
+        return Err(fault!(Format, "it has {len} bytes, and an index of shards may have {MAX_HEADER}"));
+    }
+    check_header_room(0, len as usize)?;
     let parsed = serde_json::from_reader(BufReader::new(file));
     let Index { weight_map } = parsed.map_err(|error| fault!(Format, "bad index of shards: {error}"))?;
     let mut files = BTreeMap::<_, BTreeSet<_>>::new();

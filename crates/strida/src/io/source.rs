@@ -22,18 +22,14 @@ use crate::{Context, Tensor};
 const READ_SIZE: usize = 256 << 10;
 /// The fewest bytes that are worth starting another thread for.
 const BYTES_PER_THREAD: u64 = 2 << 20;
-/// Bounds on the bookkeeping of a file: for each of its tensors, and for each byte of a header that is all short names.
+/// A bound on the bookkeeping for each tensor of a file.
 const TENSOR_BYTES: usize = 1536;
-const HEADER_RATIO: usize = 32;
+/// A bound on the copies that are made of a header's text, as it is parsed or written.
+const TEXT_COPIES: usize = 6;
 
-/// Refuses to parse a header of `len` bytes without the memory for all that it may describe.
-pub(super) fn check_room_to_parse(len: u64) -> Outcome<()> {
-    Ok(check_room("load", len.try_into().unwrap_or(usize::MAX), HEADER_RATIO)?)
-}
-
-/// Refuses to go on without the memory for the names, shapes and places of so many `tensors`.
-pub(super) fn check_room_for(tensors: usize) -> Outcome<()> {
-    Ok(check_room("load", tensors, TENSOR_BYTES)?)
+/// Refuses to go on without the memory for the names, shapes and places of so many `tensors`, and for bytes of `text`.
+pub(super) fn check_header_room(tensors: usize, text: usize) -> Outcome<()> {
+    Ok(check_room("header", tensors.saturating_add(text / (TENSOR_BYTES / TEXT_COPIES)), TENSOR_BYTES)?)
 }
 
 /// How the elements get into memory.
@@ -169,9 +165,11 @@ impl Source {
         if len > most.min(size.saturating_sub(start as u64)) {
             return Err(fault!(Format, "its header claims {len} bytes of {size}: it is truncated, or not {format}"));
         }
-        check_room_to_parse(len)?;
+        check_header_room(0, len as usize)?;
         let mut header = vec![0; len as usize];
         self.cursor(start as u64).read_exact(&mut header)?;
+        // Each format has this key once for each tensor.
+        check_header_room(header.windows(5).filter(|word| word == b"dtype").count(), header.len())?;
         Ok(header)
     }
 
@@ -201,7 +199,7 @@ impl Source {
     fn read(&self, regions: &[&Region]) -> Outcome<Vec<Tensor>> {
         // SAFETY: the storages are dropped unless they have all been written.
         let mut storages = regions.iter().map(|region| unsafe { region.allocate() }).collect::<Outcome<Vec<_>>>()?;
-        check_room_for(regions.len())?;
+        check_header_room(regions.len(), 0)?;
         let reads = regions.iter().zip(&mut storages).flat_map(|(region, storage)| {
             pieces(storage).zip((region.start..).step_by(READ_SIZE)).map(move |(piece, start)| (region, piece, start))
         });

@@ -126,6 +126,17 @@ fn a_users_allocator_gives_all_the_memory_and_gets_it_all_back() {
 }
 
 #[test]
+fn a_users_refusal_empties_its_own_pool_and_a_hopeless_request_none() {
+    let users = || Context::cpu(CpuOptions { allocator: Some(Arc::new(Arena::default())), ..CpuOptions::default() });
+    let (first, second, systems) = (users(), users(), Context::cpu(CpuOptions::default()));
+    assert!([&first, &second, &systems].iter().all(|context| bytes(context, 1 << 20).is_ok()));
+    assert!(bytes(&first, 2 << 20).is_err());
+    assert_eq!([&first, &second].map(|context| context.memory_use().pooled), [0, 1 << 20]);
+    assert!(bytes(&Context::default(), 1 << 55).is_err());
+    assert_eq!([&second, &systems].map(|context| context.memory_use().pooled), [1 << 20; 2]);
+}
+
+#[test]
 fn a_profile_counts_its_own_threads_kernels() {
     let (x, y) = (Tensor::ones([8, 4], DType::F64).unwrap(), Tensor::ones([4], DType::F64).unwrap());
     let (inner, outer) = strida::profile(|| {
