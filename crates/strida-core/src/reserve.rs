@@ -54,11 +54,15 @@ impl<Heap: GlobalAlloc> Reserve<Heap> {
     /// Like the function [`check`], for the library whose allocator this is. It also takes on ballast.
     #[inline(always)]
     pub fn check(&self) -> Result<()> {
-        if self.ballast.load(Relaxed).is_null() {
-            check()?;
-            // SAFETY: the layout is not empty.
-            self.replace_ballast(unsafe { self.heap.alloc(BALLAST) });
-        }
+        if self.ballast.load(Relaxed).is_null() { self.take_on_ballast() } else { Ok(()) }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn take_on_ballast(&self) -> Result<()> {
+        check()?;
+        // SAFETY: the layout is not empty.
+        self.replace_ballast(unsafe { self.heap.alloc(BALLAST) });
         Ok(())
     }
 
@@ -80,6 +84,7 @@ impl<Heap: GlobalAlloc> Reserve<Heap> {
 
     /// The smallest free slot that `layout` fits, or null. It takes no lock, which a fork could leave held.
     #[cold]
+    #[inline(never)]
     fn take(&self, layout: Layout) -> *mut u8 {
         let fits = |&shelf: &usize| {
             SMALLEST_SLOT << shelf >= layout.size().max(layout.align()) && layout.align() <= align_of::<Self>()
