@@ -1,32 +1,19 @@
-//! Surviving an exhausted heap.
-//!
-//! A tensor's memory can be refused. The small allocations around it cannot: Rust aborts when one fails. A library that
-//! lives in a Python or C process must not, so it makes a [`Reserve`] its allocator. That serves what the system will
-//! not, for long enough to reach a [`check`] and to report its error. Bookkeeping that may outgrow it asks
-//! [`check_room`] first. Before memory is refused, every [`Spare`] is given back, if that would help.
+//! The allocator that serves what the system will not.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::UnsafeCell;
 use std::mem::MaybeUninit;
-use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
-use std::sync::{Mutex, PoisonError, Weak};
 
-use strida_threads::fork;
-
-use crate::{Error, Result, error};
+use super::{IS_SHORT, check};
+use crate::Result;
 
 /// The reserve has a shelf of this size for each size of slot, and the largest slot is a whole one.
-const SHELF: usize = 1 << 20;
+pub(super) const SHELF: usize = 1 << 20;
 const SMALLEST_SLOT: usize = 256;
 const BYTES: usize = SHELF * ((SHELF / SMALLEST_SLOT).ilog2() as usize + 1);
-
 const BALLAST: Layout = Layout::new::<[u8; SHELF / 4]>();
-
-/// Whether a reserve has been drawn on since the heap last had room.
-static IS_SHORT: AtomicBool = AtomicBool::new(false);
-static SPARES: Mutex<Vec<Weak<dyn Spare>>> = Mutex::new(Vec::new());
 
 /// The system's allocator, with 13 MiB of address space to fall back on, whose pages are not touched before then.
 #[repr(C, align(4096))]
@@ -153,88 +140,6 @@ unsafe impl<Heap: GlobalAlloc> GlobalAlloc for Reserve<Heap> {
             }
             new
         }
-    }
-}
-
-/// The system's memory, kept only for reuse.
-pub trait Spare: Send + Sync {
-    /// How much there is now.
-    fn bytes(&self) -> usize;
-
-    /// Gives it back. Any thread may call this, under any lock, so it runs no foreign code.
-    fn give_back(&self);
-}
-
-/// Has `spare` given back whenever the system refuses memory, for as long as it lives.
-pub fn register(spare: Weak<dyn Spare>) {
-    with_spares(|spares| {
-        if spares.len() == spares.capacity() {
-            // Keeping half the room free spreads this sweep over many additions.
-            spares.retain(|spare| spare.strong_count() > 0);
-            spares.reserve(spares.len());
-        }
-        spares.push(spare);
-    });
-}
-
-fn with_spares<T>(work: impl FnOnce(&mut Vec<Weak<dyn Spare>>) -> T) -> T {
-    let _hold = fork::hold();
-    work(&mut SPARES.lock().unwrap_or_else(PoisonError::into_inner))
-}
-
-/// Gives the spares back, unless `wanted` bytes would be refused even then.
-#[cold]
-fn make_way_for(wanted: usize) {
-    let spares: Vec<_> = with_spares(|spares| spares.iter().filter_map(Weak::upgrade).collect());
-    let lacking = wanted.saturating_sub(spares.iter().map(|spare| spare.bytes()).sum());
-    if lacking == 0 || is_granted(lacking) {
-        spares.iter().for_each(|spare| spare.give_back());
-    }
-}
-
-/// What `allocate` gives, at a second attempt if need be. Its error is the bytes that were refused.
-#[inline(always)]
-pub fn retry<T>(mut allocate: impl FnMut() -> Result<T, usize>) -> Result<T> {
-    allocate().or_else(|wanted| {
-        make_way_for(wanted);
-        allocate().map_err(Error::out_of_memory)
-    })
-}
-
-/// Refuses to go on if a reserve has been drawn on, and the heap still has no room.
-///
-/// Whatever makes something that its caller may keep checks first, so that reserves are only ever borrowed from.
-#[inline(always)]
-pub fn check() -> Result<()> {
-    if IS_SHORT.load(Relaxed) { recover() } else { Ok(()) }
-}
-
-/// Refuses `operation` unless the system would grant the bookkeeping for `count` items of so many `bytes` each.
-#[inline(always)]
-pub fn check_room(operation: &'static str, count: usize, bytes: usize) -> Result<()> {
-    let total = count.saturating_mul(bytes);
-    if total <= SHELF { Ok(()) } else { require(total).map_err(|error| error.during(operation)) }
-}
-
-#[cold]
-fn recover() -> Result<()> {
-    require(SHELF).map_err(|_| error!(Memory, "allocate", "the process has run out of memory"))?;
-    IS_SHORT.store(false, Relaxed);
-    Ok(())
-}
-
-#[cold]
-fn require(bytes: usize) -> Result<()> {
-    retry(|| if is_granted(bytes) { Ok(()) } else { Err(bytes) })
-}
-
-fn is_granted(bytes: usize) -> bool {
-    let Ok(layout) = Layout::array::<u8>(bytes.max(1)) else { return false };
-    // SAFETY: the layout is not empty, and the memory goes back with it.
-    unsafe {
-        // An allocation that nothing uses may be compiled away.
-        let memory = NonNull::new(std::hint::black_box(System.alloc(layout)));
-        memory.map(|memory| System.dealloc(memory.as_ptr(), layout)).is_some()
     }
 }
 
