@@ -190,3 +190,8 @@ def test_an_array_that_fills_another_gives_it_its_dtype():
 def test_angles_in_half_precision_are_rounded_once(name):
     x = draw("float16", (500,))
     assert_same(getattr(sd, name)(sd.asarray(x)), getattr(np, name)(x.astype("float32")).astype("float16"))
+
+
+def test_a_covariance_of_like_terms_is_within_half_a_rounding_of_each():
+    variances = np.diagonal(np.asarray(sd.cov(48 * sd.eye(129))))
+    assert np.abs(variances / (48**2 / 129) - 1).max() <= 129 / 2 * 2.0**-52
