@@ -1,8 +1,12 @@
-//! Lists whose length a caller chooses. Growing a vector aborts when memory is refused; this gives an error.
+//! Lists whose length a caller chooses.
+
+use std::sync::Weak;
 
 use crate::{Error, Result, reserve};
 
 /// The `items` of `operation`, whose iterator knows their number, or the first error among them.
+///
+/// Growing a vector aborts when memory is refused; this gives an error.
 pub fn try_collect<T, E: From<Error>>(
     operation: &'static str,
     items: impl IntoIterator<Item = Result<T, E>>,
@@ -15,4 +19,15 @@ pub fn try_collect<T, E: From<Error>>(
         list.push(item?);
     }
     Ok(list)
+}
+
+/// Adds `item` to a list that forgets its dead items whenever it is full.
+#[inline]
+pub(crate) fn push_weak<T: ?Sized>(list: &mut Vec<Weak<T>>, item: Weak<T>) {
+    if list.len() == list.capacity() {
+        // Keeping half the room free spreads this sweep over many additions.
+        list.retain(|item| item.strong_count() > 0);
+        list.reserve(list.len());
+    }
+    list.push(item);
 }

@@ -14,6 +14,7 @@ use strida_threads::fork::Foreign;
 use strida_threads::sync::Mutex;
 use strida_threads::sync::atomic::{AtomicU32, AtomicUsize, Ordering, fence};
 
+use crate::collect::push_weak;
 use crate::{Context, Error, Result, reserve};
 
 /// Inline bytes from this size on start on a cache line, so that no vector load straddles two.
@@ -273,14 +274,7 @@ impl Storage {
 
     /// Notes deferred work that holds a handle, so that a write can ask it to let go.
     pub fn add_reader(&self, reader: Weak<dyn Reader>) {
-        let mut readers = self.header().readers.lock();
-        if readers.len() == readers.capacity() {
-            // Keeping half the room free spreads this sweep over many additions.
-            readers.retain(|reader| reader.strong_count() > 0);
-            let alive = readers.len();
-            readers.reserve(alive);
-        }
-        readers.push(reader);
+        push_weak(&mut self.header().readers.lock(), reader);
     }
 
     /// Finishes the deferred work that reads this storage, newest first.

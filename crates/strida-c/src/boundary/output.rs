@@ -46,6 +46,7 @@ outputs! {
     (usize) into i64 = |value| value as i64;
     [T: CType] (*const T) into *const T = |value| value;
     [T: CType] (*mut T) into *mut T, kept: true = |value| value;
+    [T: Handle] (T) into *mut T, kept: true = |value| Arc::into_raw(Arc::new(value)).cast_mut();
     [T: Handle] (Option<T>) into *mut T, kept: true = |value| value.map_or(ptr::null_mut(), T::into_c);
     (String) into *mut Char, kept: true = |value| c_string(&value).into_raw().cast();
     // These borrow from an argument, or are static.
@@ -53,16 +54,6 @@ outputs! {
     (Option<&CStr>) into *const Char = |value| value.map_or(ptr::null(), Output::into_c);
     (&[usize]) into *const i64 = |value| value.as_ptr().cast();
     (&[isize]) into *const i64 = |value| value.as_ptr().cast();
-}
-
-impl<T: Handle> Output for T {
-    type Raw = *mut T;
-    const IS_KEPT: bool = true;
-
-    #[inline]
-    fn into_c(self) -> *mut T {
-        Arc::into_raw(Arc::new(self)).cast_mut()
-    }
 }
 
 /// `text` for C, in which a zero byte has to be spelled out.

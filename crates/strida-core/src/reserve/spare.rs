@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError, Weak};
 use strida_threads::fork;
 
 use super::is_granted;
+use crate::collect::push_weak;
 use crate::{Error, Result};
 
 static SPARES: Mutex<Vec<Weak<dyn Spare>>> = Mutex::new(Vec::new());
@@ -20,14 +21,7 @@ pub trait Spare: Send + Sync {
 
 /// Has `spare` given back whenever the system refuses memory, for as long as it lives.
 pub fn register(spare: Weak<dyn Spare>) {
-    with_spares(|spares| {
-        if spares.len() == spares.capacity() {
-            // Keeping half the room free spreads this sweep over many additions.
-            spares.retain(|spare| spare.strong_count() > 0);
-            spares.reserve(spares.len());
-        }
-        spares.push(spare);
-    });
+    with_spares(|spares| push_weak(spares, spare));
 }
 
 fn with_spares<T>(work: impl FnOnce(&mut Vec<Weak<dyn Spare>>) -> T) -> T {

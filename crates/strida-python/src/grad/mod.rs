@@ -49,32 +49,19 @@ struct Differentiated {
 #[pyfunction(signature = (function, /, argnums=Argnums::One(0), has_aux=false))]
 #[pyo3(text_signature = "(function, /, argnums=0, has_aux=False)")]
 fn grad<'py>(function: &Object<'py>, argnums: Argnums, has_aux: bool) -> Result<Object<'py>> {
-    wrapper::of(
-        "grad",
-        function,
-        Gradient(Fields::new(Differentiated {
-            function: function.clone().unbind(),
-            argnums,
-            has_aux,
-            has_value: false,
-        })),
-    )
+    differentiate(function, argnums, has_aux, false)
 }
 
 /// Like `grad`, but gives `(what the function returns, gradient)`.
 #[pyfunction(signature = (function, /, argnums=Argnums::One(0), has_aux=false))]
 #[pyo3(text_signature = "(function, /, argnums=0, has_aux=False)")]
 fn value_and_grad<'py>(function: &Object<'py>, argnums: Argnums, has_aux: bool) -> Result<Object<'py>> {
-    wrapper::of(
-        "grad",
-        function,
-        Gradient(Fields::new(Differentiated {
-            function: function.clone().unbind(),
-            argnums,
-            has_aux,
-            has_value: true,
-        })),
-    )
+    differentiate(function, argnums, has_aux, true)
+}
+
+fn differentiate<'py>(function: &Object<'py>, argnums: Argnums, has_aux: bool, has_value: bool) -> Result<Object<'py>> {
+    let fields = Differentiated { function: function.clone().unbind(), argnums, has_aux, has_value };
+    wrapper::of("grad", function, Gradient(Fields::new(fields)))
 }
 
 #[pymethods]
